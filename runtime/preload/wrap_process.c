@@ -8,6 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef SYS_io_uring_setup /* headers from before Linux 5.1. Every architecture has this number */
+#define SYS_io_uring_setup 425
+#endif
+
 typedef char *const *words;
 
 WRAP(void, _exit, (int status))
@@ -19,7 +23,7 @@ ALIAS(_exit, _Exit);
 /* The client's threads would keep the process alive after the program's last. */
 WRAP(void, pthread_exit, (void *result))
 {
-    if (gettid() == getpid())
+    if (syscall(SYS_gettid) == getpid()) /* gettid() came with glibc 2.30 */
         offloading_stop(NULL);
     REAL(pthread_exit)(result);
 }
