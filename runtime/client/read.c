@@ -141,5 +141,11 @@ int dart_open_step(dart_client *client, const char *series, uint64_t step, dart_
                         "one; give the option ranks, or DARTIO_RANKS",
                         name.text);
     error = claim_rank(client, name.text);
-    return error ? error : dart_open(client, name.text, stream);
+    error = error ? error : dart_open(client, name.text, stream);
+    if (!error) {
+        pthread_mutex_lock(&client->lock);
+        dio_client_make_part((*stream)->core);
+        pthread_mutex_unlock(&client->lock);
+    }
+    return error;
 }

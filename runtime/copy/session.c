@@ -184,10 +184,8 @@ static void take_turn(struct session *session)
 
 void session_run(const struct session_config *config, struct walk *walk, struct progress *progress)
 {
-    /* With no writers, a copied file never passes for a step that is complete. */
     const struct dio_client_config core = {DIO_DIRECT_CLIENT_ID, dio_random_u64(),
-                                           .timeout_ns = config->timeout_ns, .ranks = 0,
-                                           .direct = true};
+                                           .timeout_ns = config->timeout_ns, .direct = true};
     struct session session = {config, progress, dio_client_create(&core), .bell = dio_bell_open()};
     if (!session.client || session.bell < 0)
         dio_die(1);

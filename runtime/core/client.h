@@ -36,6 +36,9 @@ void dio_client_destroy(struct dio_client *client);
 /* `name` is normal (see name.h). Fails with -EAGAIN, -EMFILE or -ENOMEM. */
 int dio_client_open(struct dio_client *client, const char *name, struct dio_client_stream **stream);
 
+/* Makes a stream that has just been opened this rank's part of a step (see series.h). */
+void dio_client_make_part(struct dio_client_stream *stream);
+
 struct dio_span {
     uint64_t start, size_bytes; /* within the buffer */
     uint64_t room_bytes;        /* from `start` as far as the end of its block, if that is free */

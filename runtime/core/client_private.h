@@ -46,7 +46,7 @@ struct dio_client_stream {
     void *owner;
     uint64_t closed_ns;
     enum dio_stream_link link;
-    bool closed, copying;
+    bool closed, copying, is_part;
     bool may_have_committed;   /* the commit has gone out, and no result has come */
     bool is_ghost, is_resting; /* see client_line.c */
     bool finish_here;          /* before the client leaves this server */

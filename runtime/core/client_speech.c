@@ -61,8 +61,8 @@ static void commit(const struct dio_client *client, struct dio_client_stream *st
         .position = stream->written,
         .size_bytes = stream->size_bytes,
         .run = client->config.run,
-        .rank = client->config.rank,
-        .writers = client->config.ranks,
+        .rank = stream->is_part || client->config.direct ? client->config.rank : DIO_NO_RANK,
+        .writers = stream->is_part ? client->config.ranks : 0,
     };
     stream->link = DIO_STREAM_ENDING;
     stream->may_have_committed = true;

@@ -38,6 +38,11 @@ int dio_client_open(struct dio_client *client, const char *name, struct dio_clie
     return 0;
 }
 
+void dio_client_make_part(struct dio_client_stream *stream)
+{
+    stream->is_part = true;
+}
+
 /* Queues a stream whose state has changed, for next_action to see what it has to say. */
 void dio_stream_wake(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns)
 {

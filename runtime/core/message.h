@@ -166,8 +166,11 @@ struct dio_commit {
     uint64_t position; /* the end of the stream */
     uint64_t size_bytes;
     uint64_t run;
-    uint32_t rank, writers;
+    uint32_t rank, writers; /* no writers: the file is no part of a step, whatever its name */
 };
+
+/* The rank in a plain stream's commit. A copy has rank 0 instead: it may once have been a part. */
+#define DIO_NO_RANK UINT32_MAX
 
 struct dio_ack {
     uint64_t durable; /* the position up to which this epoch's partial file is synced, or 0 */

@@ -24,12 +24,13 @@ static bool take_number(const char *name, size_t *length, uint64_t *number)
     return start > 1 && dio_parse_step_number(name + start, end - start, number);
 }
 
-bool dio_parse_step_name(const char *name, uint32_t rank, struct dio_step_name *parsed)
+bool dio_parse_step_name(const char *name, const struct dio_commit *commit,
+                         struct dio_step_name *parsed)
 {
     uint64_t named_rank;
     parsed->series_length = strlen(name);
-    return take_number(name, &parsed->series_length, &named_rank) && named_rank == rank &&
-           take_number(name, &parsed->series_length, &parsed->step);
+    return commit->writers > 0 && take_number(name, &parsed->series_length, &named_rank) &&
+           named_rank == commit->rank && take_number(name, &parsed->series_length, &parsed->step);
 }
 
 void dio_step_add(struct dio_step *step, const struct dio_provenance *part)

@@ -14,8 +14,9 @@ struct dio_step_name {
     uint64_t step;
 };
 
-/* Whether `name` is that of a part of a step, and the part is `rank`'s. */
-bool dio_parse_step_name(const char *name, uint32_t rank, struct dio_step_name *parsed);
+/* Whether `commit` made a part of a step, and `name` is one that this part may have. */
+bool dio_parse_step_name(const char *name, const struct dio_commit *commit,
+                         struct dio_step_name *parsed);
 
 /* How a file came to be. */
 struct dio_provenance {

@@ -30,7 +30,7 @@ static bool was_written_since(int root, const struct item *item)
 void allow_for_interception(const struct inventory *inventory, struct item *item)
 {
     if (item->provenance.unix_time_ns < inventory->intercepted_since_unix_ns ||
-        dio_parse_step_name(item->name, item->provenance.commit.rank, &(struct dio_step_name){0}))
+        dio_parse_step_name(item->name, &item->provenance.commit, &(struct dio_step_name){0}))
         return;
     if (item->state == ITEM_MISSING) {
         item->state = ITEM_REMOVED;

@@ -60,7 +60,7 @@ int list(const struct inventory *inventory)
     for (size_t i = 0; i < inventory->items.count; i++) {
         struct part part = {&inventory->items.items[i]};
         if (part.item->state == ITEM_COMMITTED &&
-            dio_parse_step_name(part.item->name, part.item->provenance.commit.rank, &part.name))
+            dio_parse_step_name(part.item->name, &part.item->provenance.commit, &part.name))
             dio_array_add(&parts, part);
         else if (part.item->step_length ||
                  (part.item->state != ITEM_MISSING && part.item->state != ITEM_REMOVED))

@@ -110,7 +110,7 @@ static void find_steps(struct dio_catalog *catalog, const struct request *reques
         dio_exit_usage("cannot read the commit log: %s", dio_strerror(error));
     dio_list_each (entry, &catalog->entries, struct dio_catalog_entry, in_catalog) {
         struct dio_step_name name;
-        if (!dio_parse_step_name(entry->name, entry->seal.provenance.commit.rank, &name))
+        if (!dio_parse_step_name(entry->name, &entry->seal.provenance.commit, &name))
             continue;
         char *series = dio_must_allocate(name.series_length + 1);
         dio_array_add(&owed->texts, memcpy(series, entry->name, name.series_length));

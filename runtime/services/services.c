@@ -167,7 +167,7 @@ static bool note_files(struct dio_services *services, struct dio_list *files, bo
     bool owes = false, in_use = false, has_looked = false;
     dio_list_each (file, files, struct dio_file, in_job) {
         struct dio_step_name name;
-        if (file->job_error || !dio_parse_step_name(file->final_name, file->commit.rank, &name))
+        if (file->job_error || !dio_parse_step_name(file->final_name, &file->commit, &name))
             continue;
         bool wanted = !published && may_want_operators(file);
         in_use |= wanted || (!has_looked && faccessat(root, DIO_LEDGER, F_OK, 0) == 0);

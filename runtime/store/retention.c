@@ -288,10 +288,11 @@ static bool is_noticed(struct dio_retention *retention, const char *name,
     return false;
 }
 
-void dio_retention_post(struct dio_retention *retention, const char *name, uint32_t rank)
+void dio_retention_post(struct dio_retention *retention, const char *name,
+                        const struct dio_commit *commit)
 {
     struct dio_step_name parsed;
-    if (!dio_parse_step_name(name, rank, &parsed))
+    if (!dio_parse_step_name(name, commit, &parsed))
         return;
     pthread_mutex_lock(&retention->lock);
     if (!is_noticed(retention, name, parsed)) {

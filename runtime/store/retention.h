@@ -14,7 +14,8 @@ struct dio_retention *dio_retention_start(struct dio_directory *directory, uint6
                                           dio_step_need *is_needed);
 
 /* Tells of a committed file, which may have completed a step. */
-void dio_retention_post(struct dio_retention *retention, const char *name, uint32_t rank);
+void dio_retention_post(struct dio_retention *retention, const char *name,
+                        const struct dio_commit *commit);
 
 /* Waits until all that was posted has been dealt with. Steps that are still needed stay. */
 void dio_retention_finish(struct dio_retention *retention);

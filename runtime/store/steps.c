@@ -62,7 +62,7 @@ static int add_part(const struct dio_step_walk *walk, int directory, uint64_t ra
     if (error)
         return dio_is_not_in_place(error) ? 0
                                           : dio_fail(error, "%s: %s", name.text, dio_error_text());
-    if (part.seal.provenance.commit.rank == rank) {
+    if (dio_parse_step_name(name.text, &part.seal.provenance.commit, &(struct dio_step_name){0})) {
         dio_step_add(step, &part.seal.provenance);
         if (walk->visit)
             walk->visit(walk->context, &part);

@@ -100,7 +100,7 @@ static void announce(struct dio_store *store, const struct dio_file *file)
     if (store->hook)
         dio_hook_post(store->hook, store->directory->path, file->final_name);
     if (store->retention)
-        dio_retention_post(store->retention, file->final_name, file->commit.rank);
+        dio_retention_post(store->retention, file->final_name, &file->commit);
 }
 
 static void do_job(struct dio_store *store, const struct dio_job *job)

@@ -58,16 +58,17 @@ def test_the_commit_log_has_the_documented_layout_and_the_launchers_rank(rig):
     launcher = {"SLURM_PROCID": "1", "OMPI_COMM_WORLD_RANK": "5", "OMPI_COMM_WORLD_SIZE": "8"}
     client = rig.application(env=os.environ | launcher)
     client.call("init", text=rig.options(run="monday"))
-    client.put("a/b", bytes(5000)).wait()
+    client.open_step("a", 7).write(bytes(5000)).close().wait()
 
     (segment,) = (rig.out / ".dartio" / "commits").iterdir()
     log = segment.read_bytes()
-    layout = struct.Struct("<4sHHI QQI Q H4s QQIIQ QQ 2Q Q Q")
+    layout = struct.Struct("<4sHHI QQI Q H6s QQIIQ QQ 2Q Q Q")
     magic, version, kind, length, _, _, epoch, _, _, name, *rest = layout.unpack_from(log)
     size, run, rank, writers, inode, chunk_bytes, chunks, *_ = rest
-    assert (magic, version, kind, length, epoch, name) == (b"DREC", 1, 1, layout.size, 0, b"a/b\0")
+    assert (magic, version, kind, length, epoch) == (b"DREC", 1, 1, layout.size, 0)
+    assert name == b"a/7/5\0"
     assert (size, rank, writers, chunk_bytes, chunks) == (5000, 5, 8, 4096, 2)
-    assert run != 0 and inode == (rig.out / "a/b").stat().st_ino
+    assert run != 0 and inode == (rig.out / "a/7/5").stat().st_ino
     assert struct.unpack_from("<4sHH", log, length) == (b"DREC", 1, 2)
 
 

@@ -155,6 +155,18 @@ def test_files_are_known_after_renames_and_copies_and_damage_is_named(rig):
     assert listed_steps(rig) == {1: True}
 
 
+def test_a_plain_stream_is_no_part_of_a_step_whatever_its_name(rig):
+    server = rig.server("--keep", "1", *SMALL_BLOCKS)
+    client = rig.client(run="only")
+    write_step(3, {0: client})
+    client.put("ckpt/4/0", b"x").wait()
+    assert client.latest_step("ckpt") == (3, 1)
+    assert server.drain() == 0
+    assert delivered(rig.out) == {"ckpt/3/0": part(3, 0), "ckpt/4/0": b"x"}
+    assert listed_steps(rig) == {3: True}
+    assert faults(rig) == (0, {})
+
+
 def test_keep_removes_old_steps_and_nothing_else(rig):
     receiver = rig.receiver("--keep", "2")
     rig.relay(*SMALL_BLOCKS)

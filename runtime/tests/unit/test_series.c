@@ -42,13 +42,16 @@ TEST(a_step_is_complete_with_every_rank_of_one_run)
 TEST(a_step_has_one_name)
 {
     struct dio_step_name name;
-    assert_true(dio_parse_step_name("a/7/18446744073709551615/12", 12, &name));
+    const struct dio_commit thirteenth = {.rank = 12, .writers = 13}, only = {.writers = 1};
+    assert_true(dio_parse_step_name("a/7/18446744073709551615/12", &thirteenth, &name));
     assert_true(name.series_length == 3 && name.step == UINT64_MAX);
     static const char *const others[] = {"0",      "5/0",    "s/05/0", "s/5/00",
                                          "s/5/1",  "s/-5/0", "s/5x/0", "s/18446744073709551616/0",
                                          "s/5/0.1"};
     for (size_t i = 0; i < DIO_COUNT(others); i++)
-        assert_false(dio_parse_step_name(others[i], 0, &name));
+        assert_false(dio_parse_step_name(others[i], &only, &name));
+    assert_true(dio_parse_step_name("s/5/0", &only, &name));
+    assert_false(dio_parse_step_name("s/5/0", &(struct dio_commit){.writers = 0}, &name));
 }
 
 /* Of a run of two. */
