@@ -116,13 +116,23 @@ static int claim_rank(dart_client *client, const char *name)
     while ((error = dio_ask(client, name, &(struct dio_read){DIO_FETCH_CLAIM}, NULL)) == -EEXIST &&
            dio_now_ns() < deadline_ns)
         dio_sleep_until(dio_now_ns() + CLAIM_PATIENCE_NS / 10);
-    const struct dio_client_config *config = &client->settings.core;
-    if (!error && config->run == 0 && config->ranks > 1 && config->rank == 0)
-        fputs(
-            "dartio: nothing names this launch, so its steps could be mixed with a crashed one's; "
-            "give the option run, or DARTIO_RUN, a new value for each launch\n",
-            stderr);
     return error;
+}
+
+static int check_identity(const struct dio_settings *settings, const char *name)
+{
+    if (!settings->knows_ranks)
+        return dio_fail(-EINVAL,
+                        "%s: nothing says how many ranks there are, or it says too few for this "
+                        "one; give the option ranks, or DARTIO_RANKS",
+                        name);
+    if (!settings->knows_run)
+        return dio_fail(-EINVAL,
+                        "%s: nothing names this launch, so its parts could be mixed with a crashed "
+                        "one's; give all its ranks the option run, or DARTIO_RUN, with a value "
+                        "that is new for each launch, like $(date +%%s%%N)",
+                        name);
+    return 0;
 }
 
 int dart_open_step(dart_client *client, const char *series, uint64_t step, dart_stream **stream)
@@ -135,12 +145,8 @@ int dart_open_step(dart_client *client, const char *series, uint64_t step, dart_
     if (error)
         return error;
     struct dio_step_file_name name = dio_step_file_name(normal, step, client->settings.core.rank);
-    if (!client->settings.knows_ranks)
-        return dio_fail(-EINVAL,
-                        "%s: nothing says how many ranks there are, or it says too few for this "
-                        "one; give the option ranks, or DARTIO_RANKS",
-                        name.text);
-    error = claim_rank(client, name.text);
+    error = check_identity(&client->settings, name.text);
+    error = error ? error : claim_rank(client, name.text);
     error = error ? error : dart_open(client, name.text, stream);
     if (!error) {
         pthread_mutex_lock(&client->lock);

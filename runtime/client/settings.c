@@ -15,12 +15,13 @@
 
 #define UNSET UINT64_MAX
 
-/* 0 if nothing identifies the launch. */
-static uint64_t run_id(const char *given)
+/* A lone rank's step has no other half, so its run needs no name. */
+static void name_run(struct dio_settings *settings, const char *given)
 {
-    struct dio_launch_name launch = dio_launcher_run();
-    const char *text = given ? given : launch.text;
-    return text[0] ? dio_checksum(text, strlen(text)) : 0;
+    struct dio_launch_name launch = dio_launcher_run(settings->core.ranks);
+    const char *text = given[0] ? given : launch.text;
+    settings->core.run = text[0] ? dio_checksum(text, strlen(text)) : 0;
+    settings->knows_run = given[0] || launch.is_unique || settings->core.ranks == 1;
 }
 
 static int read_environment(const struct dio_option *options)
@@ -63,7 +64,7 @@ static int make_absolute(const char *path, char **absolute)
 
 static int parse(char *text, struct dio_settings *settings)
 {
-    const char *contact = "dartio.contact", *run = NULL, *interface = "", *domain = "";
+    const char *contact = "dartio.contact", *run = "", *interface = "", *domain = "";
     const char *trace = "", *operators = "";
     uint64_t rank = UNSET, ranks = UNSET, ack_mode = DIO_ACK_DURABLE;
     struct dio_client_config *core = &settings->core;
@@ -98,11 +99,11 @@ static int parse(char *text, struct dio_settings *settings)
     core->id = dio_random_u64();
     core->first_serial = dio_random_u64();
     core->ack_mode = (enum dio_ack_mode)ack_mode;
-    core->run = run_id(run);
     core->rank = (uint32_t)(rank != UNSET ? rank : dio_launcher_rank());
     core->ranks = (uint32_t)(ranks != UNSET ? ranks : dio_launcher_ranks());
     settings->knows_ranks =
         core->rank < core->ranks && (ranks != UNSET || !dio_launcher_omits_ranks());
+    name_run(settings, run);
     return make_absolute(contact, &settings->contact_path);
 }
 

@@ -13,6 +13,7 @@ struct dio_settings {
     char trace_directory[PATH_MAX];                                       /* or "" */
     char operators[DIO_CHAIN_MAX_BYTES + 2]; /* with room to be too long, and so refused */
     bool knows_ranks;                        /* well enough to say when a step is complete */
+    bool knows_run;                          /* well enough to keep two launches' parts apart */
     struct dio_client_config core;
 };
 

@@ -24,13 +24,17 @@ static bool take_number(const char *name, size_t *length, uint64_t *number)
     return start > 1 && dio_parse_step_number(name + start, end - start, number);
 }
 
+bool dio_parse_part_name(const char *name, struct dio_step_name *parsed)
+{
+    parsed->series_length = strlen(name);
+    return take_number(name, &parsed->series_length, &parsed->rank) &&
+           take_number(name, &parsed->series_length, &parsed->step);
+}
+
 bool dio_parse_step_name(const char *name, const struct dio_commit *commit,
                          struct dio_step_name *parsed)
 {
-    uint64_t named_rank;
-    parsed->series_length = strlen(name);
-    return commit->writers > 0 && take_number(name, &parsed->series_length, &named_rank) &&
-           named_rank == commit->rank && take_number(name, &parsed->series_length, &parsed->step);
+    return commit->writers > 0 && dio_parse_part_name(name, parsed) && parsed->rank == commit->rank;
 }
 
 void dio_step_add(struct dio_step *step, const struct dio_provenance *part)
@@ -46,6 +50,27 @@ void dio_step_add(struct dio_step *step, const struct dio_provenance *part)
     step->size_bytes += part->commit.size_bytes;
 }
 
+static bool doubts_rank_0(const struct dio_step *step)
+{
+    return step->doubts.count > 0 && step->doubts.ranks[0] == 0;
+}
+
+static bool has_rank_0(const struct dio_step *step)
+{
+    return step->parts > 0 && step->first.commit.rank == 0;
+}
+
+/* Rank 0's part says how many writers there were. Without it, any number will do. */
+void dio_step_add_doubt(struct dio_step *step, uint32_t rank)
+{
+    if (rank > 0 && !doubts_rank_0(step) &&
+        !(has_rank_0(step) && rank < step->first.commit.writers))
+        return;
+    if (step->doubts.count < DIO_COUNT(step->doubts.ranks))
+        step->doubts.ranks[step->doubts.count] = rank;
+    step->doubts.count++;
+}
+
 /* The matching parts have distinct ranks below `writers`, so counting them is enough. Whatever a
  * larger run left at higher ranks is beside the point. */
 bool dio_step_is_complete(const struct dio_step *step)
@@ -53,12 +78,19 @@ bool dio_step_is_complete(const struct dio_step *step)
     return step->matching > 0 && step->matching == step->first.commit.writers;
 }
 
+bool dio_step_is_in_doubt(const struct dio_step *step)
+{
+    return doubts_rank_0(step) || (step->doubts.count > 0 && step->matching + step->doubts.count ==
+                                                                 step->first.commit.writers);
+}
+
 bool dio_step_is_undecided(const struct dio_step *step, uint64_t remaining)
 {
     if (step->parts == 0)
         return true;
-    return step->first.commit.rank == 0 && step->matching == step->parts &&
-           !dio_step_is_complete(step) && step->matching + remaining >= step->first.commit.writers;
+    uint64_t possible = step->matching + step->doubts.count, writers = step->first.commit.writers;
+    return has_rank_0(step) && step->matching == step->parts && possible < writers &&
+           possible + remaining >= writers;
 }
 
 /* One client's streams are numbered as it opens them, which holds even if their commits overtake

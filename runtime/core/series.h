@@ -11,8 +11,11 @@ bool dio_parse_step_number(const char *text, size_t length, uint64_t *number);
 
 struct dio_step_name {
     size_t series_length; /* the series is the name's beginning */
-    uint64_t step;
+    uint64_t step, rank;
 };
+
+/* Whether `name` looks like that of some rank's part. */
+bool dio_parse_part_name(const char *name, struct dio_step_name *parsed);
 
 /* Whether `commit` made a part of a step, and `name` is one that this part may have. */
 bool dio_parse_step_name(const char *name, const struct dio_commit *commit,
@@ -26,6 +29,12 @@ struct dio_provenance {
     uint64_t directory; /* a hash of where it was committed, which it may have left since */
 };
 
+/* Files under parts' names that cannot be identified, and that a step would need. */
+struct dio_doubts {
+    uint32_t count;
+    uint32_t ranks[4]; /* the lowest */
+};
+
 /* Zeroed but for `number`, it has no parts. */
 struct dio_step {
     uint64_t number;
@@ -34,14 +43,20 @@ struct dio_step {
     uint32_t matching;           /* those that go with the first */
     uint64_t size_bytes;         /* of the matching parts */
     uint64_t unix_time_ns;       /* of the latest part of any run */
+    struct dio_doubts doubts;
 };
 
-/* Parts are added in order of rank. */
+/* Parts and doubts are added in order of rank. */
 void dio_step_add(struct dio_step *step, const struct dio_provenance *part);
+void dio_step_add_doubt(struct dio_step *step, uint32_t rank);
 
 bool dio_step_is_complete(const struct dio_step *step);
 
-/* Whether further parts, `remaining` at most, could change dio_step_is_complete's answer. */
+/* Whether the step is complete for all that is known, but cannot be shown to be. A restart must not
+ * pass it over. */
+bool dio_step_is_in_doubt(const struct dio_step *step);
+
+/* Whether further files, `remaining` at most, could change either answer. */
 bool dio_step_is_undecided(const struct dio_step *step, uint64_t remaining);
 
 /* Whether `keep` complete steps have taken the place of `steps[index]`. The steps are in ascending

@@ -34,6 +34,7 @@ int item_open(struct inventory *inventory, struct item *item, struct dio_committ
     *item = (struct item){item->name, .size_bytes = file->status.size_bytes};
     if (!error || error == -EBADMSG) {
         item->version = dio_seal_version(&file->seal);
+        item->is_original = file->is_original;
         item->provenance = file->seal.provenance;
     }
     if (error == -EBADMSG)
@@ -163,6 +164,8 @@ void inventory_take(struct inventory *inventory, const char *path)
     add_missing(inventory, last_commit_ns);
     add_outputs(inventory);
     dio_array_sort(&inventory->items, by_name);
+    add_doubts(inventory);
+    dio_array_sort(&inventory->items, by_name);
 }
 
 void inventory_free(struct inventory *inventory)
@@ -178,8 +181,8 @@ void inventory_free(struct inventory *inventory)
 void item_print(const struct item *item)
 {
     static const char *const states[] = {
-        "committed", "unchecked", "truncated", "damaged", "missing", "unreadable", "changed",
-        "removed",   "done",      "pending",   "pending", "failed",  "failed"};
+        "committed", "unchecked", "truncated", "damaged", "missing", "unreadable", "doubtful",
+        "changed",   "removed",   "done",      "pending", "pending", "failed",     "failed"};
     printf("{\"kind\": \"%s\", \"name\": ", item->step_length ? "output" : "file");
     dio_json_write_text(stdout, item->name);
     printf(", \"state\": \"%s\", \"size_bytes\": %" PRIu64 ", \"unix_time_s\": %" PRIu64

@@ -11,6 +11,7 @@ enum item_state {
     ITEM_DAMAGED,
     ITEM_MISSING,
     ITEM_UNREADABLE,
+    ITEM_DOUBTFUL, /* a step's directory */
 
     /* What an intercepted program may do to its own files. */
     ITEM_CHANGED,
@@ -30,6 +31,7 @@ struct item {
     char *reason; /* or NULL */
     uint64_t size_bytes;
     uint64_t version; /* 0 without a record */
+    bool is_original; /* see struct dio_committed */
     struct dio_provenance provenance;
     size_t step_length; /* for an output: how much of its name is SERIES/STEP; else 0 */
 };
@@ -47,6 +49,10 @@ void inventory_free(struct inventory *inventory);
 
 /* Adds the outputs of operators, in the place of the unchecked files that they would seem. */
 void add_outputs(struct inventory *inventory);
+
+/* Adds the damaged segments of the log, and the steps at which a restart would fail for want of
+ * records. The items are sorted by name. */
+void add_doubts(struct inventory *inventory);
 
 char *must_copy(const char *text);
 

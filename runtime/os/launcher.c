@@ -13,9 +13,26 @@ static const char *const size_variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
                                              "SLURM_STEP_NUM_TASKS", NULL};
 static const char *const local_rank_variables[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
                                                    "PALS_LOCAL_RANKID", "SLURM_LOCALID", NULL};
-/* Only the first of these counts: under mpirun, ranks on the batch node have no Slurm step. */
-static const char *const launch_variables[] = {"PMIX_NAMESPACE", "PALS_APID", "SLURM_STEP_ID",
-                                               NULL};
+
+struct launcher {
+    const char *mark;          /* is set in the processes that it starts */
+    const char *id;            /* differs from launch to launch; NULL if nothing does */
+    const char *qualifiers[2]; /* tell apart the launches that may have one id */
+};
+
+/* Only the first that has left its mark counts, for the later ones may have started it: one Slurm
+ * step can run mpiexec twice. A qualifier must reach every rank, which a batch system's job id need
+ * not. A requeued Slurm job keeps its id, and counts its steps from 0 again. */
+static const struct launcher launchers[] = {
+    {"JSM_NAMESPACE_RANK"}, /* LSF's jsrun, which sets Open MPI's variables too */
+    {"OMPI_COMM_WORLD_RANK", "PMIX_NAMESPACE", {"OMPI_MCA_orte_precondition_transports"}},
+    {"I_MPI_HYDRA_UUID", "I_MPI_HYDRA_UUID"},
+    {"MPI_LOCALNRANKS"}, /* MPICH's Hydra */
+    {"PALS_APID", "PALS_APID", {"SLURM_JOB_ID", "SLURM_RESTART_COUNT"}},
+    {"FLUX_TASK_RANK", "FLUX_JOB_ID"},
+    {"PMIX_NAMESPACE", "PMIX_NAMESPACE", {"SLURM_JOB_ID", "SLURM_RESTART_COUNT"}},
+    {"SLURM_STEP_ID", "SLURM_STEP_ID", {"SLURM_JOB_ID", "SLURM_RESTART_COUNT"}},
+};
 
 static uint32_t first_of(const char *const *variables, uint32_t fallback)
 {
@@ -51,19 +68,31 @@ uint32_t dio_launcher_local_rank(void)
 
 static const char *or_empty(const char *variable)
 {
-    const char *value = getenv(variable);
+    const char *value = variable ? getenv(variable) : NULL;
     return value ? value : "";
 }
 
-/* A requeued job keeps its id, and counts its steps from 0 again. */
-struct dio_launch_name dio_launcher_run(void)
+static const struct launcher *innermost_launcher(void)
+{
+    for (size_t i = 0; i < DIO_COUNT(launchers); i++) {
+        if (or_empty(launchers[i].mark)[0])
+            return &launchers[i];
+    }
+    return NULL;
+}
+
+/* A launcher that started fewer processes than there are ranks has left the rest to a script, which
+ * may start them more than once. */
+struct dio_launch_name dio_launcher_run(uint32_t ranks)
 {
     struct dio_launch_name name = {""};
-    const char *job = or_empty("SLURM_JOB_ID"), *launch = "";
-    for (const char *const *variable = launch_variables; *variable && !launch[0]; variable++)
-        launch = or_empty(*variable);
-    if (job[0] || launch[0])
-        snprintf(name.text, sizeof name.text, "%s.%s.%s", job, or_empty("SLURM_RESTART_COUNT"),
-                 launch);
+    const struct launcher *launcher = innermost_launcher();
+    if (launcher && or_empty(launcher->id)[0]) {
+        snprintf(name.text, sizeof name.text, "%s.%s.%s", or_empty(launcher->qualifiers[0]),
+                 or_empty(launcher->qualifiers[1]), or_empty(launcher->id));
+        name.is_unique = first_of(size_variables, ranks) >= ranks;
+    } else {
+        snprintf(name.text, sizeof name.text, "%s", or_empty("SLURM_JOB_ID"));
+    }
     return name;
 }

@@ -11,8 +11,9 @@ uint32_t dio_launcher_local_rank(void);
 /* Whether a launcher has given this process a rank, without saying how many there are. */
 bool dio_launcher_omits_ranks(void);
 
-/* What the ranks of one launch share, and no other launch does; or "". */
 struct dio_launch_name {
-    char text[512];
+    char text[512]; /* what the ranks of this launch share, or "" */
+    bool is_unique; /* no other launch has it; else it only tells jobs apart */
 };
-struct dio_launch_name dio_launcher_run(void);
+
+struct dio_launch_name dio_launcher_run(uint32_t ranks);

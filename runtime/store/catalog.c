@@ -4,7 +4,6 @@
 #include "os/checksum.h"
 #include "os/clock.h"
 #include "os/daemon.h"
-#include "store/array.h"
 #include "store/commit_log.h"
 #include "store/path.h"
 
@@ -115,6 +114,13 @@ static void empty_table(struct dio_table *table)
     *table = (struct dio_table){0};
 }
 
+static void forget_damage(struct dio_catalog *catalog)
+{
+    free(catalog->damage.items);
+    catalog->damage.items = NULL;
+    catalog->damage.count = 0;
+}
+
 void dio_catalog_clear(struct dio_catalog *catalog)
 {
     dio_list_each (entry, &catalog->entries, struct dio_catalog_entry, in_catalog)
@@ -126,6 +132,7 @@ void dio_catalog_clear(struct dio_catalog *catalog)
     for (size_t index = 0; index < DIO_CATALOG_INDEXES; index++)
         empty_table(&catalog->indexes[index]);
     empty_table(&catalog->bookmarks_by_segment);
+    forget_damage(catalog);
     catalog->refreshed_ns = 0;
     catalog->has_forgotten = catalog->has_recalled = catalog->contents_indexed = false;
 }
@@ -264,10 +271,13 @@ static int read_segment(struct refresh *refresh, uint64_t segment)
         return fd == -ENOENT ? 0 : fd;
     refresh->segment = segment;
     refresh->catalog->progress++;
-    int error = dio_record_each_from(fd, &bookmark_of(refresh->catalog, segment)->offset,
-                                     UINT64_MAX, take_record, refresh);
+    uint64_t *offset = &bookmark_of(refresh->catalog, segment)->offset;
+    int error = dio_record_each_from(fd, offset, UINT64_MAX, take_record, refresh);
     close(fd);
-    return error;
+    if (error != -EBADMSG)
+        return error;
+    dio_array_add(&refresh->catalog->damage, ((struct dio_log_damage){segment, *offset}));
+    return 0;
 }
 
 /* The first reading goes from old to new, so that files are forgotten as fast as they are met. */
@@ -292,6 +302,7 @@ int dio_catalog_refresh(struct dio_catalog *catalog)
 {
     uint64_t began_ns = dio_now_ns();
     struct refresh refresh = {catalog};
+    forget_damage(catalog);
     int error = dio_path_each_entry(catalog->segments, ".log", list_segment, &refresh);
     dio_array_sort(&refresh.segments, older_first);
     for (size_t i = 0; i < refresh.segments.count && !error; i++)
@@ -324,7 +335,9 @@ int dio_catalog_load_checksums(const struct dio_catalog *catalog, const struct d
     int error =
         dio_record_each_from(fd, &offset, offset + seal->record_bytes, copy_checksums, checksums);
     close(fd);
-    return error || *checksums ? error : -ENODATA;
+    if (*checksums)
+        return 0;
+    return error && error != -EBADMSG ? error : -ENODATA;
 }
 
 uint64_t dio_seal_version(const struct dio_seal *seal)

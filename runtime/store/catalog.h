@@ -8,6 +8,7 @@
 #include "core/list.h"
 #include "core/series.h"
 #include "core/table.h"
+#include "store/array.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -46,6 +47,11 @@ enum dio_catalog_memory {
     DIO_REMEMBER_REMOVED,
 };
 
+/* Where a segment's first damaged record lies. */
+struct dio_log_damage {
+    uint64_t segment, offset;
+};
+
 struct dio_catalog {
     int root, segments; /* directories, borrowed */
     enum dio_catalog_memory memory;
@@ -55,6 +61,7 @@ struct dio_catalog {
     uint64_t refreshed_ns; /* when the last refresh began, or 0 */
     struct dio_list entries, bookmarks;
     struct dio_table indexes[DIO_CATALOG_INDEXES], bookmarks_by_segment;
+    DIO_ARRAY(struct dio_log_damage) damage; /* as of the last refresh */
     bool has_forgotten, has_recalled, contents_indexed;
     uint64_t chunk_sizes[16]; /* that occur; 0 after the last */
     uint8_t file_sizes[8192]; /* a bit for each hash of a size that occurs */

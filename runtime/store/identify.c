@@ -190,3 +190,13 @@ int dio_identify(struct dio_catalog *catalog, const char *name, uint64_t walk_be
     catalog->progress++;
     return error;
 }
+
+bool dio_may_be_mistaken(struct dio_catalog *catalog, const struct dio_committed *file)
+{
+    if (file->is_original)
+        return false;
+    pthread_mutex_lock(&catalog->lock);
+    bool log_is_damaged = catalog->damage.count > 0;
+    pthread_mutex_unlock(&catalog->lock);
+    return log_is_damaged || !dio_begins_as_sealed(file, &file->seal);
+}

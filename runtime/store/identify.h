@@ -15,5 +15,8 @@
 int dio_identify(struct dio_catalog *catalog, const char *name, uint64_t walk_began_ns,
                  struct dio_committed *file);
 
+/* Whether the file may be another commit than `seal` says, whose record has been lost. */
+bool dio_may_be_mistaken(struct dio_catalog *catalog, const struct dio_committed *file);
+
 /* Whether the file's first chunk is that of `seal`. */
 bool dio_begins_as_sealed(const struct dio_committed *file, const struct dio_seal *seal);

@@ -45,23 +45,28 @@ static bool still_holds(int root, const char *series, const struct dio_latest_an
     return now.hash == answer->fingerprint;
 }
 
+static bool ends_search(const struct dio_step *step)
+{
+    return dio_step_is_complete(step) || dio_step_is_in_doubt(step);
+}
+
 /* Each directory goes into the fingerprint before it is read, so a change during the search shows.
  */
 static int search(struct dio_catalog *catalog, const char *series, struct dio_latest_answer *answer,
                   struct fingerprint *fingerprint)
 {
-    const struct dio_step_walk walk = {catalog, series, dio_now_ns(), .until_decided = true};
+    const uint64_t began_ns = dio_now_ns();
     *fingerprint = (struct fingerprint){0};
     answer->step = (struct dio_step){0};
     answer->surveyed.count = answer->parts_opened = 0;
     add_directory(fingerprint, catalog->root, series);
     dio_numbers numbers;
     int error = dio_series_list(catalog->root, series, &numbers);
-    for (size_t i = numbers.count; i-- > 0 && !error && !dio_step_is_complete(&answer->step);) {
+    for (size_t i = numbers.count; i-- > 0 && !error && !ends_search(&answer->step);) {
         if (numbers.items[i] > answer->at_most)
             continue;
         add_directory(fingerprint, catalog->root, dio_step_path(series, numbers.items[i]).text);
-        error = dio_step_survey(&walk, numbers.items[i], &answer->step);
+        error = dio_step_judge(catalog, series, numbers.items[i], began_ns, &answer->step);
         dio_array_add(&answer->surveyed, numbers.items[i]);
         answer->parts_opened += answer->step.parts;
     }
@@ -70,7 +75,7 @@ static int search(struct dio_catalog *catalog, const char *series, struct dio_la
 }
 
 /* While a search works its way down, a step above it may become complete and --keep remove those
- * below. So it takes two alike to say that there is none. */
+ * below. So it takes two alike to say that there is none, or that one is in doubt. */
 static int search_until_sure(struct dio_catalog *catalog, const char *series,
                              struct dio_latest_answer *answer, struct fingerprint *fingerprint)
 {
@@ -98,7 +103,8 @@ static int renew(struct dio_catalog *catalog, const char *series, struct dio_lat
     answer->fingerprint = fingerprint.hash;
     bool settled = began_ns > answer->first_seen_ns + DIO_TIMESTAMP_TICK_MAX_NS ||
                    began_unix_s > (double)fingerprint.changed_ns / 1e9 + CLOCK_SKEW_MAX_S;
-    bool reusable = !error && settled && answer->parts_opened > CHEAP_PARTS_MAX;
+    bool reusable = !error && settled && answer->parts_opened > CHEAP_PARTS_MAX &&
+                    !dio_step_is_in_doubt(&answer->step); /* the log may be put back */
     answer->trusted_until_ns = reusable ? dio_now_ns() + ANSWER_LIFE_NS : 0;
     return error;
 }
@@ -128,6 +134,8 @@ int dio_latest_step(struct dio_latest *latest, struct dio_catalog *catalog, cons
     pthread_mutex_unlock(&latest->lock);
     if (error || dio_step_is_complete(step))
         return error;
+    if (dio_step_is_in_doubt(step))
+        return dio_step_fail_in_doubt(series, step);
     if (at_most == UINT64_MAX)
         return dio_fail(-ENOENT, "the series has no complete step");
     return dio_fail(-ENOENT, "the series has no complete step up to %" PRIu64, at_most);

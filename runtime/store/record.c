@@ -12,9 +12,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define MAGIC_TEXT "DREC"
+
 enum {
-    MAGIC = 0x43455244, /* "DREC" */
+    MAGIC = 0x43455244, /* MAGIC_TEXT */
     VERSION = 1,
+    HEADER_BYTES = 32,
     FIXED_MAX_BYTES = 256,
     CHECKSUM_BYTES = 8,
 };
@@ -129,28 +132,56 @@ struct reading {
     uint64_t offset;
 };
 
-static void visit_all(const uint8_t *bytes, size_t size, struct reading *reading)
+enum wholeness {
+    WHOLE,
+    CUT_SHORT,
+    GARBLED,
+};
+
+/* Leaves `codec` at the body of a whole record. */
+static enum wholeness take_header(struct dio_codec *codec, struct dio_record *record)
 {
-    uint64_t offset = reading->offset;
-    while (size > 0) {
-        struct dio_record record = {.offset = offset};
-        struct dio_codec codec = {.input = bytes, .size = size};
-        code_header(&codec, &record.size_bytes, &record);
-        if (codec.failed || record.size_bytes > size ||
-            record.size_bytes < codec.used + CHECKSUM_BYTES)
-            return;
-        offset += record.size_bytes;
-        if (!reading->stream || dio_same_stream(*reading->stream, record.stream)) {
-            codec.size = record.size_bytes - CHECKSUM_BYTES;
-            code_body(&codec, &record);
-            if (!codec.failed && is_intact(bytes, record.size_bytes)) {
-                reading->visit(reading->context, &record);
-                reading->offset = offset;
-            }
+    code_header(codec, &record->size_bytes, record);
+    if (codec->size < HEADER_BYTES || (!codec->failed && record->size_bytes > codec->size))
+        return CUT_SHORT;
+    if (codec->failed || record->size_bytes < HEADER_BYTES + CHECKSUM_BYTES ||
+        !is_intact(codec->input, record->size_bytes))
+        return GARBLED;
+    codec->size = record->size_bytes - CHECKSUM_BYTES;
+    return WHOLE;
+}
+
+/* A power cut may leave zeros where the end of a file had yet to be written. */
+static bool ends_in_zeros(const uint8_t *bytes, size_t size)
+{
+    return size >= CHECKSUM_BYTES && load_checksum(bytes + size - CHECKSUM_BYTES) == 0;
+}
+
+/* A bad record's size cannot be believed, so the next is found by its magic number. Gives -EBADMSG
+ * unless all that is bad is a torn end. */
+static int visit_all(const uint8_t *bytes, size_t size, struct reading *reading)
+{
+    const uint64_t start = reading->offset;
+    bool is_damaged = false;
+    for (const uint8_t *next = bytes, *end = bytes + size; next && next < end;) {
+        struct dio_record record = {.offset = start + (uint64_t)(next - bytes)};
+        struct dio_codec codec = {.input = next, .size = (size_t)(end - next)};
+        enum wholeness wholeness = take_header(&codec, &record);
+        if (wholeness != WHOLE) {
+            is_damaged |= wholeness == GARBLED && !ends_in_zeros(bytes, size);
+            next = memmem(next + 1, (size_t)(end - next - 1), MAGIC_TEXT, strlen(MAGIC_TEXT));
+            continue;
         }
-        bytes += record.size_bytes;
-        size -= record.size_bytes;
+        next += record.size_bytes;
+        if (reading->offset == record.offset)
+            reading->offset += record.size_bytes;
+        else
+            is_damaged = true;
+        code_body(&codec, &record);
+        if (!codec.failed && (!reading->stream || dio_same_stream(*reading->stream, record.stream)))
+            reading->visit(reading->context, &record);
     }
+    return is_damaged ? -EBADMSG : 0;
 }
 
 static int read_records(int fd, uint64_t end, struct reading *reading)
@@ -163,7 +194,7 @@ static int read_records(int fd, uint64_t end, struct reading *reading)
     uint8_t *bytes = malloc(size + 1);
     int error = bytes ? dio_read_at(fd, bytes, &size, reading->offset) : -ENOMEM;
     if (!error)
-        visit_all(bytes, size, reading);
+        error = visit_all(bytes, size, reading);
     free(bytes);
     return error;
 }
@@ -171,7 +202,8 @@ static int read_records(int fd, uint64_t end, struct reading *reading)
 int dio_record_each(int fd, const struct dio_stream_id *stream,
                     void (*visit)(void *context, const struct dio_record *record), void *context)
 {
-    return read_records(fd, UINT64_MAX, &(struct reading){stream, visit, context});
+    int error = read_records(fd, UINT64_MAX, &(struct reading){stream, visit, context});
+    return error == -EBADMSG ? 0 : error;
 }
 
 int dio_record_each_from(int fd, uint64_t *offset, uint64_t end,

@@ -43,13 +43,14 @@ struct dio_record_batch {
 
 void dio_record_add(struct dio_record_batch *batch, struct dio_record record);
 
-/* Calls `visit` for each record of a file, or only for those of `stream` if that is not NULL. A
- * torn record, which can only be the last, ends the reading. Returns a negative errno. */
+/* Calls `visit` for each whole record of a file, or only for those of `stream` if that is not NULL.
+ * Returns a negative errno. */
 int dio_record_each(int fd, const struct dio_stream_id *stream,
                     void (*visit)(void *context, const struct dio_record *record), void *context);
 
-/* The same for every record between `*offset` and `end`. Moves `*offset` past the last whole one,
- * so that a record that is still being written is met again. */
+/* The same for every record between `*offset` and `end`. Moves `*offset` up to the first that is
+ * not whole, so that one that is still being written is met again. If that one is damaged rather
+ * than torn, it still visits the others, and then gives -EBADMSG. */
 int dio_record_each_from(int fd, uint64_t *offset, uint64_t end,
                          void (*visit)(void *context, const struct dio_record *record),
                          void *context);

@@ -2,6 +2,7 @@
 
 #include "os/error.h"
 #include "os/system.h"
+#include "store/identify.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -45,8 +46,21 @@ int dio_series_list(int root, const char *series, dio_numbers *numbers)
     snprintf(path.text, sizeof path.text, "%s/", series);
     int directory = dio_path_open_parent(root, path.text, false);
     int error = list_numbers(directory, path.text, numbers);
+    if (directory == -ELOOP)
+        error = dio_fail(-ELOOP, "the name passes through a symbolic link");
     dio_close(&directory);
     return error;
+}
+
+/* `error` is from opening the file. What dartio-copy brought may have been a part where it came
+ * from, but its record does not say so. */
+static bool is_doubtful(struct dio_catalog *catalog, const struct dio_committed *file, int error)
+{
+    if (error)
+        return error == -ENODATA || error == -ELOOP || (error == -EBADMSG && !file->is_original);
+    const struct dio_commit *commit = &file->seal.provenance.commit;
+    return (commit->writers == 0 && commit->rank != DIO_NO_RANK) ||
+           dio_may_be_mistaken(catalog, file);
 }
 
 /* A fault must not pass for an absent part: one rank would restart from an older step than the
@@ -59,10 +73,12 @@ static int add_part(const struct dio_step_walk *walk, int directory, uint64_t ra
     snprintf(name.text + length, sizeof name.text - length, "%" PRIu64, rank);
     struct dio_committed part;
     int error = dio_committed_open_in(walk->catalog, directory, name.text, walk->began_ns, &part);
-    if (error)
-        return dio_is_not_in_place(error) ? 0
-                                          : dio_fail(error, "%s: %s", name.text, dio_error_text());
-    if (dio_parse_step_name(name.text, &part.seal.provenance.commit, &(struct dio_step_name){0})) {
+    if (error && !dio_is_not_in_place(error))
+        return dio_fail(error, "%s: %s", name.text, dio_error_text());
+    if (walk->is_wary && rank < DIO_NO_RANK && is_doubtful(walk->catalog, &part, error)) {
+        dio_step_add_doubt(step, (uint32_t)rank);
+    } else if (!error && dio_parse_step_name(name.text, &part.seal.provenance.commit,
+                                             &(struct dio_step_name){0})) {
         dio_step_add(step, &part.seal.provenance);
         if (walk->visit)
             walk->visit(walk->context, &part);
@@ -78,6 +94,8 @@ int dio_step_survey(const struct dio_step_walk *walk, uint64_t number, struct di
     int directory = dio_path_open_parent(walk->catalog->root, path.text, false);
     dio_numbers ranks;
     int error = list_numbers(directory, path.text, &ranks);
+    if (walk->is_wary && directory == -ELOOP)
+        dio_step_add_doubt(step, 0);
     for (size_t i = 0; i < ranks.count && !error; i++) {
         if (walk->until_decided && !dio_step_is_undecided(step, ranks.count - i))
             break;
@@ -86,4 +104,32 @@ int dio_step_survey(const struct dio_step_walk *walk, uint64_t number, struct di
     free(ranks.items);
     dio_close(&directory);
     return error;
+}
+
+/* Being wary costs reads, and only passing a step over is silent: if one is taken for complete by
+ * mistake, reading it fails. */
+int dio_step_judge(struct dio_catalog *catalog, const char *series, uint64_t number,
+                   uint64_t began_ns, struct dio_step *step)
+{
+    struct dio_step_walk walk = {catalog, series, began_ns, .until_decided = true};
+    int error = dio_step_survey(&walk, number, step);
+    if (error || dio_step_is_complete(step))
+        return error;
+    walk.is_wary = true;
+    return dio_step_survey(&walk, number, step);
+}
+
+int dio_step_fail_in_doubt(const char *series, const struct dio_step *step)
+{
+    const struct dio_doubts *doubts = &step->doubts;
+    size_t named = dio_min(doubts->count, DIO_COUNT(doubts->ranks)), length = 0;
+    char parts[DIO_NAME_MAX_BYTES / 2] = "";
+    for (size_t i = 0; i < named && length < sizeof parts; i++)
+        length +=
+            (size_t)snprintf(parts + length, sizeof parts - length, "%s%s%" PRIu32, i ? ", " : "",
+                             dio_step_path(series, step->number).text, doubts->ranks[i]);
+    return dio_fail(-ENODATA,
+                    "step %" PRIu64 " may be complete, but the commit log does not vouch for %s%s. "
+                    "Restore .dartio/commits, ask for an earlier step, or move this one away",
+                    step->number, parts, doubts->count > named ? " and more" : "");
 }

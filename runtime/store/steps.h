@@ -6,7 +6,8 @@
 
 typedef DIO_ARRAY(uint64_t) dio_numbers;
 
-/* The numbers of what may be steps, ascending. A series that does not exist has none. */
+/* The numbers of what may be steps, ascending. A series that does not exist has none, and
+ * one behind a symbolic link gives -ELOOP. */
 int dio_series_list(int root, const char *series, dio_numbers *numbers);
 
 struct dio_step_walk {
@@ -14,6 +15,7 @@ struct dio_step_walk {
     const char *series;
     uint64_t began_ns;
     bool until_decided; /* stop once it is clear whether the step is complete */
+    bool is_wary;       /* count what may be a part as a doubt. This may read from each file */
 
     /* If set, is called for each part. */
     void (*visit)(void *context, const struct dio_committed *part);
@@ -22,6 +24,13 @@ struct dio_step_walk {
 
 /* Adds up the committed parts that are in place, at the size they were committed with. */
 int dio_step_survey(const struct dio_step_walk *walk, uint64_t number, struct dio_step *step);
+
+/* Surveys a step until it is clear whether it is complete, in doubt, or neither. */
+int dio_step_judge(struct dio_catalog *catalog, const char *series, uint64_t number,
+                   uint64_t began_ns, struct dio_step *step);
+
+/* For a step that is in doubt: fails with -ENODATA, naming the parts. */
+int dio_step_fail_in_doubt(const char *series, const struct dio_step *step);
 
 /* "SERIES/STEP/", which a rank or nothing may follow. */
 struct dio_step_path {

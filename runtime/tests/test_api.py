@@ -87,8 +87,59 @@ def test_a_step_needs_the_number_of_ranks_and_a_plain_file_does_not(rig, variabl
     client.put("plain", b"x").wait()
 
     client.finalize()
-    client.call("init", text=rig.options(ranks=4))
+    client.call("init", text=rig.options(ranks=4, run="only"))
     client.open_step("ckpt", 1).close().wait()
+
+
+SLURM_STEP = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2"}
+HYDRA = {"PMI_SIZE": "2", "MPI_LOCALNRANKS": "2"}
+OPEN_MPI = {"OMPI_COMM_WORLD_RANK": "0", "PMIX_NAMESPACE": "1132593153"}
+
+
+def launched(rig, variables, rank):
+    client = rig.application(env=os.environ | variables)
+    client.call("init", text=rig.options(rank=rank, ranks=2))
+    return client
+
+
+def test_a_step_of_several_ranks_needs_a_name_for_the_launch(rig):
+    rig.server()
+    nameless = [
+        {},
+        {"PBS_JOBID": "7.head"} | HYDRA,
+        {"SLURM_JOB_ID": "7"},
+        SLURM_STEP | HYDRA,
+        SLURM_STEP | {"SLURM_STEP_NUM_TASKS": "1"},
+        OPEN_MPI | {"LSB_JOBID": "7", "JSM_NAMESPACE_RANK": "0"},
+    ]
+    for variables in nameless:
+        client = launched(rig, variables, 0)
+        error, message = failure_of(client.open_step, "ckpt", 1)
+        assert (error, "DARTIO_RUN" in message) == (errno.EINVAL, True), variables
+    client.put("plain", b"x").wait()
+
+
+@pytest.mark.parametrize(
+    ("shared", "differing"),
+    [
+        (SLURM_STEP, "SLURM_STEP_ID"),
+        (SLURM_STEP, "SLURM_RESTART_COUNT"),
+        (OPEN_MPI, "OMPI_MCA_orte_precondition_transports"),
+        (SLURM_STEP | HYDRA, "I_MPI_HYDRA_UUID"),
+        ({"PBS_JOBID": "7.head"}, "PALS_APID"),
+        (SLURM_STEP | {"FLUX_TASK_RANK": "0"}, "FLUX_JOB_ID"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_halves_of_two_launches_make_no_step(rig, shared, differing):
+    rig.server()
+    first, second = (shared | {differing: value} for value in "12")
+    for variables, rank in ((first, 0), (second, 1)):
+        client = launched(rig, variables, rank)
+        client.open_step("ckpt", 1).close().wait()
+    assert failure_of(client.latest_step, "ckpt")[0] == errno.ENOENT
+    launched(rig, second, 0).open_step("ckpt", 1).close().wait()
+    assert client.latest_step("ckpt") == (1, 2)
 
 
 def test_a_program_that_a_batch_script_starts_by_itself_is_the_only_rank(rig):

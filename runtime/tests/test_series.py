@@ -155,6 +155,93 @@ def test_files_are_known_after_renames_and_copies_and_damage_is_named(rig):
     assert listed_steps(rig) == {1: True}
 
 
+def log_records(rig):
+    """The only segment, and where each of its records begins."""
+    (segment,) = (rig.out / ".dartio/commits").iterdir()
+    log, offsets = segment.read_bytes(), [0]
+    while (end := offsets[-1] + struct.unpack_from("<I", log, offsets[-1] + 8)[0]) < len(log):
+        offsets.append(end)
+    return segment, offsets
+
+
+def flip(path, offset):
+    damaged = bytearray(path.read_bytes())
+    damaged[offset] ^= 0x10
+    path.write_bytes(damaged)
+
+
+def write_series(rig, steps):
+    """Two ranks write each step, and the server leaves. Gives one of them."""
+    server = rig.server(*SMALL_BLOCKS)
+    clients = {rank: rig.client(run="first", rank=rank, ranks=2) for rank in (0, 1)}
+    for step in steps:
+        write_step(step, clients)
+    assert server.drain() == 0
+    return clients[0]
+
+
+def test_a_damaged_record_costs_one_part_and_never_a_step_in_silence(rig):
+    client = write_series(rig, (1, 2, 3))
+    segment, offsets = log_records(rig)
+    whole, damaged_log = segment.read_bytes(), {f".dartio/commits/{segment.name}": "damaged"}
+    first_seal, last_seal, last_rename = offsets[0], offsets[-2], offsets[-1]
+    for field in (0, 4, 6, 8, 9, 11, 12, 40, 90):  # magic, version, kind, size, stream, body
+        segment.write_bytes(whole)
+        flip(segment, first_seal + field)
+        assert listed_steps(rig) == {1: False, 2: True, 3: True}
+        assert faults(rig) == (1, damaged_log | {"ckpt/1": "doubtful", "ckpt/1/0": "unchecked"})
+
+    flip(segment, last_seal + 8)
+    rig.server(*SMALL_BLOCKS)
+    assert refusal(client.latest_step, "ckpt") == errno.ENODATA
+    assert "ckpt/3/1" in client.message and "ckpt/3/0" not in client.message
+    assert client.latest_step("ckpt", at_most=2) == (2, 2)
+    assert faults(rig, "ckpt/2") == (0, {})
+
+    # What a crash leaves at the end is no damage.
+    torn = whole[: last_rename + 35]
+    for ending in (torn, torn[:-20], torn + bytes(4096)):
+        segment.write_bytes(ending)
+        assert faults(rig) == (0, {})
+    segment.write_bytes(whole)
+    flip(segment, last_rename + 35)
+    assert faults(rig) == (1, damaged_log)
+
+
+def test_a_series_without_its_log_is_an_error_and_not_a_fresh_start(rig):
+    client = write_series(rig, (1, 2))
+    log = (rig.out / ".dartio").rename(rig.home / "log")
+    rig.server(*SMALL_BLOCKS)
+    assert refusal(client.latest_step, "ckpt") == errno.ENODATA
+    assert "ckpt/2/0, ckpt/2/1" in client.message
+    status, found = faults(rig)
+    assert (status, found["ckpt/1"], found["ckpt/2"]) == (1, "doubtful", "doubtful")
+
+    shutil.copytree(log / "commits", rig.out / ".dartio/commits", dirs_exist_ok=True)
+    assert client.latest_step("ckpt") == (2, 2)
+    (rig.out / "linked").symlink_to("ckpt")
+    assert refusal(client.latest_step, "linked") == errno.ELOOP
+    (rig.out / "ckpt/3").symlink_to("2")
+    assert refusal(client.latest_step, "ckpt") == errno.ENODATA
+
+
+def test_an_older_record_of_the_same_name_does_not_hide_a_lost_one(rig):
+    client = write_series(rig, (1, 2))
+    older, _ = log_records(rig)
+    server = rig.server(*SMALL_BLOCKS)
+    for rank in (0, 1):
+        reborn(rig, client, run="second", rank=rank, ranks=2)
+        client.open_step("ckpt", 2).write(payload(SIZE, rank)).close().wait()
+    assert server.drain() == 0
+    older = older.rename(rig.home / older.name)
+    segment, offsets = log_records(rig)
+    os.truncate(segment, offsets[2])
+    older.rename(segment.with_name(older.name))
+    rig.server(*SMALL_BLOCKS)
+    assert refusal(client.latest_step, "ckpt") == errno.ENODATA
+    assert "ckpt/2/1" in client.message
+
+
 def test_a_plain_stream_is_no_part_of_a_step_whatever_its_name(rig):
     server = rig.server("--keep", "1", *SMALL_BLOCKS)
     client = rig.client(run="only")

@@ -12,12 +12,12 @@ from test_series import faults
 def test_a_programs_own_doings_are_no_damage_and_hide_none(rig):
     rig.server()
     program = Program(rig, glob="*")
-    program.do("os.makedirs('s/1')")
-    for name in ("gone", "longer", "edited", "decayed", "s/1/0"):
+    for name in ("gone", "longer", "edited", "decayed"):
         program.do(f"f = open('{name}', 'wb'); f.write(b'first'); f.close()")
     program.do("os.stat('gone'); os.unlink('gone')")
     program.do("f = open('longer', 'ab'); f.write(b'more'); f.close()")
     assert program.exit() == 0
+    rig.client().open_step("s", 1).close().wait()
 
     def overwrite(name, later_s):
         path, before = rig.out / name, (rig.out / name).stat()

@@ -147,14 +147,16 @@ program particles
     character(*), parameter :: series = "particles"
     integer, parameter :: steps_per_checkpoint = 20
     type(dart_client) :: client
-    character(64) :: options
+    character(96) :: options
     real(real64) :: beam_speed
     integer :: last_step, saved_step, step
+    integer(int64) :: run
 
     call MPI_Init()
     call read_arguments()
     call decompose()
-    write (options, '("buffer=4MiB,rank=", i0, ",ranks=", i0)') rank, ranks
+    run = new_run()
+    write (options, '("buffer=4MiB,rank=", i0, ",ranks=", i0, ",run=", i0)') rank, ranks, run
     call dart_init(options, client)
 
     saved_step = newest_step()
@@ -192,6 +194,12 @@ contains
         if (stat == 0 .and. argument /= "") read (argument, *, iostat=stat) beam_speed
         if (stat /= 0) error stop "usage: particles LAST_STEP [BEAM_SPEED]"
     end subroutine
+
+    ! Not every mpiexec names its launch, so the ranks agree on a name themselves.
+    integer(int64) function new_run() result(name)
+        call system_clock(name)
+        call MPI_Bcast(name, 1, MPI_INTEGER8, 0, MPI_COMM_WORLD)
+    end function
 
     ! Or -1. One rank asks for all, so that they agree even if a step is being completed just now.
     integer function newest_step() result(newest)

@@ -11,8 +11,8 @@ static struct dio_provenance part(uint64_t run, uint32_t rank, uint32_t writers,
 }
 
 /* One letter for each rank: run 'a' has one writer, 'b' two, and so on. 'C' is another run of
- * three, and '.' is a gap. */
-static bool is_complete(const char *ranks, bool stop_when_decided)
+ * three, '.' is a gap, and '?' a file that cannot be identified. */
+static struct dio_step survey(const char *ranks, bool stop_when_decided)
 {
     struct dio_step step = {0};
     for (uint32_t rank = 0; ranks[rank]; rank++) {
@@ -20,23 +20,39 @@ static bool is_complete(const char *ranks, bool stop_when_decided)
             break;
         uint32_t run = (uint32_t)ranks[rank];
         struct dio_provenance found = part(run, rank, run % 32, 0);
-        if (ranks[rank] != '.')
+        if (ranks[rank] == '?')
+            dio_step_add_doubt(&step, rank);
+        else if (ranks[rank] != '.')
             dio_step_add(&step, &found);
     }
-    return dio_step_is_complete(&step);
+    return step;
+}
+
+static void expect_steps(const char *const *cases, bool complete, bool in_doubt)
+{
+    for (; *cases; cases++) {
+        for (int early = 0; early < 2; early++) {
+            struct dio_step step = survey(*cases, early);
+            assert_int_equal(dio_step_is_complete(&step), complete);
+            assert_int_equal(dio_step_is_in_doubt(&step), in_doubt);
+        }
+    }
 }
 
 TEST(a_step_is_complete_with_every_rank_of_one_run)
 {
-    static const char *const complete[] = {"a", "ccc", "bbdd", "add.", "ccc.e"};
-    static const char *const incomplete[] = {"",    "cc",  ".cc",  "c.c",   "ccC",
-                                             "Ccc", "b.d", "bddd", "cc..e", ".b"};
-    for (int early = 0; early < 2; early++) {
-        for (size_t i = 0; i < DIO_COUNT(complete); i++)
-            assert_true(is_complete(complete[i], early));
-        for (size_t i = 0; i < DIO_COUNT(incomplete); i++)
-            assert_false(is_complete(incomplete[i], early));
-    }
+    expect_steps((const char *[]){"a", "ccc", "bbdd", "add.", "ccc.e", "bb?", NULL}, true, false);
+    expect_steps(
+        (const char *[]){"", "cc", ".cc", "c.c", "ccC", "Ccc", "b.d", "bddd", "cc..e", ".b", NULL},
+        false, false);
+}
+
+TEST(a_step_is_in_doubt_if_unknown_files_could_complete_it)
+{
+    expect_steps((const char *[]){"?", "???", "?cc", "?.c", "c?c", "c??", "cc??", "b?dd", NULL},
+                 false, true);
+    expect_steps((const char *[]){".?", "c?", "c?.", "c?C", "c.??", "cc.?", ".c?", NULL}, false,
+                 false);
 }
 
 TEST(a_step_has_one_name)
@@ -103,6 +119,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_step_is_complete_with_every_rank_of_one_run),
+        cmocka_unit_test(a_step_is_in_doubt_if_unknown_files_could_complete_it),
         cmocka_unit_test(a_step_has_one_name),
         cmocka_unit_test(only_complete_steps_take_the_place_of_older_ones),
         cmocka_unit_test(a_run_that_went_back_keeps_its_own_steps_and_spares_the_higher_ones),
