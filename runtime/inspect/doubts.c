@@ -3,6 +3,7 @@
 
 #include "core/name.h"
 #include "os/error.h"
+#include "store/commit_log.h"
 #include "store/steps.h"
 
 #include <inttypes.h>
@@ -19,7 +20,8 @@ static void add_fault(struct inventory *inventory, const char *name, enum item_s
 static void add_damaged_segment(struct inventory *inventory, struct dio_log_damage damage)
 {
     char name[64];
-    snprintf(name, sizeof name, DIO_RESERVED_PREFIX "/commits/%016" PRIx64 ".log", damage.segment);
+    snprintf(name, sizeof name, DIO_RESERVED_PREFIX "/commits/%s",
+             dio_segment_name(damage.segment).text);
     dio_fail(-EBADMSG, "the record at byte %" PRIu64 " of the commit log is lost", damage.offset);
     add_fault(inventory, name, ITEM_DAMAGED);
 }

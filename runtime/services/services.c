@@ -28,8 +28,8 @@
 #define LOOKOUT_NS DIO_SECOND_NS           /* between looks for the debts of the dead */
 #define RETRY_NS (30 * DIO_SECOND_NS)      /* after a host has left a debt unpaid */
 
-struct kept_chain {
-    struct kept_chain *next;
+struct dio_kept_chain {
+    struct dio_kept_chain *next;
     char suffixes[DIO_CHAIN_OPERATORS_MAX][DIO_SUFFIX_MAX_BYTES + 1];
     size_t output_count;
     char text[DIO_CHAIN_MAX_BYTES + 1];
@@ -48,18 +48,15 @@ struct dio_services {
     char host[PATH_MAX + 16];
     uint64_t lookout_ns;
 
-    pthread_mutex_t chains_lock;
-    struct kept_chain *chains;
-
     pthread_mutex_t lock; /* held from expect to post, so no debt is paid before it is due */
     pthread_cond_t changed;
     struct debt debt;
     bool owes_for_job, finishing;
 };
 
-static struct kept_chain *describe(const char *text)
+static struct dio_kept_chain *describe(const char *text)
 {
-    struct kept_chain *kept = dio_must_allocate(sizeof *kept);
+    struct dio_kept_chain *kept = dio_must_allocate(sizeof *kept);
     snprintf(kept->text, sizeof kept->text, "%s", text);
     struct dio_chain *chain;
     if (dio_chain_load(text, (struct dio_chain_rules){0}, &chain) != 0)
@@ -73,21 +70,29 @@ static struct kept_chain *describe(const char *text)
     return kept;
 }
 
-const char *dio_services_keep(struct dio_services *services, const char *chain)
+const char *dio_chains_keep(struct dio_kept_chains *chains, const char *chain)
 {
     if (!chain || !chain[0])
         return NULL;
-    pthread_mutex_lock(&services->chains_lock);
-    struct kept_chain *kept = services->chains;
+    pthread_mutex_lock(&chains->lock);
+    struct dio_kept_chain *kept = chains->first;
     while (kept && strcmp(kept->text, chain) != 0)
         kept = kept->next;
     if (!kept) {
         kept = describe(chain);
-        kept->next = services->chains;
-        services->chains = kept;
+        kept->next = chains->first;
+        chains->first = kept;
     }
-    pthread_mutex_unlock(&services->chains_lock);
+    pthread_mutex_unlock(&chains->lock);
     return kept->output_count > 0 ? kept->text : NULL;
+}
+
+void dio_chains_free(struct dio_kept_chains *chains)
+{
+    for (struct dio_kept_chain *next; chains->first; chains->first = next) {
+        next = chains->first->next;
+        free(chains->first);
+    }
 }
 
 /* Running up a debt. */
@@ -107,9 +112,10 @@ static int open_debt(int root, struct debt *debt)
 /* A part without a chain may still complete a step whose other parts had one. */
 static int owe(struct dio_services *services, struct dio_step_id step, const struct dio_file *file)
 {
-    static const struct kept_chain none = {.output_count = 1};
+    static const struct dio_kept_chain none = {.output_count = 1};
     const char *text = ((const struct dio_partial *)file->storage)->operators;
-    const struct kept_chain *chain = text ? DIO_CONTAINER(text, struct kept_chain, text) : &none;
+    const struct dio_kept_chain *chain =
+        text ? DIO_CONTAINER(text, struct dio_kept_chain, text) : &none;
     struct debt *debt = &services->debt;
     int error = debt->fd < 0 ? open_debt(services->root, debt) : 0;
     for (size_t i = 0; i < chain->output_count && !error; i++) {
@@ -279,17 +285,16 @@ static void *serve(void *argument)
     return NULL;
 }
 
-struct dio_services *dio_services_start(const char *directory)
+struct dio_services *dio_services_start(int root, const char *directory)
 {
     struct dio_services *services = dio_must_allocate(sizeof *services);
     services->directory = directory;
-    services->root = dio_must(open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC), directory);
+    services->root = root;
     services->debt.fd = -1;
     char program[PATH_MAX] = "";
     dio_must((int)readlink("/proc/self/exe", program, sizeof program - 1), "/proc/self/exe");
     snprintf(services->host, sizeof services->host, "%.*sdartio-operate",
              (int)(dio_path_last_part(program) - program), program);
-    pthread_mutex_init(&services->chains_lock, NULL);
     pthread_mutex_init(&services->lock, NULL);
     dio_cond_init(&services->changed);
     if (dio_thread_start(&services->thread, "services", serve, services) != 0)
@@ -304,10 +309,5 @@ void dio_services_finish(struct dio_services *services)
     pthread_cond_signal(&services->changed);
     pthread_mutex_unlock(&services->lock);
     pthread_join(services->thread, NULL);
-    for (struct kept_chain *next; services->chains; services->chains = next) {
-        next = services->chains->next;
-        free(services->chains);
-    }
-    dio_close(&services->root);
     free(services);
 }

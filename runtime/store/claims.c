@@ -29,7 +29,7 @@ enum {
 
 struct claim {
     struct dio_table_entry by_rank;
-    struct dio_list holds;
+    struct dio_list in_all, holds;
     uint64_t client;
     int file; /* borrowed, or negative */
     off_t range, byte;
@@ -44,26 +44,35 @@ struct hold {
 };
 
 struct dio_claims {
-    int root;
     pthread_mutex_t lock;
+    int root;
+    uint64_t root_serial;
+    struct dio_list all;
     struct dio_table table;
     int files[LOCK_FILES]; /* opened when first needed */
 };
 
-struct dio_claims *dio_claims_create(int root)
+struct dio_claims *dio_claims_create(void)
 {
     struct dio_claims *claims = dio_must_allocate(sizeof *claims);
-    claims->root = root;
+    claims->root = -1;
+    dio_list_init(&claims->all);
     pthread_mutex_init(&claims->lock, NULL);
     for (size_t i = 0; i < LOCK_FILES; i++)
         claims->files[i] = -1;
     return claims;
 }
 
-void dio_claims_destroy(struct dio_claims *claims)
+static void close_directory(struct dio_claims *claims)
 {
     for (size_t i = 0; i < LOCK_FILES; i++)
         dio_close(&claims->files[i]);
+    dio_close(&claims->root);
+}
+
+void dio_claims_destroy(struct dio_claims *claims)
+{
+    close_directory(claims);
     free(claims);
 }
 
@@ -117,6 +126,21 @@ static bool show_claim(const struct claim *claim)
     return !has_rival;
 }
 
+void dio_claims_show_in(struct dio_claims *claims, int root, uint64_t serial)
+{
+    pthread_mutex_lock(&claims->lock);
+    if (serial > claims->root_serial) {
+        close_directory(claims);
+        claims->root = fcntl(root, F_DUPFD_CLOEXEC, 0);
+        claims->root_serial = serial;
+        dio_list_each (claim, &claims->all, struct claim, in_all) {
+            claim->file = lock_file(claims, (uint32_t)claim->by_rank.key.serial);
+            show_claim(claim);
+        }
+    }
+    pthread_mutex_unlock(&claims->lock);
+}
+
 /* Gives the claim that is in force here, which may be a rival's, or NULL if one is elsewhere. */
 static struct claim *find_or_make(struct dio_claims *claims, uint64_t client, uint64_t run,
                                   uint32_t rank)
@@ -136,6 +160,8 @@ static struct claim *find_or_make(struct dio_claims *claims, uint64_t client, ui
         return NULL;
     }
     dio_list_init(&claim->holds);
+    dio_list_init(&claim->in_all);
+    dio_list_move_to_end(&claims->all, &claim->in_all);
     dio_table_insert(&claims->table, &claim->by_rank, key);
     return claim;
 }
@@ -165,6 +191,7 @@ static void drop_hold(struct dio_claims *claims, struct hold *hold)
     if (claim->file >= 0)
         set_lock(claim->file, F_UNLCK, claim->byte);
     dio_table_remove(&claims->table, &claim->by_rank);
+    dio_list_remove(&claim->in_all);
     free(claim);
 }
 

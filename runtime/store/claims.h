@@ -9,9 +9,12 @@
 
 struct dio_claims;
 
-/* `root` is the destination directory, or negative for none. */
-struct dio_claims *dio_claims_create(int root);
+struct dio_claims *dio_claims_create(void);
 void dio_claims_destroy(struct dio_claims *claims);
+
+/* Moves the locks to the destination directory `root`, unless they are in one with as high a
+ * `serial` already. */
+void dio_claims_show_in(struct dio_claims *claims, int root, uint64_t serial);
 
 /* `held` lists one link's claims. A claim lasts while any link holds it. Fails
  * with -EEXIST and a message. */

@@ -19,11 +19,16 @@ enum {
     FENCE_LIFE_S = 30 * 86400,
 };
 
+struct dio_segment_name dio_segment_name(uint64_t id)
+{
+    struct dio_segment_name name;
+    snprintf(name.text, sizeof name.text, "%016" PRIx64 ".log", id);
+    return name;
+}
+
 static int open_segment(int segments, uint64_t id, int flags)
 {
-    char name[32];
-    snprintf(name, sizeof name, "%016" PRIx64 ".log", id);
-    int segment = openat(segments, name, flags | O_CLOEXEC, 0666);
+    int segment = openat(segments, dio_segment_name(id).text, flags | O_CLOEXEC, 0666);
     return segment >= 0 ? segment : -errno;
 }
 
@@ -34,11 +39,19 @@ int dio_segment_open(int segments, uint64_t id)
 
 static int start_segment(struct dio_commit_log *log)
 {
-    log->segment = open_segment(log->segments, dio_random_u64(), O_WRONLY | O_CREAT | O_EXCL);
+    log->segment_id = dio_random_u64();
+    log->segment = open_segment(log->segments, log->segment_id, O_WRONLY | O_CREAT | O_EXCL);
     log->segment_bytes = 0;
     if (log->segment < 0)
         return log->segment;
     return dio_path_sync_parent(log->segments, "", false, &(struct dio_synced_directories){0});
+}
+
+/* A purge of old files may have removed the segment of a daemon that was idle. */
+static bool is_spent(const struct dio_commit_log *log)
+{
+    return log->segment_bytes >= SEGMENT_BYTES ||
+           faccessat(log->segments, dio_segment_name(log->segment_id).text, F_OK, 0) != 0;
 }
 
 int dio_commit_log_append(struct dio_commit_log *log, const struct dio_record_batch *batch,
@@ -47,7 +60,7 @@ int dio_commit_log_append(struct dio_commit_log *log, const struct dio_record_ba
     if (batch->size == 0)
         return 0;
     /* Only before a synced append, so that a rename's record follows the rename at once. */
-    if (sync && log->segment >= 0 && log->segment_bytes >= SEGMENT_BYTES) {
+    if (sync && log->segment >= 0 && is_spent(log)) {
         fdatasync(log->segment);
         dio_close(&log->segment);
     }

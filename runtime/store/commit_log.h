@@ -13,14 +13,20 @@
 struct dio_commit_log {
     int segments, fences; /* directories */
     int segment;          /* being appended to, or -1 */
-    uint64_t segment_bytes;
+    uint64_t segment_id, segment_bytes;
 };
 
 /* One thread appends. The other functions may be called from any. */
 int dio_commit_log_append(struct dio_commit_log *log, const struct dio_record_batch *batch,
                           bool sync);
 
-/* For reading. A segment's name is its id in hexadecimal, and ".log". */
+struct dio_segment_name {
+    char text[24];
+};
+
+struct dio_segment_name dio_segment_name(uint64_t id);
+
+/* For reading. */
 int dio_segment_open(int segments, uint64_t id);
 
 /* Visits the stream's records that were written within `lookback_ns`, and maybe older ones. */

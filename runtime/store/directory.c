@@ -16,6 +16,9 @@
 #include <unistd.h>
 
 #define IDENTITY_PATH DIO_RESERVED_PREFIX "/identity"
+#define SEGMENTS_PATH DIO_RESERVED_PREFIX "/commits/"
+#define FENCES_PATH DIO_RESERVED_PREFIX "/fences/"
+#define JOURNALS_PATH DIO_RESERVED_PREFIX "/journals/"
 
 static int open_bookkeeping(int root, const char *path_with_slash)
 {
@@ -57,27 +60,61 @@ static int name_home(struct dio_directory *directory)
     return error;
 }
 
+static int note_inodes(struct dio_directory *directory)
+{
+    const int opened[] = {directory->root, directory->log.segments, directory->log.fences,
+                          directory->journal.directory};
+    for (size_t i = 0; i < DIO_COUNT(opened); i++) {
+        struct stat status;
+        if (opened[i] < 0 || fstat(opened[i], &status) != 0)
+            return opened[i] < 0 ? opened[i] : -errno;
+        directory->inodes[i] = status.st_ino;
+        if (opened[i] == directory->root)
+            directory->device = status.st_dev;
+    }
+    return 0;
+}
+
 int dio_directory_open(struct dio_directory *directory, const char *path)
 {
+    pthread_mutex_init(&directory->reading_back, NULL);
+    directory->crew = dio_crew_create();
+    directory->log = (struct dio_commit_log){.segments = -1, .fences = -1, .segment = -1};
+    dio_journal_init(&directory->journal, &directory->trash, -1);
+    dio_targets_init(&directory->targets, &directory->progress);
+
     dio_path_make_directories(path);
     directory->path = realpath(path, NULL);
     directory->root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (!directory->path || directory->root < 0)
         return dio_fail_errno("cannot open the directory %s", path);
-
-    pthread_mutex_init(&directory->reading_back, NULL);
-    directory->crew = dio_crew_create();
-    int segments = open_bookkeeping(directory->root, DIO_RESERVED_PREFIX "/commits/");
-    int fences = open_bookkeeping(directory->root, DIO_RESERVED_PREFIX "/fences/");
-    int journals = open_bookkeeping(directory->root, DIO_RESERVED_PREFIX "/journals/");
-    directory->log = (struct dio_commit_log){segments, fences, .segment = -1};
-    dio_journal_init(&directory->journal, &directory->trash, journals);
-    dio_targets_init(&directory->targets, &directory->progress);
+    directory->log.segments = open_bookkeeping(directory->root, SEGMENTS_PATH);
+    directory->log.fences = open_bookkeeping(directory->root, FENCES_PATH);
+    directory->journal.directory = open_bookkeeping(directory->root, JOURNALS_PATH);
     directory->has_links = dio_path_has_targets(directory->root);
-    int error = segments < 0 ? segments : fences < 0 ? fences : journals;
-    error = error < 0 ? error : read_identity(directory);
+    int error = note_inodes(directory);
+    error = error ? error : read_identity(directory);
     error = error ? error : name_home(directory);
     return error ? dio_fail(error, "cannot write in %s: %s", path, dio_strerror(error)) : 0;
+}
+
+/* An inode that is held open cannot have been reused. A fault is no sign of a move: it is left for
+ * the next call on the directory to report. */
+static bool leads_to(int from, const char *path, ino_t inode, const dev_t *device)
+{
+    struct stat status;
+    if (fstatat(from, path, &status, 0) != 0)
+        return errno != ENOENT && errno != ENOTDIR && errno != ESTALE;
+    return status.st_ino == inode && (!device || status.st_dev == *device);
+}
+
+bool dio_directory_is_at(const struct dio_directory *directory, const char *path)
+{
+    const ino_t *inodes = directory->inodes;
+    return leads_to(AT_FDCWD, path, inodes[0], &directory->device) &&
+           leads_to(directory->root, SEGMENTS_PATH, inodes[1], NULL) &&
+           leads_to(directory->root, FENCES_PATH, inodes[2], NULL) &&
+           leads_to(directory->root, JOURNALS_PATH, inodes[3], NULL);
 }
 
 int dio_directory_manage(struct dio_directory *directory, const char *const *targets, size_t count,

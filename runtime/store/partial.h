@@ -9,6 +9,7 @@
 
 /* A file's `storage`. */
 struct dio_partial {
+    struct dio_generation *generation; /* from its first task until it is renamed or removed */
     int fd;
     bool is_open;
     bool entry_synced;

@@ -7,6 +7,7 @@
 #include "os/system.h"
 #include "services/services.h"
 #include "store/claims.h"
+#include "store/generation.h"
 #include "store/holdings.h"
 #include "store/hook.h"
 #include "store/path.h"
@@ -24,14 +25,15 @@ enum {
 };
 
 struct dio_store {
-    struct dio_directory *directory; /* NULL when discarding */
-    struct dio_reader *reader;       /* likewise */
-    struct dio_services *services;   /* likewise */
-    struct dio_retention *retention; /* or NULL */
+    const char *path;                    /* NULL when discarding */
+    struct dio_generations *generations; /* likewise */
+    struct dio_kept_chains chains;
     struct dio_hook *hook;
     struct dio_claims *claims;
     uint32_t open_files_max;
     pthread_t sync_thread;
+    atomic_uint_fast64_t serial_seen; /* of the newest generation */
+    atomic_bool has_followed;         /* since the last sweep */
 
     pthread_mutex_t lock;
     pthread_cond_t job_waiting, job_started;
@@ -40,47 +42,69 @@ struct dio_store {
     bool closing;
 };
 
+static struct dio_generation *generation_of(const struct dio_file *file)
+{
+    return ((const struct dio_partial *)file->storage)->generation;
+}
+
 static const char *describe(int error)
 {
-    if (error == DIO_ERROR_NO_TARGET)
+    switch (error) {
+    case DIO_ERROR_NO_TARGET:
         return "a target is missing";
-    return error == -ELOOP ? "the name passes through a symbolic link" : dio_strerror(error);
+    case DIO_ERROR_OTHER_FILE_SYSTEM:
+        return "that path leads to another file system now";
+    case -ESTALE:
+        return "the directory was removed, emptied or replaced while the file was on its way";
+    case -ELOOP:
+        return "the name passes through a symbolic link";
+    default:
+        return dio_strerror(error);
+    }
 }
 
-/* `home` is where the file lay in its target, or NULL. */
-static const char *explain(const struct dio_store *store, const struct dio_message *result,
-                           const char *home, char text[DIO_NAME_MAX_BYTES])
-{
-    int error = result->failure.error;
-    if (!store->directory || error == -ENODATA || error == -EINVAL)
-        return result->text;
-    const char *path = store->directory->path;
-    if (home)
-        snprintf(text, DIO_NAME_MAX_BYTES, "%s in %s (target %.*s): %s", result->text, path,
-                 (int)(dio_path_last_part(home) - 1 - home), home, describe(error));
-    else
-        snprintf(text, DIO_NAME_MAX_BYTES, "%s in %s: %s", result->text, path, describe(error));
-    return text;
-}
+/* Where a file failed, for its message. The file itself is gone by the time that is written. */
+struct place {
+    const char *path; /* or NULL */
+    const char *home; /* in its target, or NULL */
+};
 
-static const char *home_of(const struct dio_store *store, const struct dio_file *file)
+static struct place place_of(const struct dio_file *file)
 {
     const struct dio_partial *partial = file->storage;
-    return file->stage == DIO_FILE_DONE && partial->is_placed
-               ? store->directory->targets.homes[partial->target]
-               : NULL;
+    if (file->stage != DIO_FILE_DONE || !partial->generation)
+        return (struct place){0};
+    const struct dio_directory *directory = &partial->generation->directory;
+    return (struct place){directory->path,
+                          partial->is_placed ? directory->targets.homes[partial->target] : NULL};
+}
+
+static const char *explain(const struct dio_message *result, struct place place,
+                           char text[DIO_NAME_MAX_BYTES])
+{
+    int error = result->failure.error;
+    if (!place.path || error == -ENODATA || error == -EINVAL)
+        return result->text;
+    if (place.home)
+        snprintf(text, DIO_NAME_MAX_BYTES, "%s in %s (target %.*s): %s", result->text, place.path,
+                 (int)(dio_path_last_part(place.home) - 1 - place.home), place.home,
+                 describe(error));
+    else
+        snprintf(text, DIO_NAME_MAX_BYTES, "%s in %s: %s", result->text, place.path,
+                 describe(error));
+    return text;
 }
 
 static void send_replies(struct dio_store *store)
 {
     for (const struct dio_file *file; (file = dio_destination_next_to_reply(store->core));) {
-        const char *home = home_of(store, file);
+        struct place place = place_of(file);
         struct dio_link *core_link;
         struct dio_message reply;
         dio_destination_next_reply(store->core, &core_link, &reply);
         char text[DIO_NAME_MAX_BYTES];
         if (reply.type == DIO_RESULT && dio_is_failure(reply.failure.error)) {
-            reply.text = explain(store, &reply, home, text);
+            reply.text = explain(&reply, place, text);
             store->failures++;
         }
         struct dio_store_link *link = DIO_CONTAINER(core_link, struct dio_store_link, core);
@@ -90,66 +114,115 @@ static void send_replies(struct dio_store *store)
 
 static void save_descriptor(struct dio_store *store, struct dio_file *file)
 {
-    if (store->directory && store->directory->open_files > store->open_files_max &&
+    struct dio_generation *generation = generation_of(file);
+    if (generation && generation->directory.open_files > store->open_files_max &&
         dio_file_is_at_rest(file))
-        dio_partial_close(store->directory, file);
+        dio_partial_close(&generation->directory, file);
 }
 
 static void announce(struct dio_store *store, const struct dio_file *file)
 {
+    const struct dio_generation *generation = generation_of(file);
     if (store->hook)
-        dio_hook_post(store->hook, store->directory->path, file->final_name);
-    if (store->retention)
-        dio_retention_post(store->retention, file->final_name, &file->commit);
+        dio_hook_post(store->hook, generation->directory.path, file->final_name);
+    if (generation->retention)
+        dio_retention_post(generation->retention, file->final_name, &file->commit);
 }
 
-static void do_job(struct dio_store *store, const struct dio_job *job)
+/* A file is never published where the path no longer leads, but it is cleared away there. */
+static void do_job(const struct dio_store *store, struct dio_generation *generation,
+                   const struct dio_job *job)
 {
+    bool clears_up = job->type == DIO_JOB_CLOSE || job->type == DIO_JOB_REMOVE;
+    if (!clears_up && !dio_directory_is_at(&generation->directory, store->path)) {
+        dio_list_each (file, job->files, struct dio_file, in_job)
+            file->job_error = -ESTALE;
+        return;
+    }
     if (job->type == DIO_JOB_RENAME)
-        dio_services_expect(store->services, job->files);
-    dio_publish_run_job(store->directory, job);
+        dio_services_expect(generation->services, job->files);
+    dio_publish_run_job(&generation->directory, job);
     if (job->type == DIO_JOB_RENAME)
-        dio_services_post(store->services, job->files);
+        dio_services_post(generation->services, job->files);
+}
+
+static void wind_up(struct dio_store *store, enum dio_job_type type, struct dio_file *file)
+{
+    save_descriptor(store, file);
+    bool is_published = type == DIO_JOB_RENAME && !file->job_error;
+    if (is_published)
+        announce(store, file);
+    if (is_published || type == DIO_JOB_REMOVE)
+        dio_generation_leave(generation_of(file));
+}
+
+/* Does the job for the first of its files, and those that follow it in the same generation. */
+static void run_batch(struct dio_store *store, const struct dio_job *job, struct dio_list *done)
+{
+    struct dio_generation *generation =
+        generation_of(dio_list_first(job->files, struct dio_file, in_job));
+    struct dio_list batch;
+    dio_list_init(&batch);
+    dio_list_each (file, job->files, struct dio_file, in_job) {
+        if (generation_of(file) != generation)
+            break;
+        dio_list_move_to_end(&batch, &file->in_job);
+    }
+    if (generation) {
+        pthread_mutex_unlock(&store->lock);
+        do_job(store, generation, &(struct dio_job){job->type, &batch});
+        pthread_mutex_lock(&store->lock);
+        dio_list_each (file, &batch, struct dio_file, in_job)
+            wind_up(store, job->type, file);
+    }
+    dio_list_move_all(done, &batch);
 }
 
 static void run_job(struct dio_store *store, const struct dio_job *job)
 {
     pthread_cond_broadcast(&store->job_started);
-    if (store->directory) {
-        pthread_mutex_unlock(&store->lock);
-        do_job(store, job);
-        pthread_mutex_lock(&store->lock);
-    }
-    dio_list_each (file, job->files, struct dio_file, in_job) {
-        save_descriptor(store, file);
-        if (job->type == DIO_JOB_RENAME && !file->job_error)
-            announce(store, file);
-    }
+    struct dio_list done;
+    dio_list_init(&done);
+    while (!dio_list_empty(job->files))
+        run_batch(store, job, &done);
+    dio_list_move_all(job->files, &done);
     dio_destination_job_done(store->core, dio_now_ns());
     send_replies(store);
 }
 
+/* Only this thread retires generations, and only between jobs. So one that a job's files have left
+ * lasts until their replies are out. */
 static uint64_t sweep(struct dio_store *store)
 {
-    if (!store->directory)
+    if (!store->generations)
         return DIO_NEVER;
     pthread_mutex_unlock(&store->lock);
-    dio_reader_rest(store->reader);
-    dio_trash_sweep(&store->directory->trash);
-    uint64_t next_ns = dio_now_ns() + dio_journal_sweep(&store->directory->journal);
+    dio_generations_retire(store->generations);
+    struct dio_generation *current = dio_generation_enter(store->generations);
+    dio_reader_rest(current->reader);
+    dio_trash_sweep(&current->directory.trash);
+    uint64_t next_ns = dio_now_ns() + dio_journal_sweep(&current->directory.journal);
+    dio_generation_leave(current);
     pthread_mutex_lock(&store->lock);
     return next_ns;
+}
+
+static void sweep_fences(struct dio_generations *generations)
+{
+    struct dio_generation *current = dio_generation_enter(generations);
+    dio_fence_sweep(&current->directory.log);
+    dio_generation_leave(current);
 }
 
 static void *run_jobs(void *argument)
 {
     struct dio_store *store = argument;
-    if (store->directory)
-        dio_fence_sweep(&store->directory->log);
+    if (store->generations)
+        sweep_fences(store->generations);
     pthread_mutex_lock(&store->lock);
     for (uint64_t sweep_ns = 0;;) {
         struct dio_job job;
-        if (dio_now_ns() >= sweep_ns)
+        if (dio_now_ns() >= sweep_ns || atomic_exchange(&store->has_followed, false))
             sweep_ns = sweep(store);
         if (dio_destination_next_job(store->core, &job, dio_now_ns()))
             run_job(store, &job);
@@ -172,39 +245,29 @@ int dio_store_add_target(void *context, const char *path)
     return 0;
 }
 
-static int manage_writes(struct dio_directory *directory, const struct dio_store_config *config)
+static int open_destination(struct dio_store *store, const struct dio_store_config *config)
 {
-    if (config->target_count == 0 && config->max_writers == 0)
-        return 0;
-    if (!directory)
+    if (config->on_commit && !(store->hook = dio_hook_start(config->on_commit)))
+        return -EINVAL;
+    if (!config->directory && (config->target_count > 0 || config->max_writers > 0))
         return dio_fail(-EINVAL, "--target and --max-writers need --dir");
-    return dio_directory_manage(directory, config->targets, config->target_count,
-                                (uint32_t)config->max_writers);
+    if (!config->directory)
+        return 0;
+    store->path = config->directory;
+    store->generations = dio_generations_open(
+        config, (uint32_t)dio_min(FILES_BEING_READ_MAX, store->open_files_max));
+    return store->generations ? 0 : -EIO;
 }
 
 struct dio_store *dio_store_open(const struct dio_store_config *config)
 {
     struct dio_store *store = dio_must_allocate(sizeof *store);
-    if (config->directory)
-        store->directory = dio_must_allocate(sizeof *store->directory);
-    if ((config->on_commit && !(store->hook = dio_hook_start(config->on_commit))) ||
-        (config->directory && dio_directory_open(store->directory, config->directory) != 0) ||
-        manage_writes(store->directory, config) != 0)
-        dio_die(2);
-    if (store->hook)
-        store->directory->keeps_cache = true;
-
     /* Files at rest, files being synced and files waiting to be each get this many descriptors. */
     store->open_files_max = (uint32_t)dio_min(FILES_PER_SYNC_MAX, dio_descriptor_limit() / 16);
-    if (store->directory)
-        store->reader = dio_reader_create(
-            store->directory, (uint32_t)dio_min(FILES_BEING_READ_MAX, store->open_files_max));
-    if (store->directory)
-        store->services = dio_services_start(store->directory->path);
-    if (store->directory && config->keep_steps)
-        store->retention =
-            dio_retention_start(store->directory, config->keep_steps, dio_services_need_step);
-    store->claims = dio_claims_create(store->directory ? store->directory->root : -1);
+    if (open_destination(store, config) != 0)
+        dio_die(2);
+    pthread_mutex_init(&store->chains.lock, NULL);
+    store->claims = dio_claims_create();
     store->core = dio_destination_create(sizeof(struct dio_partial), store->open_files_max);
     pthread_mutex_init(&store->lock, NULL);
     dio_cond_init(&store->job_waiting);
@@ -230,25 +293,24 @@ uint64_t dio_store_close(struct dio_store *store)
     pthread_join(store->sync_thread, NULL);
     if (store->hook)
         dio_hook_finish(store->hook);
-    if (store->directory)
-        dio_services_finish(store->services);
-    if (store->retention)
-        dio_retention_finish(store->retention);
+    if (store->generations)
+        dio_generations_close(store->generations);
+    dio_chains_free(&store->chains);
     dio_claims_destroy(store->claims);
-    if (store->directory) {
-        dio_reader_destroy(store->reader);
-        dio_directory_close(store->directory);
-    }
     dio_destination_destroy(store->core);
     uint64_t failures = store->failures;
-    free(store->directory);
     free(store);
     return failures;
 }
 
 uint64_t dio_store_identity(const struct dio_store *store)
 {
-    return store->directory ? store->directory->identity : 1;
+    if (!store->generations)
+        return 1;
+    struct dio_generation *current = dio_generation_enter(store->generations);
+    uint64_t identity = current->directory.identity;
+    dio_generation_leave(current);
+    return identity;
 }
 
 void dio_store_attach(struct dio_store *store, struct dio_store_link *link)
@@ -272,7 +334,7 @@ void dio_store_detach(struct dio_store *store, struct dio_store_link *link)
 void dio_store_set_operators(struct dio_store *store, struct dio_store_link *link,
                              const char *chain)
 {
-    link->operators = store->directory ? dio_services_keep(store->services, chain) : NULL;
+    link->operators = store->generations ? dio_chains_keep(&store->chains, chain) : NULL;
 }
 
 bool dio_store_has_streams(struct dio_store *store, const struct dio_store_link *link)
@@ -283,15 +345,33 @@ bool dio_store_has_streams(struct dio_store *store, const struct dio_store_link 
     return has_streams;
 }
 
-static int run_task(struct dio_directory *directory, struct dio_task *task,
+/* Enters the generation that the path leads to now, or with an error the last that it did. */
+static int follow_path(struct dio_store *store, struct dio_generation **generation)
+{
+    int error = dio_generation_follow(store->generations, generation);
+    uint64_t serial = (*generation)->serial;
+    if (store->serial_seen < serial) {
+        dio_claims_show_in(store->claims, (*generation)->directory.root, serial);
+        store->serial_seen = serial;
+        store->has_followed = true;
+    }
+    return error;
+}
+
+static int run_task(struct dio_store *store, struct dio_task *task,
                     const struct dio_message *message, const void *payload,
                     char logged_name[DIO_NAME_MAX_BYTES + 1])
 {
     if (task->type == DIO_TASK_WRITE &&
         dio_checksum(payload, message->extent.length) != message->extent.checksum)
         return DIO_ERROR_DAMAGED;
-    if (!directory)
+    if (!store->generations)
         return 0;
+    struct dio_partial *partial = task->file->storage;
+    int error = partial->generation ? 0 : follow_path(store, &partial->generation);
+    if (error)
+        return error;
+    struct dio_directory *directory = &partial->generation->directory;
     switch (task->type) {
     case DIO_TASK_CREATE:
         return dio_partial_create(directory, task->file);
@@ -318,7 +398,7 @@ int dio_store_submit(struct dio_store *store, struct dio_store_link *link,
         char logged_name[DIO_NAME_MAX_BYTES + 1];
         bool creates = task.type == DIO_TASK_CREATE;
         pthread_mutex_unlock(&store->lock);
-        task.error = run_task(store->directory, &task, message, payload, logged_name);
+        task.error = run_task(store, &task, message, payload, logged_name);
         pthread_mutex_lock(&store->lock);
         dio_destination_task_done(store->core, &task);
         if (creates)
@@ -339,25 +419,43 @@ static bool is_busy_with(void *context, struct dio_stream_id stream)
     return busy;
 }
 
+static int fetch_in(struct dio_store *store, struct dio_generation *generation,
+                    struct dio_store_link *link, const struct dio_message *request, void *payload,
+                    struct dio_fetched *answer)
+{
+    if (request->fetch.kind == DIO_FETCH_CLAIM)
+        return dio_claims_take(store->claims, &link->claims, request->stream.client,
+                               request->fetch.run, request->fetch.rank);
+    if (!generation)
+        return dio_fail(-ENOENT, "the destination keeps nothing: it runs with --discard");
+    if (request->fetch.kind == DIO_FETCH_PARTIAL)
+        return dio_digest_partial(&generation->directory, request, is_busy_with, store,
+                                  dio_reader_counter(generation->reader), answer);
+    return dio_reader_fetch(generation->reader, request->text ? request->text : "", &request->fetch,
+                            payload, answer);
+}
+
+/* The later pieces of a read are tied to the first by its version. */
 static int fetch(struct dio_store *store, struct dio_store_link *link,
                  const struct dio_message *request, void *payload, struct dio_fetched *answer)
 {
-    switch (request->fetch.kind) {
-    case DIO_FETCH_CLAIM:
-        return dio_claims_take(store->claims, &link->claims, request->stream.client,
-                               request->fetch.run, request->fetch.rank);
-    case DIO_FETCH_RELEASE:
+    if (request->fetch.kind == DIO_FETCH_RELEASE) {
         dio_claims_release(store->claims, &link->claims, &request->stream.client);
         return 0;
-    default:
-        if (!store->reader)
-            return dio_fail(-ENOENT, "the destination keeps nothing: it runs with --discard");
-        if (request->fetch.kind == DIO_FETCH_PARTIAL)
-            return dio_digest_partial(store->directory, request, is_busy_with, store,
-                                      dio_reader_counter(store->reader), answer);
-        return dio_reader_fetch(store->reader, request->text ? request->text : "", &request->fetch,
-                                payload, answer);
     }
+    if (!store->generations)
+        return fetch_in(store, NULL, link, request, payload, answer);
+    struct dio_generation *generation;
+    int error = 0;
+    if (request->fetch.kind == DIO_FETCH_BYTES && request->fetch.version)
+        generation = dio_generation_enter(store->generations);
+    else
+        error = follow_path(store, &generation);
+    if (error == -ENOENT) /* which would be taken for "no checkpoint" */
+        error = -EIO;
+    error = error ? error : fetch_in(store, generation, link, request, payload, answer);
+    dio_generation_leave(generation);
+    return error;
 }
 
 static void set_fetching(struct dio_store *store, struct dio_store_link *link, bool fetching)
@@ -382,15 +480,16 @@ struct dio_message dio_store_fetch(struct dio_store *store, struct dio_store_lin
 
 struct dio_message dio_store_heartbeat(struct dio_store *store, struct dio_store_link *link)
 {
-    uint64_t disk_progress = store->directory ? store->directory->progress : 0;
-    uint64_t read_progress = store->reader ? dio_reader_progress(store->reader) : 0;
+    struct dio_store_progress progress = {0};
+    if (store->generations)
+        progress = dio_generations_progress(store->generations);
     pthread_mutex_lock(&store->lock);
-    if (disk_progress != link->disk_progress_seen && dio_destination_link_waits(&link->core))
+    if (progress.writing != link->disk_progress_seen && dio_destination_link_waits(&link->core))
         link->progress++;
-    if (read_progress != link->read_progress_seen && link->fetching)
+    if (progress.reading != link->read_progress_seen && link->fetching)
         link->progress++;
-    link->disk_progress_seen = disk_progress;
-    link->read_progress_seen = read_progress;
+    link->disk_progress_seen = progress.writing;
+    link->read_progress_seen = progress.reading;
     struct dio_message heartbeat = {DIO_HEARTBEAT, .heartbeat.progress = link->progress};
     pthread_mutex_unlock(&store->lock);
     return heartbeat;

@@ -23,7 +23,8 @@ struct dio_store_config {
 /* For the option --target, with the config as its context. */
 int dio_store_add_target(void *config, const char *path);
 
-/* Exits with a message if the directory or the program cannot be used. */
+/* Borrows the texts of `config`. Exits with a message if the directory or the program cannot be
+ * used. */
 struct dio_store *dio_store_open(const struct dio_store_config *config);
 
 /* Every link must be detached. Finishes the commits that were received, and returns how many

@@ -1,0 +1,170 @@
+#include "store/generation.h"
+
+#include "os/daemon.h"
+#include "os/error.h"
+#include "services/services.h"
+#include "store/reader.h"
+#include "store/retention.h"
+
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+struct dio_generations {
+    struct dio_store_config config;
+    uint32_t files_being_read_max;
+    pthread_mutex_t following; /* held while one is opened, which may be slow */
+    uint64_t count;
+
+    pthread_mutex_t lock;
+    struct dio_list list; /* the current one first */
+};
+
+static int open_directory(struct dio_directory *directory, const struct dio_store_config *config)
+{
+    int error = dio_directory_open(directory, config->directory);
+    directory->keeps_cache = config->on_commit != NULL;
+    if (!error && (config->target_count > 0 || config->max_writers > 0))
+        error = dio_directory_manage(directory, config->targets, config->target_count,
+                                     (uint32_t)config->max_writers);
+    if (error)
+        dio_directory_close(directory);
+    return error;
+}
+
+static int begin(struct dio_generations *all)
+{
+    struct dio_generation *generation = dio_must_allocate(sizeof *generation);
+    struct dio_directory *directory = &generation->directory;
+    int error = open_directory(directory, &all->config);
+    if (error) {
+        free(generation);
+        return error;
+    }
+    generation->serial = ++all->count;
+    generation->reader = dio_reader_create(directory, all->files_being_read_max);
+    generation->services = dio_services_start(directory->root, directory->path);
+    if (all->config.keep_steps)
+        generation->retention =
+            dio_retention_start(directory, all->config.keep_steps, dio_services_need_step);
+    dio_list_init(&generation->in_all);
+    pthread_mutex_lock(&all->lock);
+    dio_list_move_after(&all->list, &generation->in_all);
+    pthread_mutex_unlock(&all->lock);
+    return 0;
+}
+
+static void end_all(struct dio_list *generations)
+{
+    dio_list_each (generation, generations, struct dio_generation, in_all) {
+        dio_services_finish(generation->services);
+        if (generation->retention)
+            dio_retention_finish(generation->retention);
+        dio_reader_destroy(generation->reader);
+        dio_directory_close(&generation->directory);
+        free(generation);
+    }
+}
+
+struct dio_generations *dio_generations_open(const struct dio_store_config *config,
+                                             uint32_t files_being_read_max)
+{
+    struct dio_generations *all = dio_must_allocate(sizeof *all);
+    all->config = *config;
+    all->files_being_read_max = files_being_read_max;
+    pthread_mutex_init(&all->following, NULL);
+    pthread_mutex_init(&all->lock, NULL);
+    dio_list_init(&all->list);
+    if (begin(all) == 0)
+        return all;
+    free(all);
+    return NULL;
+}
+
+void dio_generations_close(struct dio_generations *all)
+{
+    end_all(&all->list);
+    free(all);
+}
+
+struct dio_generation *dio_generation_enter(struct dio_generations *all)
+{
+    pthread_mutex_lock(&all->lock);
+    struct dio_generation *current = DIO_CONTAINER(all->list.next, struct dio_generation, in_all);
+    current->users++;
+    pthread_mutex_unlock(&all->lock);
+    return current;
+}
+
+void dio_generation_leave(struct dio_generation *generation)
+{
+    generation->users--;
+}
+
+/* Beneath a file system that has been unmounted lies another, often a node's own memory. */
+static bool is_on_device(const char *path, dev_t device)
+{
+    char copy[PATH_MAX], *existing = copy;
+    snprintf(copy, sizeof copy, "%s", path);
+    struct stat status;
+    for (size_t tries = strlen(path) + 1; tries > 0; tries--, existing = dirname(existing)) {
+        if (stat(existing, &status) == 0)
+            return status.st_dev == device;
+    }
+    return false;
+}
+
+static int succeed(struct dio_generations *all, const struct dio_generation *displaced)
+{
+    const char *path = all->config.directory;
+    if (!is_on_device(path, displaced->directory.device))
+        return dio_fail(DIO_ERROR_OTHER_FILE_SYSTEM, "%s leads to another file system now", path);
+    int error = begin(all);
+    if (!error)
+        dio_log("%s has been removed, emptied or replaced; new files go to what is there now",
+                path);
+    return error;
+}
+
+int dio_generation_follow(struct dio_generations *all, struct dio_generation **generation)
+{
+    struct dio_generation *seen = *generation = dio_generation_enter(all);
+    if (dio_directory_is_at(&seen->directory, all->config.directory))
+        return 0;
+    pthread_mutex_lock(&all->following);
+    struct dio_generation *current = dio_generation_enter(all);
+    int error = current == seen ? succeed(all, seen) : 0;
+    *generation = dio_generation_enter(all);
+    pthread_mutex_unlock(&all->following);
+    dio_generation_leave(current);
+    dio_generation_leave(seen);
+    return error;
+}
+
+void dio_generations_retire(struct dio_generations *all)
+{
+    struct dio_list unused;
+    dio_list_init(&unused);
+    pthread_mutex_lock(&all->lock);
+    dio_list_each (generation, &all->list, struct dio_generation, in_all) {
+        if (&generation->in_all != all->list.next && generation->users == 0)
+            dio_list_move_to_end(&unused, &generation->in_all);
+    }
+    pthread_mutex_unlock(&all->lock);
+    end_all(&unused);
+}
+
+struct dio_store_progress dio_generations_progress(struct dio_generations *all)
+{
+    struct dio_store_progress progress = {0};
+    pthread_mutex_lock(&all->lock);
+    dio_list_each (generation, &all->list, struct dio_generation, in_all) {
+        progress.writing += generation->directory.progress;
+        progress.reading += dio_reader_progress(generation->reader);
+    }
+    pthread_mutex_unlock(&all->lock);
+    return progress;
+}
