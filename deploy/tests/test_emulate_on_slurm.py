@@ -74,6 +74,10 @@ def test_each_part_has_its_node_and_ctrl_c_ends_the_job(cluster):
         "n4": ["server-1"],
         "n5": ["receiver-0"],
     }
+    sockets = cluster.run("ss", "--no-header", "-ltnp").stdout.splitlines()
+    daemons = [line for line in sockets if "dartio-server" in line or "dartio-receiver" in line]
+    hosts = {line.split()[3].rpartition(":")[0] for line in daemons}
+    assert hosts == {"127.0.0.13", "127.0.0.14", "127.0.0.15"}
     press_ctrl_c(run)
     assert not cluster.jobs("--states=pending,running")
     assert not (cluster.home / "out").exists()

@@ -37,7 +37,11 @@ def environment_without_options() -> dict[str, str]:
 
 
 class Process:
-    """One program. Its output goes to files, so that it never blocks on a full pipe."""
+    """One program. Its output goes to files, so that it never blocks on a full pipe.
+
+    A server with `--lifeline` heeds no signal. It drains when its input ends, as that does with
+    this process too.
+    """
 
     def __init__(
         self,
@@ -51,6 +55,7 @@ class Process:
         self.name = name
         self.may_exit = not daemon
         self.may_be_killed = False
+        self._has_lifeline = daemon and "--lifeline" in command
         self._stdout, self._stderr = log.with_suffix(".out"), log.with_suffix(".err")
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
             self._popen = subprocess.Popen(
@@ -61,7 +66,7 @@ class Process:
                 bufsize=0,
                 env=environment_without_options() | dict(environment),
                 process_group=0,  # Ctrl-C reaches this process only, which ends the others
-                preexec_fn=dies_with_parent(),
+                preexec_fn=None if self._has_lifeline else dies_with_parent(),
             )
 
     @property
@@ -95,11 +100,17 @@ class Process:
 
     def terminate(self) -> None:
         self.may_exit = True
-        self._popen.terminate()
+        if self._has_lifeline:
+            assert self._popen.stdin
+            self._popen.stdin.close()
+        else:
+            self._popen.terminate()
 
     def kill(self) -> None:
         self._popen.kill()
-        self._popen.communicate()
+        self._popen.wait()
+        assert self._popen.stdin
+        self._popen.stdin.close()
         if not psutil.pid_exists(self._popen.pid):  # or its id has passed to a stranger
             for leftover in _shm_files(self._popen.pid):
                 leftover.unlink(missing_ok=True)

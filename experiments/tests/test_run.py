@@ -114,10 +114,11 @@ def test_an_interrupt_drains_what_is_closed_and_leaves_no_process(spawn):
     run = spawn("run", "--dir=.", "--intercept=*.ckpt", "--", "sh", "-c", script)
     assert run.stdout.readline() == "\n"
     family = psutil.Process(run.pid).children(recursive=True)
+    names = {process.name() for process in family}
     run.terminate()
     assert run.wait(PATIENCE_S) == -signal.SIGTERM
     assert Path("x.ckpt").read_text() == "kept"
-    assert len(family) == 3
+    assert {"dartio-server", "sleep"} < names
     assert not any(process.is_running() for process in family)
 
 

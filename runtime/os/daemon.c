@@ -3,6 +3,7 @@
 #include "os/admission.h"
 #include "os/clock.h"
 #include "os/error.h"
+#include "os/options.h"
 #include "os/system.h"
 
 #include <errno.h>
@@ -12,6 +13,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -29,7 +31,7 @@ static sigset_t stop_signals(void)
     return signals;
 }
 
-int dio_daemon_start(void)
+static void prepare_process(void)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -40,7 +42,11 @@ int dio_daemon_start(void)
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+}
 
+int dio_daemon_start(void)
+{
+    prepare_process();
     sigset_t signals = stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     return dio_must(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
@@ -55,6 +61,30 @@ void dio_daemon_take_signal(int signal_fd)
     signal(SIGTERM, SIG_DFL);
     signal(SIGINT, SIG_DFL);
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+}
+
+/* Blocked, for a library may install a handler over SIG_IGN. Faults must still be reported. */
+static void block_signals(void)
+{
+    const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+    sigset_t signals;
+    sigfillset(&signals);
+    for (size_t i = 0; i < DIO_COUNT(faults); i++)
+        sigdelset(&signals, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+}
+
+int dio_daemon_start_on_lifeline(void)
+{
+    struct stat input;
+    if (fstat(STDIN_FILENO, &input) != 0 || !(S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode)))
+        dio_exit_usage("--lifeline: standard input must be a pipe, whose end stops this daemon");
+    prepare_process();
+    block_signals();
+    int ended = dio_must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
+    struct epoll_event hang_up = {EPOLLHUP | EPOLLRDHUP};
+    dio_must(epoll_ctl(ended, EPOLL_CTL_ADD, STDIN_FILENO, &hang_up), "epoll_ctl");
+    return ended;
 }
 
 uint64_t dio_descriptor_limit(void)

@@ -11,6 +11,11 @@ int dio_daemon_start(void);
 /* Takes the signal. The next one ends the process at once. */
 void dio_daemon_take_signal(int signal_fd);
 
+/* The same for a daemon that must outlive an application, though a batch system signals them both.
+ * It heeds no signal, and the descriptor becomes readable when standard input ends, which it also
+ * does if the daemon's starter is killed. Exits with 2 unless that is a pipe or a socket. */
+int dio_daemon_start_on_lifeline(void);
+
 uint64_t dio_descriptor_limit(void);
 
 /* Logs the thread's error text and exits. */

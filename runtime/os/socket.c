@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -73,6 +74,12 @@ void dio_set_socket_buffers(int socket, uint64_t size_bytes)
     set_option(socket, SOL_SOCKET, SO_RCVBUF, (int)size_bytes);
 }
 
+static bool is_loopback(const char *host)
+{
+    return strcmp(host, "::1") == 0 || strstr(host, "127.") == host ||
+           strstr(host, "::ffff:127.") == host;
+}
+
 bool dio_peer_is_loopback(int socket)
 {
     struct sockaddr_storage peer;
@@ -81,8 +88,7 @@ bool dio_peer_is_loopback(int socket)
     if (getpeername(socket, (struct sockaddr *)&peer, &size) != 0 ||
         getnameinfo((struct sockaddr *)&peer, size, host, sizeof host, NULL, 0, NI_NUMERICHOST))
         return false;
-    return strcmp(host, "::1") == 0 || strstr(host, "127.") == host ||
-           strstr(host, "::ffff:127.") == host;
+    return is_loopback(host);
 }
 
 static int open_socket(const struct addrinfo *address)
@@ -90,26 +96,67 @@ static int open_socket(const struct addrinfo *address)
     return socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-/* Replaces an interface's name by its first address, IPv4 if it has one. */
-static void resolve_interface(char host[DIO_ADDRESS_BYTES])
+static void format_host(const struct sockaddr *address, char host[DIO_ADDRESS_BYTES])
+{
+    socklen_t size =
+        address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+    getnameinfo(address, size, host, DIO_ADDRESS_BYTES, NULL, 0, NI_NUMERICHOST);
+}
+
+/* The first address wins, but IPv4 before IPv6. */
+static const struct sockaddr *better(const struct sockaddr *best, const struct sockaddr *next)
+{
+    if (!next || (best && best->sa_family == AF_INET))
+        return best;
+    return next->sa_family == AF_INET || (next->sa_family == AF_INET6 && !best) ? next : best;
+}
+
+/* Sets `host` to an interface's address, if it has one. NULL is any that leads off this machine. */
+static void resolve_interface(const char *name, char host[DIO_ADDRESS_BYTES])
 {
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) != 0)
         return;
     const struct sockaddr *best = NULL;
     for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
-        int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
-        if (strcmp(each->ifa_name, host) != 0 || (best && best->sa_family == AF_INET))
-            continue;
-        if (family == AF_INET || (family == AF_INET6 && !best))
-            best = each->ifa_addr;
+        bool leads_out = (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
+        if (name ? strcmp(each->ifa_name, name) == 0 : leads_out)
+            best = better(best, each->ifa_addr);
     }
-    if (best) {
-        socklen_t size =
-            best->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-        getnameinfo(best, size, host, DIO_ADDRESS_BYTES, NULL, 0, NI_NUMERICHOST);
-    }
+    if (best)
+        format_host(best, host);
     freeifaddrs(interfaces);
+}
+
+/* Debian's /etc/hosts gives the host's own name a loopback address, which is of no use to others.
+ */
+static int resolve_own_host(char host[DIO_ADDRESS_BYTES])
+{
+    gethostname(host, DIO_ADDRESS_BYTES);
+    struct addrinfo *found;
+    int error = dio_resolve(host, 0, &found);
+    if (error)
+        return error;
+    const struct sockaddr *best = NULL;
+    for (const struct addrinfo *each = found; each; each = each->ai_next) {
+        format_host(each->ai_addr, host);
+        best = is_loopback(host) ? best : better(best, each->ai_addr);
+    }
+    format_host(best ? best : found->ai_addr, host);
+    if (!best)
+        resolve_interface(NULL, host);
+    freeaddrinfo(found);
+    return 0;
+}
+
+static int resolve_local(struct dio_endpoint_name name, struct addrinfo **found)
+{
+    int error = 0;
+    if (strcmp(name.host, "%h") == 0)
+        error = resolve_own_host(name.host);
+    else
+        resolve_interface(name.host, name.host);
+    return error ? error : dio_resolve(name.host, name.port, found);
 }
 
 static int local_name(int socket, char host[DIO_ADDRESS_BYTES], char port[8])
@@ -142,10 +189,8 @@ static void advertise(int listener, struct dio_address *advertised)
 
 int dio_listen(const struct dio_endpoint_name *name, struct dio_address *advertised)
 {
-    struct dio_endpoint_name local = *name;
-    resolve_interface(local.host);
     struct addrinfo *address;
-    int error = dio_resolve(local.host, local.port, &address);
+    int error = resolve_local(*name, &address);
     if (error)
         return error;
     int listener = open_socket(address);

@@ -26,7 +26,8 @@ int dio_split_address(const char *address, struct dio_endpoint_name *name);
 struct addrinfo;
 int dio_resolve(const char *host, int port, struct addrinfo **found);
 
-/* Listens at a host, or at an interface's first address. `advertised` is how peers get there. */
+/* Listens at a host, at an interface's first address, or for "%h" at the one address under which
+ * other machines know this one. `advertised` is how peers get there. */
 int dio_listen(const struct dio_endpoint_name *name, struct dio_address *advertised);
 
 /* These return the socket. accept returns -EAGAIN when nobody is waiting. */

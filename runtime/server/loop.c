@@ -165,7 +165,9 @@ static void admit(struct server *server)
 
 static void start_draining(struct server *server)
 {
-    dio_daemon_take_signal(server->signal_fd);
+    epoll_ctl(server->epoll, EPOLL_CTL_DEL, server->stop_fd, NULL);
+    if (!server->options->lifeline)
+        dio_daemon_take_signal(server->stop_fd);
     dio_gate_close(server->gate);
     server->gate = NULL;
     connections_drop_all_but_clients(server);
@@ -187,13 +189,13 @@ static void hear_events(struct server *server)
     struct epoll_event events[EVENTS_PER_TURN];
     int count = epoll_wait(server->epoll, events, EVENTS_PER_TURN, dio_ms_until(deadline_ns));
 
-    bool knocked = dio_now_ns() >= gate_ns, signalled = false;
+    bool knocked = dio_now_ns() >= gate_ns, stopped = false;
     for (int i = 0; i < count; i++) {
         void *tag = events[i].data.ptr;
         if (tag == &server->gate)
             knocked = true;
-        else if (tag == &server->signal_fd)
-            signalled = true;
+        else if (tag == &server->stop_fd)
+            stopped = true;
         else if (tag == &server->mailbox)
             read_letters(server);
         else
@@ -201,7 +203,7 @@ static void hear_events(struct server *server)
     }
     if (knocked && server->gate)
         admit(server);
-    if (signalled && server->gate)
+    if (stopped && server->gate)
         start_draining(server);
 }
 
@@ -209,7 +211,7 @@ void server_run(struct server *server)
 {
     server->epoll = dio_must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
     watch(server, dio_gate_fd(server->gate), &server->gate);
-    watch(server, server->signal_fd, &server->signal_fd);
+    watch(server, server->stop_fd, &server->stop_fd);
     watch(server, server->mailbox.bell, &server->mailbox);
     while (!dio_server_is_drained(server->core)) {
         hear_events(server);

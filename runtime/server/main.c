@@ -59,7 +59,7 @@ static void await_destination(struct server *server)
             return;
         if (!told)
             dio_log("waiting for %s", server->options->receiver_contact_path);
-        if (dio_await(server->signal_fd, POLLIN, dio_now_ns() + 100 * DIO_MILLISECOND_NS) == 0)
+        if (dio_await(server->stop_fd, POLLIN, dio_now_ns() + 100 * DIO_MILLISECOND_NS) == 0)
             _Exit(0);
     }
 }
@@ -95,7 +95,7 @@ static void create_core(struct server *server)
 static void prepare(struct server *server, struct dio_address *place)
 {
     const struct server_options *options = server->options;
-    server->signal_fd = dio_daemon_start();
+    server->stop_fd = options->lifeline ? dio_daemon_start_on_lifeline() : dio_daemon_start();
     server->operators = operators_start(options);
     mailbox_init(&server->mailbox);
     board_init(&server->board);

@@ -42,7 +42,7 @@ struct server_options {
     struct dio_fabric_wish wish;
     uint64_t buffers, block_bytes, policy, max_clients, uplink_bytes_per_s;
     struct dio_throttle throttle;
-    bool join;
+    bool join, lifeline;
     const char *timeline_path;
     uint64_t timeline_interval_ns;
 };

@@ -37,7 +37,8 @@ struct server {
     struct route routes[DIO_ROUTES_MAX];
     uint32_t route_count;
 
-    int epoll, signal_fd;
+    int epoll;
+    int stop_fd;           /* readable when it is time to drain */
     struct dio_gate *gate; /* NULL once draining */
     struct dio_list connections;
     struct dio_list unflushed, finished; /* connections */

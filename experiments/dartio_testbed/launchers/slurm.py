@@ -73,10 +73,11 @@ class Slurm(Site):
         return self._shares
 
     def listen_address(self, role: Role, index: int) -> str:
-        return os.environ.get("DARTIO_LISTEN") or "0.0.0.0"
+        return os.environ.get("DARTIO_LISTEN") or "%h"
 
     def start(self, task: Task, programs: Supervisor) -> Process:
-        name = f"dartio-{os.getpid()}-{task.role}-{task.index}"
+        # The id of one task of a job array is also the array's, so squeue may list its siblings.
+        name = f"dartio-{self._job.id}.{os.getpid()}-{task.role}-{task.index}"
         node = self._job.nodes[self._node_index(task)]
         where = [f"--jobid={self._job.id}", f"--nodelist={node}", f"--job-name={name}"]
         process = programs.start(

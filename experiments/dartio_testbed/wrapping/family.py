@@ -13,10 +13,16 @@ import psutil
 
 from ..errors import InputError
 from ..processes import Process, dies_with_parent
+from .witness import Witness, signals_of
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-_PRIVATE = (signal.SIGUSR1, signal.SIGUSR2)
+# These mean what the command makes of them. Unhandled, they would end this process, and so the run.
+_PRIVATE = (
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU, signal.SIGPWR, signal.SIGIO),
+    *(signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF),
+    *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
+)
 _PR_SET_CHILD_SUBREAPER = 36
 _POLL_S = 0.02
 _QUIET_S = 2.0
@@ -30,6 +36,7 @@ class Family:
         self._server = server
         self._is_draining = is_draining
         self._arrived: list[int] = []
+        self._is_hurried = False
         self.ending_signal: int | None = None
 
     @contextmanager
@@ -54,29 +61,49 @@ class Family:
             )
         except OSError as error:
             raise InputError(f"{command[0]}: cannot run it: {error.strerror}") from None
-        while self._command.poll() is None:
-            self._tend()
-        self._await_orphans()
-        self._end_orphans()
+        self._witness = Witness()
+        try:
+            while self._command.poll() is None:
+                self._tend()
+            self._await_orphans()
+            self._end_orphans()
+        finally:
+            self._witness.dismiss()
         self._arrived.clear()
         return self._command.returncode
 
     def hurry_server_if_asked(self) -> None:
-        """A server that is draining ends at once on a second signal."""
-        while self._arrived:
-            if self._arrived.pop() in _ENDING:
-                self._server.terminate()
+        """A server that is draining is ended at once from the keyboard, or by a second signal."""
+        for number in self._take_arrived():
+            if self._is_hurried or number in _FROM_KEYBOARD:
+                self._server.kill()
+
+    def _take_arrived(self) -> list[int]:
+        numbers = [self._arrived.pop(0) for _ in range(len(self._arrived))]
+        for number in numbers:
+            if number in _ENDING:
+                self._is_hurried = self.ending_signal is not None
+                self.ending_signal = number
+        return numbers
 
     def _await_orphans(self) -> None:
         """They may still be writing."""
         speak_at = time.monotonic() + _QUIET_S
-        while not self.ending_signal and (orphans := self._members()):
+        self._tend()
+        while orphans := [member for member in self._members() if self._is_awaited(member)]:
             if time.monotonic() > speak_at:
                 speak_at = float("inf")
                 ids = ", ".join(str(orphan.pid) for orphan in orphans[:5])
                 print(f"dartio: waiting for processes that the command left running ({ids}); "
                       "Ctrl-C ends them", file=sys.stderr)  # fmt: skip
             self._tend()
+
+    def _is_awaited(self, orphan: psutil.Process) -> bool:
+        """A script dies of the signal on which its program begins to write a last checkpoint."""
+        if not self.ending_signal:
+            return True
+        heeds_it = self.ending_signal not in signals_of(orphan.pid, "SigIgn")
+        return heeds_it and _is_in_our_group(orphan) and not self._is_hurried
 
     def _end_orphans(self) -> None:
         _send(signal.SIGTERM, self._members())
@@ -88,30 +115,25 @@ class Family:
             time.sleep(_POLL_S)
 
     def _tend(self) -> None:
-        while self._arrived:
-            self._pass_on(self._arrived.pop(0))
+        if numbers := self._take_arrived():
+            widespread = self._witness.take_signals(expected=set(numbers))
+            for number in numbers:
+                self._pass_on(number, has_reached_group=number in widespread)
         self._reap()
         time.sleep(_POLL_S)
 
-    def _pass_on(self, number: int) -> None:
-        if number in _PRIVATE:
-            self._command.send_signal(number)
-            return
-        self.ending_signal = number
-        if number in _FROM_KEYBOARD and _is_in_foreground():
-            return  # the terminal has sent it to the whole group
-        _send(number, [member for member in self._members() if self._would_be_reached(member)])
-
-    def _would_be_reached(self, member: psutil.Process) -> bool:
+    def _pass_on(self, number: int, *, has_reached_group: bool) -> None:
         """As from a terminal: mpirun's ranks, in groups of their own, hear of it from mpirun."""
-        with suppress(ProcessLookupError):
-            return member.pid == self._command.pid or os.getpgid(member.pid) == os.getpgrp()
-        return False
+        for member in self._members():
+            is_command, in_group = member.pid == self._command.pid, _is_in_our_group(member)
+            is_meant = is_command or (in_group and number in _ENDING)
+            if is_meant and not (in_group and has_reached_group):
+                _send(number, [member])
 
     def _members(self) -> list[psutil.Process]:
         members = []
         for child in psutil.Process().children():
-            if child.pid != self._server.pid:
+            if child.pid not in (self._server.pid, self._witness.pid):
                 with suppress(psutil.NoSuchProcess):
                     members += [child, *child.children(recursive=True)]
         return members
@@ -132,7 +154,7 @@ def _send(number: int, processes: Sequence[psutil.Process]) -> None:
             process.send_signal(number)
 
 
-def _is_in_foreground() -> bool:
-    with suppress(OSError), open(os.ctermid(), "rb", buffering=0) as terminal:  # noqa: PTH123
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+def _is_in_our_group(process: psutil.Process) -> bool:
+    with suppress(ProcessLookupError):
+        return os.getpgid(process.pid) == os.getpgrp()
     return False

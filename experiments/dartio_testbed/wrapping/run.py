@@ -111,7 +111,8 @@ class _Run:
     def _start_server(self, programs: Supervisor) -> Process:
         own = (self._contact, self._root, self._timeline, self._request.provider)
         flags = [word for pair in zip(_OWN_SERVER_FLAGS, own, strict=True) for word in pair]
-        server = programs.start("dartio-server", [*flags, *self._request.server_flags], daemon=True)
+        flags += ["--lifeline", *self._request.server_flags]
+        server = programs.start("dartio-server", flags, daemon=True)
         try:
             programs.wait_for(
                 [server],
