@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define UNSET UINT64_MAX
@@ -66,7 +67,7 @@ static int parse(char *text, struct dio_settings *settings)
 {
     const char *contact = "dartio.contact", *run = "", *interface = "", *domain = "";
     const char *trace = "", *operators = "";
-    uint64_t rank = UNSET, ranks = UNSET, ack_mode = DIO_ACK_DURABLE;
+    uint64_t rank = UNSET, ranks = UNSET, ack_mode = DIO_ACK_DURABLE, is_private = false;
     struct dio_client_config *core = &settings->core;
     *core =
         (struct dio_client_config){.buffer_bytes = 256 * DIO_MIB, .timeout_ns = 60 * DIO_SECOND_NS};
@@ -80,6 +81,7 @@ static int parse(char *text, struct dio_settings *settings)
         {"ack", .number = &ack_mode, .choices = (const char *[]){"durable", "staged", NULL}},
         {"timeout", .number = &core->timeout_ns, DIO_QUANTITY_NANOSECONDS, DIO_TIMEOUT_MIN_NS,
          DIO_TIMEOUT_MAX_NS},
+        {"readers", .number = &is_private, .choices = (const char *[]){"umask", "owner", NULL}},
         {"interface", .text = &interface},
         {"domain", .text = &domain},
         {"trace", .text = &trace},
@@ -99,6 +101,7 @@ static int parse(char *text, struct dio_settings *settings)
     core->id = dio_random_u64();
     core->first_serial = dio_random_u64();
     core->ack_mode = (enum dio_ack_mode)ack_mode;
+    core->metadata = (struct dio_metadata){.has_mode = is_private, .mode = S_IRUSR | S_IWUSR};
     core->rank = (uint32_t)(rank != UNSET ? rank : dio_launcher_rank());
     core->ranks = (uint32_t)(ranks != UNSET ? ranks : dio_launcher_ranks());
     settings->knows_ranks =

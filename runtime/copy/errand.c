@@ -30,6 +30,7 @@ struct holding {
 struct errand {
     struct dio_list in_step;
     const char *path, *name;
+    const struct tree_entry *parent; /* or NULL */
     unsigned attempts;
     uint64_t busy_since_ns, rest_until_ns;
     bool told_of_wait;
@@ -37,6 +38,7 @@ struct errand {
 
     struct source *source;
     struct holding whole, partial;
+    struct dio_read update;
     struct dio_client_stream *stream; /* until it is closed */
     uint64_t kept_bytes, lent_end;
 };
@@ -124,7 +126,18 @@ static void begin(struct errands *errands, const struct found_file *found)
     errand->name = memcpy(texts + path_bytes, found->name, name_bytes);
     dio_list_init(&errand->in_step);
     errands->count++;
-    attempt(errands, errand);
+    errand->parent = tree_parent(&errands->tree, found);
+    dio_list_move_to_end(&errands->homeless, &errand->in_step);
+}
+
+static void start_those_with_a_directory(struct errands *errands)
+{
+    dio_list_each (errand, &errands->homeless, struct errand, in_step) {
+        if (!errand->parent || errand->parent->state == ENTRY_MADE)
+            attempt(errands, errand);
+        else if (errand->parent->state == ENTRY_FAILED)
+            fail(errands, errand, "its directory could not be made");
+    }
 }
 
 /* Whatever else keeps the receiver from answering, sending the file will cure it or tell of it. */
@@ -203,10 +216,33 @@ static void retry_or_fail(struct errands *errands, struct errand *errand, int er
     }
 }
 
+static void update_metadata(struct errands *errands, struct errand *errand)
+{
+    errand->update = (struct dio_read){DIO_FETCH_SET_METADATA, errand->name,
+                                       .version = errand->whole.question.answer.version,
+                                       .metadata = errand->source->metadata};
+    dio_client_start_read(errands->client, &errand->update, dio_now_ns());
+    dio_list_move_to_end(&errands->updating, &errand->in_step);
+}
+
+static void hear_update(struct errands *errands, struct errand *errand)
+{
+    struct dio_outcome outcome = dio_read_outcome(&errand->update);
+    char *reason = errand->update.reason;
+    errands->timed_out |= outcome.timed_out;
+    if (outcome.timed_out)
+        dio_list_move_to_end(&errands->sending, &errand->in_step);
+    else if (outcome.error)
+        retry_or_fail(errands, errand, outcome.error, outcome.reason);
+    else
+        succeed(errands, errand);
+    free(reason);
+}
+
 static void hear_comparison(struct errands *errands, struct errand *errand)
 {
     if (errand->whole.matches)
-        succeed(errands, errand);
+        update_metadata(errands, errand);
     else if (errand->source->error)
         retry_or_fail(errands, errand, 0, NULL);
     else
@@ -221,7 +257,7 @@ static void open_stream(struct errands *errands, struct errand *errand)
         dio_die(1);
     }
     const struct holding *partial = &errand->partial;
-    struct dio_direct_start start = {errand, is_resumable(errand),
+    struct dio_direct_start start = {errand, is_resumable(errand), errand->source->metadata,
                                      partial->exists ? &partial->question.answer : NULL,
                                      partial->matches};
     errand->kept_bytes = dio_client_start_direct(errands->client, errand->stream, &start);
@@ -279,6 +315,25 @@ static struct errand *first_of(const struct dio_list *step)
     return dio_list_first(step, struct errand, in_step);
 }
 
+static void walk_on(struct errands *errands)
+{
+    do {
+        struct found_file found;
+        while (!errands->walked && errands_under_way(errands) < errands->count_max) {
+            errands->walked = !walk_next(errands->walk, &found);
+            if (!errands->walked && S_ISREG(found.status->st_mode))
+                begin(errands, &found);
+            else if (!errands->walked)
+                tree_add(&errands->tree, &found);
+        }
+        tree_advance(&errands->tree);
+        start_those_with_a_directory(errands);
+    } while (!errands->walked && errands_under_way(errands) < errands->count_max);
+    if (errands->walked && errands->count == 0)
+        tree_finish(&errands->tree, errands->count_max);
+    errands->timed_out |= errands->tree.timed_out;
+}
+
 uint64_t errands_advance(struct errands *errands)
 {
     struct errand *errand;
@@ -291,12 +346,9 @@ uint64_t errands_advance(struct errands *errands)
         hear_comparison(errands, done);
     while ((errand = first_of(&errands->lending)) && lend(errands, errand))
         continue;
-    while (!errands->walked && errands->count < errands->count_max) {
-        struct found_file found;
-        errands->walked = !walk_next(errands->walk, &found);
-        if (!errands->walked)
-            begin(errands, &found);
-    }
+    while ((errand = first_of(&errands->updating)) && errand->update.stage == DIO_READ_FINISHED)
+        hear_update(errands, errand);
+    walk_on(errands);
     while ((errand = first_of(&errands->resting)) && errand->rest_until_ns <= dio_now_ns())
         ask(errands, errand);
     return errand ? errand->rest_until_ns : DIO_NEVER;
@@ -304,15 +356,17 @@ uint64_t errands_advance(struct errands *errands)
 
 void errands_open(struct errands *errands, int bell)
 {
-    struct dio_list *steps[] = {&errands->asking, &errands->resting, &errands->lending,
-                                &errands->sending};
+    struct dio_list *steps[] = {&errands->homeless, &errands->asking,   &errands->resting,
+                                &errands->lending,  &errands->updating, &errands->sending};
     for (size_t i = 0; i < DIO_COUNT(steps); i++)
         dio_list_init(steps[i]);
     errands->count_max = dio_min(ERRANDS_MAX, dio_descriptor_limit() / 2);
+    tree_open(&errands->tree, errands->client, errands->progress);
     worker_start(&errands->comparer, "compare", compare, bell);
 }
 
 void errands_close(struct errands *errands)
 {
     worker_stop(&errands->comparer);
+    tree_close(&errands->tree);
 }

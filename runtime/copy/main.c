@@ -89,7 +89,7 @@ static struct options parse_options(char **argv)
     };
     parse_words(argv,
                 "usage: dartio-copy --to FILE [--into DIR] [...] PATH...\n\n"
-                "Sends files and directory trees to a receiver, named as by cp -r.\n"
+                "Sends files and directory trees to a receiver, as cp -a would copy them.\n"
                 "After an interruption, the same command sends only the remainder.",
                 table, &options.paths);
     check_arguments(&options);
@@ -100,7 +100,8 @@ static struct options parse_options(char **argv)
 static void add_up(struct walk walk, struct progress *progress)
 {
     for (struct found_file found; walk_next(&walk, &found);)
-        progress->total_bytes += found.size_bytes;
+        progress->total_bytes +=
+            S_ISREG(found.status->st_mode) ? (uint64_t)found.status->st_size : 0;
 }
 
 int main(int argc, char **argv)

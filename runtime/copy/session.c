@@ -36,7 +36,7 @@ struct session {
 /* Threads may be stuck on the source's disk, so nothing is waited for. */
 static _Noreturn void give_up(struct session *session, int status)
 {
-    session->progress->failures += session->errands.count;
+    session->progress->failures += errands_under_way(&session->errands);
     progress_finish(session->progress);
     _exit(status);
 }
@@ -165,7 +165,7 @@ static void take_turn(struct session *session)
 {
     if (session->sender)
         exchange(session);
-    else if (session->errands.count > 0 && dio_now_ns() >= session->call_ns)
+    else if (errands_under_way(&session->errands) > 0 && dio_now_ns() >= session->call_ns)
         call(session);
     dio_client_tick(session->client, dio_now_ns());
     uint64_t deadline_ns = errands_advance(&session->errands);

@@ -34,6 +34,17 @@ static int examine(int fd, struct stat *status)
     return 0;
 }
 
+struct dio_metadata metadata_of(const struct stat *status)
+{
+    return (struct dio_metadata){
+        .has_mode = true,
+        .has_times = true,
+        .mode = status->st_mode & DIO_MODE_BITS,
+        .accessed = {(uint64_t)status->st_atim.tv_sec, (uint32_t)status->st_atim.tv_nsec},
+        .modified = {(uint64_t)status->st_mtim.tv_sec, (uint32_t)status->st_mtim.tv_nsec},
+    };
+}
+
 struct source *source_open(const char *path)
 {
     /* Without O_NONBLOCK, a FIFO that has taken its place would wait for a writer. */
@@ -47,7 +58,11 @@ struct source *source_open(const char *path)
     posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     outwait_tick(status.st_ctim);
     struct source *source = dio_must_allocate(sizeof *source);
-    *source = (struct source){fd, (uint64_t)status.st_size, status.st_mtim, status.st_ctim,
+    *source = (struct source){fd,
+                              (uint64_t)status.st_size,
+                              status.st_mtim,
+                              status.st_ctim,
+                              metadata_of(&status),
                               .is_sparse = status.st_blocks * S_BLKSIZE < status.st_size};
     return source_hold(source);
 }

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #define SOURCE_CHANGED (-ESTALE)
@@ -14,11 +15,14 @@ struct source {
     int fd;
     uint64_t size_bytes;
     struct timespec modified, changed;
+    struct dio_metadata metadata;
     bool is_sparse;
     atomic_int error;       /* the first; it stays */
     unsigned references;    /* the main thread's, as is ... */
     uint64_t counted_bytes; /* ... how much of it the progress bar has been told of */
 };
+
+struct dio_metadata metadata_of(const struct stat *status);
 
 /* NULL, with a message, if it is no regular file that can be read. */
 struct source *source_open(const char *path);

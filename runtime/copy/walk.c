@@ -81,27 +81,33 @@ static bool take_name(struct walk *walk, const FTSENT *entry, const char *name)
     return false;
 }
 
-/* Returns whether it is a file to copy. */
+static bool name_directory(const struct walk *walk, const FTSENT *entry, char *name)
+{
+    if (!find_name(walk, entry, "/x", name))
+        return false;
+    char *slash = strrchr(name, '/');
+    *(slash ? slash : name) = '\0';
+    return true;
+}
+
+/* Returns whether it is something to copy. */
 static bool consider(struct walk *walk, FTSENT *entry, struct found_file *found)
 {
-    bool had_entries = walk->has_entries;
-    walk->has_entries = true;
+    found->path = entry->fts_path;
+    found->status = entry->fts_statp;
+    found->depth = (size_t)entry->fts_level;
     switch (entry->fts_info) {
     case FTS_F:
-        found->path = entry->fts_path;
-        found->size_bytes = (uint64_t)entry->fts_statp->st_size;
-        return find_name(walk, entry, "", found->name) && take_name(walk, entry, found->name);
-    case FTS_D:
-        if (find_name(walk, entry, "/x", found->name))
-            walk->has_entries = false;
-        else
-            fts_set(walk->tree, entry, FTS_SKIP);
-        return false;
-    case FTS_DP:
-        return !had_entries && leave_out(walk, entry, "an empty directory");
     case FTS_SL:
     case FTS_SLNONE:
-        return leave_out(walk, entry, "a symbolic link");
+        return find_name(walk, entry, "", found->name) && take_name(walk, entry, found->name);
+    case FTS_D:
+        if (name_directory(walk, entry, found->name))
+            return true;
+        fts_set(walk->tree, entry, FTS_SKIP);
+        return false;
+    case FTS_DP:
+        return false;
     case FTS_DEFAULT: /* one that is named may be a pipe, whose data would vanish with status 0 */
         if (entry->fts_level == FTS_ROOTLEVEL)
             return fail(walk, entry, "it is a FIFO, a socket or a device");

@@ -1,4 +1,5 @@
-/* From the paths on the command line to regular files and their names at the destination. */
+/* From the paths on the command line to files, directories and links, and their names at the
+ * destination. */
 #pragma once
 
 #include "copy/progress.h"
@@ -14,16 +15,17 @@ struct walk {
     size_t next_path;
     FTS *tree;            /* of the path before that, or NULL */
     size_t unnamed_bytes; /* the beginning of its entries' paths that is no part of their names */
-    bool has_entries;     /* the directory last entered */
     void *names;          /* a search tree of those given out, if there are several paths */
 };
 
 /* Its strings last until the next call. */
 struct found_file {
     const char *path;
-    char name[DIO_NAME_MAX_BYTES + 1];
-    uint64_t size_bytes;
+    char name[DIO_NAME_MAX_BYTES + 1]; /* empty for the receiver's own directory */
+    const struct stat *status;
+    size_t depth; /* 0 for a path on the command line */
 };
 
-/* Set the first three fields, zero the rest, and call this until it returns false. */
+/* A directory comes before what it holds. Set the first three fields, zero the rest, and call this
+ * until it returns false. */
 bool walk_next(struct walk *walk, struct found_file *found);

@@ -22,7 +22,8 @@ struct dio_client_config {
     enum dio_ack_mode ack_mode;
     uint64_t run;
     uint32_t rank, ranks;
-    bool direct; /* see client_direct.h */
+    struct dio_metadata metadata; /* of its files */
+    bool direct;                  /* see client_direct.h */
 };
 
 struct dio_client *dio_client_create(const struct dio_client_config *config);
@@ -114,10 +115,11 @@ enum dio_read_stage {
  * first fields. It must stay in place until it is finished. */
 struct dio_read {
     enum dio_fetch_kind kind;
-    const char *name;            /* normal */
-    uint64_t offset, size_bytes; /* for DIO_FETCH_BYTES; within DIO_FILE_MAX_BYTES */
-    uint64_t version;            /* if not 0, any other version of the file gives -ESTALE */
-    uint64_t at_most;            /* for DIO_FETCH_LATEST_STEP */
+    const char *name;             /* normal */
+    uint64_t offset, size_bytes;  /* for DIO_FETCH_BYTES; within DIO_FILE_MAX_BYTES */
+    uint64_t version;             /* if not 0, any other version of the file gives -ESTALE */
+    uint64_t at_most;             /* for DIO_FETCH_LATEST_STEP */
+    struct dio_metadata metadata; /* for the kinds that make or change something */
 
     /* For the driver to read. */
     enum dio_read_stage stage;

@@ -12,6 +12,7 @@ uint64_t dio_client_start_direct(struct dio_client *client, struct dio_client_st
 {
     stream->owner = start->owner;
     stream->is_resumable = start->is_resumable;
+    stream->metadata = start->metadata;
     const struct dio_fetched *partial = start->partial;
     if (!partial || partial->last_epoch >= DIO_EPOCH_MAX)
         return 0;

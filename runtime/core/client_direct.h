@@ -21,6 +21,7 @@ void dio_client_set_congested(struct dio_client *client, bool congested);
 struct dio_direct_start {
     void *owner; /* the driver's; comes back in the stream's outcome */
     bool is_resumable;
+    struct dio_metadata metadata;
 
     /* The answer to DIO_FETCH_PARTIAL, or NULL. That stream is taken over even if its bytes are of
      * no use, so that its partial files go when this one is committed. */

@@ -43,6 +43,7 @@ struct dio_client_stream {
     /* Closed streams of one name commit in the order they were closed. */
     struct dio_client_stream *predecessor, *successor;
 
+    struct dio_metadata metadata;
     void *owner;
     uint64_t closed_ns;
     enum dio_stream_link link;

@@ -334,7 +334,8 @@ static void ask(struct dio_client *client, struct dio_piece *piece,
         compose(client, action, wants_version ? DIO_FETCH_SIZE : read->kind, read->name);
     message->fetch.length = piece->length;
     message->fetch.offset = piece->offset;
-    message->fetch.version = read->answer.version;
+    message->fetch.version = piece->length > 0 ? read->answer.version : read->version;
+    message->fetch.metadata = read->metadata;
     message->fetch.read_bytes = read->size_bytes;
     message->fetch.address = piece->lease.start;
     message->fetch.at_most = read->at_most;

@@ -31,6 +31,7 @@ static void announce(struct dio_client *client, struct dio_client_stream *stream
         .block_bytes = client->block_bytes,
         .data_lost = stream->released > stream->durable,
         .withdrawn = stream->is_ghost,
+        .metadata = stream->metadata,
     };
     stream->commit_was_replayed |= stream->may_have_committed;
     stream->link = stream->is_ghost ? DIO_STREAM_ENDING : DIO_STREAM_ANNOUNCED;

@@ -28,6 +28,7 @@ int dio_client_open(struct dio_client *client, const char *name, struct dio_clie
         return -ENOMEM;
     memcpy(opened->name, name, name_size);
     opened->id = id_of_ticket(client, ++client->tickets);
+    opened->metadata = client->config.metadata;
     dio_list_init(&opened->in_client);
     dio_list_init(&opened->in_queue);
     dio_list_init(&opened->segments);

@@ -134,6 +134,20 @@ struct dio_welcome {
     struct dio_fabric_address address; /* some fabrics serve only readers they know */
 };
 
+struct dio_timestamp {
+    uint64_t seconds; /* since 1970, in two's complement */
+    uint32_t nanoseconds;
+};
+
+/* What a file keeps of its source. Zeroed, it leaves everything to the destination. */
+struct dio_metadata {
+    bool has_mode, has_times;
+    uint16_t mode;
+    struct dio_timestamp accessed, modified;
+};
+
+#define DIO_MODE_BITS 01777 /* never set-user-id or set-group-id */
+
 struct dio_open {
     uint64_t position;      /* where this epoch starts */
     uint64_t keep_ns;       /* how long to keep the partial file without a client */
@@ -142,6 +156,7 @@ struct dio_open {
     uint32_t block_bytes;
     bool data_lost; /* released bytes never became durable: only an earlier commit can help */
     bool withdrawn; /* the client has given up, and wants the earlier epochs finished or fenced */
+    struct dio_metadata metadata; /* with a mode, the partial file is its owner's alone */
 };
 
 /* Peers refuse a direction or a kind that they do not know. On the uplink, bit i of `codec` says
@@ -205,8 +220,15 @@ enum dio_fetch_kind {
     DIO_FETCH_RELEASE, /* from a server whose client has gone; it has no answer */
     DIO_FETCH_DIGEST,  /* of the committed file, if its size is `at_most` */
     DIO_FETCH_PARTIAL, /* what an interrupted stream of this client and name has left */
+
+    /* What a copy needs beside streams. */
+    DIO_FETCH_MAKE_DIRECTORY, /* with the mode, except that its owner may fill it */
+    DIO_FETCH_MAKE_LINK,      /* text: the name, DIO_LINK_SEPARATOR, and what the link holds */
+    DIO_FETCH_SET_METADATA,   /* of a directory, or of the file that a digest's version names */
     DIO_FETCH_KINDS,
 };
+
+#define DIO_LINK_SEPARATOR "//" /* which no name holds */
 
 /* A request to the destination. Each stands alone, so the cure for any fault is to ask again. */
 struct dio_fetch {
@@ -219,6 +241,7 @@ struct dio_fetch {
     uint64_t at_most;      /* the step */
     uint64_t run;
     uint32_t rank;
+    struct dio_metadata metadata;
 };
 
 static inline bool dio_has_answer(const struct dio_fetch *fetch)

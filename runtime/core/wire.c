@@ -74,6 +74,26 @@ static void code_fabric_address(struct dio_codec *codec, struct dio_fabric_addre
     dio_code_bytes(codec, address->bytes, address->length);
 }
 
+static void code_timestamp(struct dio_codec *codec, struct dio_timestamp *time)
+{
+    dio_code_u64(codec, &time->seconds);
+    dio_code_u32(codec, &time->nanoseconds);
+    dio_code_require(codec, time->nanoseconds < DIO_SECOND_NS);
+}
+
+static void code_metadata(struct dio_codec *codec, struct dio_metadata *metadata)
+{
+    dio_code_bool(codec, &metadata->has_mode);
+    dio_code_bool(codec, &metadata->has_times);
+    if (metadata->has_mode)
+        dio_code_u16(codec, &metadata->mode);
+    if (metadata->has_times) {
+        code_timestamp(codec, &metadata->accessed);
+        code_timestamp(codec, &metadata->modified);
+    }
+    dio_code_require(codec, (metadata->mode & ~DIO_MODE_BITS) == 0);
+}
+
 static void code_open(struct dio_codec *codec, struct dio_open *open)
 {
     code_amount(codec, &open->position);
@@ -83,6 +103,7 @@ static void code_open(struct dio_codec *codec, struct dio_open *open)
     code_block_size(codec, &open->block_bytes);
     dio_code_bool(codec, &open->data_lost);
     dio_code_bool(codec, &open->withdrawn);
+    code_metadata(codec, &open->metadata);
 }
 
 static void code_extent(struct dio_codec *codec, struct dio_extent *extent)
@@ -144,6 +165,7 @@ static void code_fetch(struct dio_codec *codec, struct dio_fetch *fetch)
     dio_code_u64(codec, &fetch->at_most);
     dio_code_u64(codec, &fetch->run);
     dio_code_u32(codec, &fetch->rank);
+    code_metadata(codec, &fetch->metadata);
     dio_code_require(codec, fetch->kind < DIO_FETCH_KINDS && fetch->length <= DIO_BLOCK_MAX_BYTES);
     dio_code_require(codec, (fetch->length > 0) == (fetch->kind == DIO_FETCH_BYTES));
 }

@@ -41,7 +41,7 @@ static int init_above_low_descriptors(void)
     while (fd < RESERVED_DESCRIPTORS && count <= RESERVED_DESCRIPTORS &&
            (fd = open("/", O_PATH | O_CLOEXEC)) >= 0)
         fillers[count++] = fd;
-    int error = dart.init(NULL, &dart.client);
+    int error = dart.init("readers=owner", &dart.client); /* until commit_finish sets the mode */
     while (count > 0)
         close(fillers[--count]);
     return error;

@@ -202,8 +202,8 @@ __attribute__((constructor)) static void configure(void)
     report_configure();
     sem_init(&work, 0, 0);
     const char *fsync_mode = getenv("DARTIO_FSYNC");
-    waits_in_fsync = fsync_mode && fsync_mode[0] && strcmp(fsync_mode, "order") != 0;
-    if (waits_in_fsync && strcmp(fsync_mode, "wait") != 0)
+    waits_in_fsync = !fsync_mode || strcmp(fsync_mode, "order") != 0;
+    if (waits_in_fsync && fsync_mode && fsync_mode[0] && strcmp(fsync_mode, "wait") != 0)
         report_say("DARTIO_FSYNC must be order or wait; taking wait");
     if (names_configure())
         pthread_atfork(before_fork, offloading_resume, start_afresh);

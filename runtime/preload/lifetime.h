@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-/* Whether fsync is to wait for the disk: DARTIO_FSYNC=wait. */
+/* Whether fsync is to wait for the disk, as it does unless DARTIO_FSYNC=order. */
 bool fsync_waits(void);
 
 /* With the lock: readies the client and the worker. Returns NULL, or why nothing is offloaded. */

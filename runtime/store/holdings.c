@@ -6,6 +6,7 @@
 #include "store/array.h"
 #include "store/committed.h"
 #include "store/digest.h"
+#include "store/metadata.h"
 #include "store/partial.h"
 
 #include <fcntl.h>
@@ -35,6 +36,7 @@ int dio_digest_committed(struct dio_catalog *catalog, const char *name, uint64_t
     if (error)
         return error;
     answer->size_bytes = file.status.size_bytes;
+    answer->version = dio_metadata_version(&file.status);
     if (answer->size_bytes == size_bytes) {
         error = dio_digest_file(file.fd, size_bytes, &catalog->progress, &answer->checksum);
         error = error ? error : check_record(catalog, &file, answer->checksum);

@@ -46,14 +46,15 @@ static int create_in(struct dio_directory *directory, int parent, struct dio_fil
 {
     struct dio_partial *partial = file->storage;
     struct dio_partial_name name = dio_partial_name(file->id);
+    mode_t mode = file->open.metadata.has_mode ? 0600 : 0666;
     if (directory->targets.count == 0) {
-        int fd = openat(parent, name.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        int fd = openat(parent, name.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         return hold(directory, partial, fd < 0 ? -errno : fd);
     }
     partial->is_placed = true;
     partial->target = dio_targets_choose(&directory->targets);
     return hold(directory, partial,
-                dio_targets_create(&directory->targets, partial->target, parent, name.text));
+                dio_targets_create(&directory->targets, partial->target, parent, name.text, mode));
 }
 
 int dio_partial_reopen(struct dio_directory *directory, struct dio_file *file)

@@ -43,6 +43,11 @@ static int open_child(int directory, const char *child, bool create)
     return is_link ? -ELOOP : error;
 }
 
+int dio_path_open_directory(int parent, const char *entry)
+{
+    return open_child(parent, entry, false);
+}
+
 /* `length` is 0 for the root, and otherwise ends just after a slash. */
 static int open_prefix(int root, const char *name, size_t length, bool create)
 {
@@ -102,20 +107,30 @@ static int read_link(int parent, const char *entry, char text[PATH_MAX])
     return length < 0 ? -errno : 0;
 }
 
-int dio_path_read_link(int root, int parent, const char *entry, struct dio_link_text *link)
+static int check_link(int root, struct dio_link_text *link)
 {
-    int error = read_link(parent, entry, link->path);
-    if (error)
-        return error;
     const char *file = dio_path_last_part(link->path);
     if (link->path[0] != '/' || strspn(file, "0123456789abcdef") != DIO_TARGET_ENTRY_BYTES)
         return -ELOOP;
     snprintf(link->directory, PATH_MAX, "%.*s", (int)(file - 1 - link->path), link->path);
     char registered[PATH_MAX];
-    error = read_link(root, registration_of(link->directory).path, registered);
+    int error = read_link(root, registration_of(link->directory).path, registered);
     if (error && error != -ENOENT)
         return error;
     return !error && strcmp(registered, link->directory) == 0 ? 0 : -ELOOP;
+}
+
+int dio_path_read_link(int root, int parent, const char *entry, struct dio_link_text *link)
+{
+    int error = read_link(parent, entry, link->path);
+    return error ? error : check_link(root, link);
+}
+
+bool dio_path_leads_to_target(int root, const char *contents)
+{
+    struct dio_link_text link;
+    snprintf(link.path, sizeof link.path, "%s", contents);
+    return check_link(root, &link) != -ELOOP;
 }
 
 /* A commit may replace the link and free its file while we are between the two. So a file is gone
@@ -159,6 +174,7 @@ int dio_file_status(int fd, const char *entry, struct dio_file_status *status)
         .mode = found.stx_mode,
         .inode = found.stx_ino,
         .size_bytes = found.stx_size,
+        .modified_ns = nanoseconds(found.stx_mtime),
         .changed_ns = nanoseconds(found.stx_ctime),
         .birth_ns = nanoseconds(has_birth ? found.stx_btime : found.stx_mtime),
     };

@@ -28,6 +28,9 @@ struct dio_link_text {
 /* Gives -EINVAL if `entry` is no symbolic link, and -ELOOP if it is not one to follow. */
 int dio_path_read_link(int root, int parent, const char *entry, struct dio_link_text *link);
 
+/* Whether a link with these contents would be one to follow. */
+bool dio_path_leads_to_target(int root, const char *contents);
+
 /* Opens `entry`, or the file in a target that it stands for. */
 int dio_path_open_file(int root, int parent, const char *entry, int flags);
 
@@ -38,6 +41,8 @@ int dio_path_open_file(int root, int parent, const char *entry, int flags);
 /* Opens the directory that holds `name`. A symbolic link on the way gives -ELOOP. */
 int dio_path_open_parent(int root, const char *name, bool create);
 
+int dio_path_open_directory(int parent, const char *entry);
+
 const char *dio_path_last_part(const char *name);
 
 /* Some file systems keep whole seconds. */
@@ -46,7 +51,7 @@ const char *dio_path_last_part(const char *name);
 struct dio_file_status {
     mode_t mode;
     uint64_t inode, size_bytes;
-    uint64_t changed_ns;
+    uint64_t modified_ns, changed_ns;
     uint64_t birth_ns; /* tells the files that have had one inode apart. Where the file system does
                           not keep it, the last modification stands in */
 };

@@ -3,6 +3,7 @@
 #include "core/name.h"
 #include "os/checksum.h"
 #include "os/system.h"
+#include "store/metadata.h"
 #include "store/path.h"
 #include "store/seats.h"
 
@@ -21,10 +22,12 @@ static int seal(struct dio_directory *directory, struct dio_file *file)
     struct dio_partial *partial = file->storage;
     struct dio_file_status status = {0};
     int error = dio_file_status(partial->fd, "", &status);
-    if (!error && status.size_bytes != file->commit.size_bytes)
-        error = ftruncate(partial->fd, (off_t)file->commit.size_bytes) == 0
-                    ? dio_file_status(partial->fd, "", &status)
-                    : -errno;
+    bool resizes = status.size_bytes != file->commit.size_bytes;
+    if (!error && resizes && ftruncate(partial->fd, (off_t)file->commit.size_bytes) != 0)
+        error = -errno;
+    error = error ? error : dio_metadata_set_times(partial->fd, &file->open.metadata);
+    if (!error && (resizes || file->open.metadata.has_times))
+        error = dio_file_status(partial->fd, "", &status);
     if (error)
         return error;
     partial->inode = status.inode;
@@ -204,13 +207,27 @@ static int rename_chosen(struct dio_directory *directory, int from, const struct
     return error;
 }
 
+/* Not sooner, for until it is logged a later epoch may have to write to it. If it cannot be opened,
+ * an earlier attempt has got at least this far. */
+static int set_final_mode(int root, int parent, const char *chosen, const struct dio_file *file)
+{
+    if (!file->open.metadata.has_mode)
+        return 0;
+    int fd = dio_path_open_file(root, parent, chosen, O_RDONLY);
+    int error = fd >= 0 ? dio_metadata_set_mode(fd, &file->open.metadata) : fd;
+    dio_close(&fd);
+    return error == -EACCES || error == -ENOENT ? 0 : error;
+}
+
 /* Rival copies go first. Once the client has its answer it may commit a newer version, and then
  * nothing must be left that a sleeper could rename over it. */
 static int publish_from(struct dio_directory *directory, int from, const struct dio_file *file)
 {
     remove_partials(directory, from, file, true);
     struct dio_partial_name chosen = dio_partial_name(dio_in_epoch(file->id, file->partial_epoch));
-    int error, attempts = 0;
+    int error = set_final_mode(directory->root, from, chosen.text, file), attempts = 0;
+    if (error)
+        return error;
     do
         error = rename_chosen(directory, from, file);
     while (error == -ENOENT && faccessat(from, chosen.text, F_OK, 0) == 0 &&

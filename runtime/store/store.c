@@ -10,6 +10,7 @@
 #include "store/generation.h"
 #include "store/holdings.h"
 #include "store/hook.h"
+#include "store/metadata.h"
 #include "store/path.h"
 #include "store/publish.h"
 #include "store/reader.h"
@@ -426,13 +427,25 @@ static int fetch_in(struct dio_store *store, struct dio_generation *generation,
     if (request->fetch.kind == DIO_FETCH_CLAIM)
         return dio_claims_take(store->claims, &link->claims, request->stream.client,
                                request->fetch.run, request->fetch.rank);
+    if (!generation && request->fetch.kind >= DIO_FETCH_MAKE_DIRECTORY)
+        return 0;
     if (!generation)
         return dio_fail(-ENOENT, "the destination keeps nothing: it runs with --discard");
-    if (request->fetch.kind == DIO_FETCH_PARTIAL)
+    switch (request->fetch.kind) {
+    case DIO_FETCH_PARTIAL:
         return dio_digest_partial(&generation->directory, request, is_busy_with, store,
                                   dio_reader_counter(generation->reader), answer);
-    return dio_reader_fetch(generation->reader, request->text ? request->text : "", &request->fetch,
-                            payload, answer);
+    case DIO_FETCH_MAKE_DIRECTORY:
+        return dio_make_directory(&generation->directory, request);
+    case DIO_FETCH_MAKE_LINK:
+        return dio_make_link(&generation->directory, request);
+    case DIO_FETCH_SET_METADATA:
+        answer->version = request->fetch.version;
+        return dio_set_metadata(&generation->directory, request);
+    default:
+        return dio_reader_fetch(generation->reader, request->text ? request->text : "",
+                                &request->fetch, payload, answer);
+    }
 }
 
 /* The later pieces of a read are tied to the first by its version. */

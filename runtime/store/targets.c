@@ -41,13 +41,17 @@ static int sync_directory(const char *path)
     return error;
 }
 
-/* A file system that is unmounted later takes `home` along, so nothing lands beneath it. */
+/* A file system that is unmounted later takes `home` along, so nothing lands beneath it. Others
+ * may not list it: a file whose link lies in a private directory is private by its random name. */
 static int make_home(int root, const char *target, const char *home)
 {
     if (strlen(home) + DIO_TARGET_ENTRY_BYTES + 1 >= PATH_MAX)
         return -ENAMETOOLONG;
     if ((mkdir(home, 0777) != 0 && errno != EEXIST) || access(home, W_OK | X_OK) != 0)
         return -errno;
+    struct stat status;
+    if (stat(home, &status) == 0 && status.st_mode & (S_IRGRP | S_IROTH))
+        chmod(home, status.st_mode & ALLPERMS & ~(mode_t)(S_IRGRP | S_IROTH));
     int error = sync_directory(target);
     return error ? error : dio_path_register_target(root, home);
 }
@@ -79,13 +83,13 @@ uint32_t dio_targets_choose(struct dio_targets *targets)
 
 /* The link comes first, so that there is never a file that nothing leads to. */
 int dio_targets_create(const struct dio_targets *targets, uint32_t target, int parent,
-                       const char *entry)
+                       const char *entry, mode_t mode)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%016" PRIx64, targets->homes[target], dio_random_u64());
     if (symlinkat(path, parent, entry) != 0)
         return -errno;
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0) {
         int error = errno == ENOENT ? DIO_ERROR_NO_TARGET : -errno;
         unlinkat(parent, entry, 0);

@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/types.h>
 
 struct dio_targets {
     size_t count;                 /* 0 if files lie in the destination itself */
@@ -31,7 +32,7 @@ uint32_t dio_targets_choose(struct dio_targets *targets);
 /* Makes an empty file in the target, and `entry` as the link to it. Both return a negative errno,
  * and the first a descriptor otherwise. */
 int dio_targets_create(const struct dio_targets *targets, uint32_t target, int parent,
-                       const char *entry);
+                       const char *entry, mode_t mode);
 int dio_targets_sync_entries(const struct dio_targets *targets, uint32_t target);
 
 struct dio_turn {

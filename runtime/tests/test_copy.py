@@ -7,6 +7,7 @@ import os
 import pty
 import signal
 import socket
+import stat
 import subprocess
 import threading
 
@@ -121,14 +122,12 @@ def test_a_tree_arrives_and_only_what_differs_is_sent_again(site):
         sparse.write(b"island")
         sparse.truncate(9 * MIB)
     files |= {"tree/sparse": (site.home / "tree/sparse").read_bytes(), "big": BIG}
-    (site.home / "tree/link").symlink_to("sparse")
-    (site.home / "tree/void").mkdir()
     os.mkfifo(site.home / "tree/fifo")
 
     first = copy(site, "tree/", site.big, "--tls", "--streams", "3")
     assert delivered(site.out) == files
     assert SIZE < site.proxy.count < SIZE + 3 * MIB
-    assert all(f"tree/{name}: left out" in first.stderr for name in ("link", "void", "fifo"))
+    assert "tree/fifo: left out" in first.stderr
     assert "sent 45 files" in first.stdout and "\r" not in first.stderr
     listing = site.run("dartio-inspect", "--dir", site.out).stdout.splitlines()
     assert listing and not any(json.loads(line).get("complete") for line in listing)
@@ -143,6 +142,69 @@ def test_a_tree_arrives_and_only_what_differs_is_sent_again(site):
     assert "sent 3 files" in copy(site, "tree", "big").stdout
     assert delivered(site.out) == files
     assert site.run("dartio-inspect", "--dir", site.out, "--verify").returncode == 0
+
+
+def metadata(root):
+    """Of every entry: its kind and mode, its time of modification, and where a link leads."""
+    return {
+        str(path.relative_to(root)): (
+            stat.filemode(path.lstat().st_mode),
+            path.lstat().st_mtime_ns,
+            path.is_symlink() and path.readlink(),
+        )
+        for path in (root, *root.rglob("*"))
+    }
+
+
+def test_modes_times_links_and_empty_directories_arrive_as_by_cp_a(site):
+    tree = site.home / "tree"
+    make_tree(tree, {"private/key": b"k", "frozen/deep/file": b"f", "tool": b"t", "open": b"o"})
+    (tree / "void").mkdir()
+    links = {"near": "tool", "far": site.home, "nowhere": "a/b", "frozen/up": ".."}
+    for name, contents in links.items():
+        (tree / name).symlink_to(contents)
+    modes = {"private/key": 0o600, "private": 0o700, "frozen/deep/file": 0o444, "frozen": 0o555}
+    for name, mode in (modes | {"open": 0o666, "void": 0o1777, "tool": 0o6755}).items():
+        (tree / name).chmod(mode)
+    for number, path in enumerate([tree, *tree.rglob("*")]):
+        os.utime(path, ns=(0, (number - 2) * 10**17 + 123), follow_symlinks=False)
+
+    copy(site, "tree")
+    (tree / "tool").chmod(0o755)
+    assert metadata(site.out / "tree") == metadata(tree)
+
+    (tree / "open").chmod(0o600)
+    (tree / "private/key").touch()
+    (tree / "near").unlink()
+    (tree / "near").symlink_to("open")
+    assert "skipped 4" in copy(site, "tree").stdout
+    assert metadata(site.out / "tree") == metadata(tree)
+    assert site.run("dartio-inspect", "--dir", site.out, "--verify").returncode == 0
+
+
+def test_nothing_is_written_or_changed_through_a_link(site):
+    make_tree(site.home, {"outside/file": b"mine", "b/dir/file": b"theirs", "b/file": b"theirs"})
+    (site.home / "a").mkdir()
+    (site.home / "a/dir").symlink_to(site.home / "outside")
+    (site.home / "a/file").symlink_to(site.home / "outside/file")
+    before = metadata(site.home / "outside")
+    copy(site, "a/.")
+    assert copy(site, "b/.", status=1).stderr.count("symbolic link") == 2
+    assert metadata(site.home / "outside") == before
+    assert (site.home / "outside/file").read_bytes() == b"mine"
+
+
+def test_a_file_on_its_way_is_no_more_readable_than_its_source(site):
+    (site.home / "tree").mkdir(0o700)
+    site.big.rename(site.home / "tree/big").chmod(0o640)
+    (site.out / "tree").mkdir(0o755)
+    process = held_halfway(site, "tree")
+    (partial,) = partials(site.out)
+    assert stat.filemode(partial.stat().st_mode) == "-rw-------"
+    assert stat.filemode(partial.parent.stat().st_mode) == "drwx------"
+    site.proxy.allow()
+    assert process.wait(PATIENCE_S) == 0
+    assert metadata(site.out / "tree") == metadata(site.home / "tree")
 
 
 def test_what_cannot_be_delivered_is_named_and_the_rest_goes_on(site):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from rig import BUILD, PATIENCE_S, delivered
+from rig import BUILD, PATIENCE_S, delivered, eventually, partials
 
 pytestmark = pytest.mark.unsanitized  # a sanitizer's run time must be the first library loaded
 
@@ -76,10 +76,11 @@ class Program:
         return self.process.wait(PATIENCE_S)
 
 
-def test_random_calls_give_a_plain_runs_results_and_files(rig):
+@pytest.mark.parametrize("fsync", ["", "order"])
+def test_random_calls_give_a_plain_runs_results_and_files(rig, fsync):
     rig.server()
     seeds = os.environ.get("PRELOAD_SEEDS", "0 40").split()
-    warnings = compare(rig, [*PYTHON, PROGRAMS / "random_calls.py", *seeds])
+    warnings = compare(rig, [*PYTHON, PROGRAMS / "random_calls.py", *seeds], fsync=fsync)
     reasons = [warning.rpartition(": ")[2] for warning in warnings]
     assert len(set(reasons)) == len(reasons) > 3
     assert rig.status()["streams_committed"] > 4 * int(seeds[1])
@@ -121,7 +122,7 @@ def test_a_shell_may_take_any_low_descriptor_and_reopen_it_by_number(rig):
 
 def test_an_old_checkpoint_outlasts_the_wait_for_a_new_one_and_its_loss(rig):
     server = rig.server()
-    writer, cleaner = Program(rig), Program(rig)
+    writer, cleaner = Program(rig, fsync="order"), Program(rig)
     writer.do("open('other', 'w').close(); maps = open('/proc/self/maps').read()")
     writer.do("assert 'preload' in maps and 'libfabric' not in maps and 'libdartio.so' not in maps")
     writer.do("with open('1.ckpt', 'wb') as f: f.write(b'old')")
@@ -145,9 +146,22 @@ def test_an_old_checkpoint_outlasts_the_wait_for_a_new_one_and_its_loss(rig):
     assert delivered(rig.out) == {"2.ckpt": b"new", "other": b""}
 
 
+def test_a_private_file_is_private_on_its_way(rig):
+    rig.server()
+    writer = Program(rig)
+    writer.do(
+        "f = open('key.ckpt', 'wb', 0); os.fchmod(f.fileno(), 0o600); f.write(bytes(3 << 20))"
+    )
+    (partial,) = eventually(lambda: partials(rig.out))
+    assert partial.stat().st_mode & 0o777 == 0o600
+    writer.do("os.fchmod(f.fileno(), 0o640); f.close()")
+    assert writer.exit() == 0
+    assert (rig.out / "key.ckpt").stat().st_mode & 0o777 == 0o640
+
+
 def test_processes_share_a_file_and_a_signal_drains_what_is_closed(rig):
     server = rig.server()
-    first, second = Program(rig, fsync="wait"), Program(rig)
+    first, second = Program(rig), Program(rig)
     first.do("f = os.open('shared.ckpt', os.O_WRONLY | os.O_CREAT); os.write(f, b'aaaa')")
     second.do("f = os.open('shared.ckpt', os.O_WRONLY | os.O_CREAT); os.pwrite(f, b'bbbb', 2)")
     first.do("os.write(f, b'c'); os.close(f)")
