@@ -119,7 +119,7 @@ def summarize(
     if isinstance(origin, str):
         return measured
     # Only the model knows the run without output: real compute phases are themselves disturbed.
-    standstill_s = synchronous.standstill_s(conditions, clients)
+    standstill_s = synchronous.standstill_s(conditions, len(clients), int(servers["clients"].max()))
     return measured.model_copy(
         update={
             "kind": "simulated",

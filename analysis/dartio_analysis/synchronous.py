@@ -1,12 +1,11 @@
 """What the outputs would cost without staging: the yardstick for a run's slowdown."""
 
 import numpy as np
-import pandas as pd
 
 from .conditions import Conditions
 
 
-def standstill_s(conditions: Conditions, clients: pd.DataFrame) -> float:
+def standstill_s(conditions: Conditions, clients: int, clients_per_server: int) -> float:
     """How much longer the run would take if a step's output had to be durable before the next.
 
     Every doubt is settled in favour of synchronous writes, so that staging is never flattered.
@@ -29,20 +28,21 @@ def standstill_s(conditions: Conditions, clients: pd.DataFrame) -> float:
         conditions.destination_bytes_per_s,
         conditions.uplink.shared_bytes_per_s,
     )
+    seconds_per_byte = _seconds_per_byte_of_each(conditions, clients, clients_per_server)
     transfer_s = np.maximum(
-        step_bytes[steps] * _seconds_per_byte_of_each(conditions, clients) - head_start_s,
+        step_bytes[steps] * seconds_per_byte - head_start_s,
         step_bytes[steps] / own_bytes_per_s,
     )
     return float(transfer_s.sum() + len(steps) * (2 * conditions.latency_s + conditions.sync_s))
 
 
-def _seconds_per_byte_of_each(conditions: Conditions, clients: pd.DataFrame) -> float:
+def _seconds_per_byte_of_each(conditions: Conditions, clients: int, per_server: int) -> float:
     """The time in which every client can write one byte."""
     per_node = conditions.clients_per_node
-    per_uplink = per_node if conditions.direct else int(clients["server"].value_counts().max())
+    per_uplink = per_node if conditions.direct else per_server
     return max(
         per_node / conditions.node_bytes_per_s,
         per_uplink / min(conditions.uplink_bytes_per_s, conditions.node_bytes_per_s),
-        len(clients) / conditions.destination_bytes_per_s,
-        len(clients) / conditions.uplink.shared_bytes_per_s,
+        clients / conditions.destination_bytes_per_s,
+        clients / conditions.uplink.shared_bytes_per_s,
     )

@@ -34,17 +34,17 @@ def load(name_or_path: str, settings: Sequence[str] = ()) -> Scenario:
     path = _locate(name_or_path, Path(), SCENARIOS)
     document = read_file(path)
     document.values["name"] = document.values.get("name") or path.stem
-    changes = [_Setting.parse(setting) for setting in settings]
-    if not any(change.key == "platform" for change in changes):
-        _include_platform(document, path.parent)
-    # A new topology discards the old one's figures, and must not take new ones with them.
-    last_platform = max((n for n, c in enumerate(changes) if c.key == "platform"), default=-1)
-    changes[last_platform + 1 :] = sorted(
-        changes[last_platform + 1 :], key=lambda change: change.key != "platform.topology"
-    )
-    for change in changes:
+    # The file's platform is read only once a figure of it is needed, so --set can mend its name.
+    platform_home = path.parent
+    for change in [_Setting.parse(setting) for setting in settings]:
+        if change.key in ("platform", "platform.base"):
+            _make_way_for_base(document, platform_home)
+            platform_home = Path()
+        elif change.key.startswith("platform."):
+            _include_platform(document, platform_home)
+            platform_home = Path()
         change.apply(document)
-        _include_platform(document, Path())
+    _include_platform(document, platform_home)
     _follow_route(document)
     return _validate(document)
 
@@ -124,6 +124,14 @@ def _include_platform(document: Document, relative_to: Path, depth: int = 0) -> 
     for key, origin in base.origins.items():
         if not key or key[0] not in own:
             document.origins[("platform", *key)] = origin
+
+
+def _make_way_for_base(document: Document, relative_to: Path) -> None:
+    """Only figures that were written beside a base outlast it."""
+    own = document.values.get("platform")
+    anchor_map(own, relative_to)
+    if not isinstance(own, dict) or "base" not in own:
+        document.values["platform"] = {}
 
 
 def _read_platform(path: Path, depth: int) -> Document:

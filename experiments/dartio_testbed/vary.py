@@ -35,11 +35,12 @@ def refuse_repeats(variations: Sequence[Variation], settings: Sequence[str]) -> 
 
 
 def set_keys(settings: Sequence[str]) -> set[str]:
-    """The keys that --set gives, and those inside a value such as `staging={servers: 2}`."""
-    keys = set()
+    """The keys that --set leaves set, those inside a value such as `staging={servers: 2}` too."""
+    keys: set[str] = set()
     for setting in settings:
         key, _, text = (part.strip() for part in setting.partition("="))
         value = read_value(text, f"--set {setting}").values
+        keys = {earlier for earlier in keys if not earlier.startswith(f"{key}.")}
         keys |= {f"{key}.{inner}" for inner in value} if isinstance(value, dict) else {key}
     return keys
 

@@ -283,13 +283,30 @@ def test_a_derived_shape_holds_the_nodes_snugly_and_is_recorded(load_text, topol
     assert load_text(dump(scenario)).platform.shape == scenario.shape
 
 
-def test_another_topology_drops_the_old_shape_but_not_one_given_with_it(load_text):
+def test_another_topology_drops_the_old_shape_but_not_one_given_after_it(load_text):
     assert load_text(TORUS, "platform.topology=star") == load_text(CLEAN)
     assert load_text(TORUS, "platform.topology=Torus") == load_text(TORUS)
-    changes = ["platform.shape=400x16x16", "platform.topology=dragonfly"]
+    changes = ["platform.topology=dragonfly", "platform.shape=400x16x16"]
     assert load_text(TORUS, *changes).shape == (400, 16, 16)
     with pytest.raises(InputError, match="three numbers: groups x switches per group"):
         load_text(TORUS, "platform.topology=dragonfly", "platform.shape=400x400")
+
+
+@pytest.mark.parametrize(
+    ("undone", "last"),
+    [
+        ("platform.shape=50x50x50", "platform.topology=star"),
+        ("platform.link_bandwidth=1 MB/s", "platform.topology=dragonfly"),
+        ("platform.uplink=1 MB/s", "platform=frontier-100k"),
+        ("platform.uplink=1 MB/s", "platform.base=frontier-100k"),
+        ("staging.servers=3", "staging={buffers: 8}"),
+    ],
+)
+def test_settings_apply_in_order(undone, last):
+    def after(*settings):
+        return load("gtc-100k", ["platform.topology=torus", *settings])
+
+    assert after(undone, last) == after(last) != after(undone)
 
 
 def test_spare_memory_is_shared_by_the_clients_of_a_node(load_text):

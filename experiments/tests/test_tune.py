@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -171,6 +172,19 @@ def test_a_replicas_figures_are_never_called_simulated(tune, no_report, monkeypa
     assert ("slowdown, simulated at" in printed) == confirmed
     assert ("slowdown, estimated from a replica" in printed) != confirmed
     assert sum(row["fidelity"] != "replica" for row in runs()) == confirmed
+
+
+def test_a_replica_prints_the_synchronous_slowdown_of_the_whole(
+    tune, no_report, dartio, monkeypatch
+):
+    cost = Estimate(fidelity="full", seconds=1e6, memory_bytes=0)
+    monkeypatch.setattr(tuner, "estimate", lambda *_: cost)
+    monkeypatch.setattr(tuner, "affordable_clients", lambda _: 4)
+    printed = tune(staging__servers=1, platform__destination="{bandwidth: 1 GB/s}")
+    assert "estimated from a replica" in printed
+    dartio("simulate", "out/tuned.yaml", "-o", "whole")
+    whole_pct = json.loads(Path("whole/summary.json").read_text())["sync_slowdown_pct"]
+    assert f"if synchronous {rounded_percent(whole_pct)}" in printed
 
 
 def test_the_real_server_and_client_take_the_printed_options(tune, no_report, tmp_path):

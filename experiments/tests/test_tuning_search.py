@@ -12,7 +12,6 @@ from dartio_testbed.scenario import load
 from dartio_testbed.terminal import ProgressBar
 from dartio_testbed.tuning.bounds import Bounds, overloaded
 from dartio_testbed.tuning.grid import read_grid, with_staging
-from dartio_testbed.tuning.replica import replica
 from dartio_testbed.tuning.search import search
 from dartio_testbed.tuning.trials import Trial, Trials
 
@@ -172,10 +171,21 @@ def test_the_search_matches_an_exhaustive_one_over_intervals(seed, batch):
         "staging.client_buffer=40 MB",
         "platform.block_cost=50 ms",
         "platform.destination.write_rate=50 MB/s",
+        "platform=frontier;clients_per_node=8;workload.barrier=true",
+        "platform=frontier;clients_per_node=8;workload.restart=restart",
+        "platform.destination={bandwidth: 200 MB/s};workload.restart=restart",
     ],
 )
-def test_a_replica_slows_down_as_the_whole_does(batch, setting):
+def test_a_replica_gives_the_figures_of_the_whole(batch, setting):
     settings = ["clients=240", "staging.servers=3", "workload.steps=26", "workload.jitter=1%"]
-    whole = load("gtc-1024", [*settings, setting])
-    summaries = batch.run([whole, replica(whole, 40)], lambda result: result.summary, "")
-    assert summaries[1].slowdown_pct == pytest.approx(summaries[0].slowdown_pct, rel=0.1)
+    scenario = load("gtc-1024", [*settings, *setting.split(";")])
+    whole, small = (Trials(batch, n).examine(scenario, full_size=False) for n in (None, 40))
+    assert small.is_replica and not whole.is_replica
+    assert small.sync_slowdown_pct == pytest.approx(whole.summary.sync_slowdown_pct, rel=0.01)
+    assert small.slowdown_pct == pytest.approx(whole.slowdown_pct, rel=0.1)
+    assert small.node_hours == pytest.approx(whole.node_hours, rel=0.01)
+    assert small.last_drain_s == pytest.approx(whole.last_drain_s, rel=0.1)
+    for figure in ("overhead_pct", "makespan_s", "restart_max_s"):
+        expected = getattr(whole.summary, figure)
+        assert getattr(small.summary, figure) == pytest.approx(expected, rel=0.1), figure
+    assert small.verdict.bottleneck == whole.verdict.bottleneck

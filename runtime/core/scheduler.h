@@ -10,7 +10,7 @@
 enum dio_policy {
     DIO_POLICY_FIFO,        /* the data that has been ready longest */
     DIO_POLICY_ROUND_ROBIN, /* one block of each stream in turn */
-    DIO_POLICY_PRIORITY,    /* the stream that has announced the fewest bytes */
+    DIO_POLICY_PRIORITY,    /* the same, but small streams overtake large ones */
     DIO_POLICY_COUNT,
 };
 
@@ -21,12 +21,13 @@ struct dio_bid {
     uint64_t ready_ns;     /* since when the request's data has been ready */
     uint64_t stream_bytes; /* announced by its stream so far */
     uint32_t length;
+    bool is_whole; /* the stream will announce no more */
 };
 
 /* A stream's place in one scheduler. Zeroed, it is in none. */
 struct dio_candidate {
     struct dio_heap_node by_age, by_size;
-    uint32_t length;
+    struct dio_bid bid;
     bool entered;
 };
 

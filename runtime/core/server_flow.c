@@ -41,7 +41,8 @@ static void empty_full_slot(struct dio_server *server, struct dio_slot *slot)
 static struct dio_bid bid_of(const struct dio_server_stream *stream,
                              const struct dio_request *request)
 {
-    return (struct dio_bid){request->ready_ns, stream->announced, request->extent.length};
+    return (struct dio_bid){request->ready_ns, stream->announced, request->extent.length,
+                            .is_whole = stream->closed || stream->fetch};
 }
 
 /* Slots are granted, and blocks sent, in the order of their stream. So a stream bids with its

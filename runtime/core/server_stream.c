@@ -184,6 +184,7 @@ static int on_commit(struct dio_server_stream *stream, const struct dio_message 
         return -ENOMEM;
     stream->commit = message->commit;
     stream->closed = true;
+    dio_server_bid(stream); /* its size is known now */
     return 0;
 }
 

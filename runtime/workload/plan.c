@@ -61,6 +61,8 @@ bool plan_file(const struct plan *plan, size_t output, uint64_t step, uint64_t r
     if (step % due->every != 0)
         return false;
     snprintf(file->name, sizeof file->name, "%s/%" PRIu64 "/%" PRIu64, due->name, step, rank);
+    file->series = due->name;
+    file->step = step;
     file->size_bytes = due->size_bytes;
     file->identity = dio_hash_step(plan->seed, rank, step);
     for (const char *letter = due->name; *letter; letter++)

@@ -29,7 +29,8 @@ struct plan {
 /* One output of one rank after one step. */
 struct file {
     char name[PLAN_FILE_NAME_BYTES];
-    uint64_t size_bytes;
+    const char *series;
+    uint64_t step, size_bytes;
     uint64_t identity; /* decides its contents */
 };
 

@@ -9,16 +9,29 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Processes that play one plan are one run, however they were launched: they write the same. */
 static int init_client(struct player *player)
 {
     const struct plan *plan = player->plan;
-    char *options;
-    if (asprintf(&options, "%s%srank=%" PRIu64 ",ranks=%" PRIu64, plan->client_options,
-                 plan->client_options[0] ? "," : "", player->rank, plan->ranks) < 0)
+    char *options, run[PLAN_FILE_NAME_BYTES] = "";
+    struct file first;
+    if (!getenv("DARTIO_RUN") && plan->output_count > 0 && plan_file(plan, 0, 0, 0, &first))
+        snprintf(run, sizeof run, "run=%" PRIx64, first.identity ^ first.size_bytes);
+    if (asprintf(&options, "%s,%s,rank=%" PRIu64 ",ranks=%" PRIu64, run, plan->client_options,
+                 player->rank, plan->ranks) < 0)
         return dio_fail(-ENOMEM, "out of memory");
     int error = dart_init(options, &player->client);
     free(options);
     return error ? dio_fail(error, "%s", dart_last_error()) : 0;
+}
+
+/* A client's first part waits for a round trip to the destination, which is no cost of a step. */
+static void claim_rank(const struct player *player)
+{
+    dart_stream *stream;
+    if (player->plan->output_count > 0 &&
+        dart_open_step(player->client, player->plan->outputs[0].name, 0, &stream) == 0)
+        dart_abort(stream);
 }
 
 int player_join(struct player *player)
@@ -29,6 +42,8 @@ int player_join(struct player *player)
     int error = init_client(player);
     if (error)
         free(player->tickets);
+    else
+        claim_rank(player);
     return error;
 }
 
@@ -70,7 +85,10 @@ static bool write_file(struct player *player, const struct file *file, dart_tick
     int (*append)(dart_stream *, const void *, size_t) =
         player->plan->lend ? dart_lend : dart_write;
     dart_stream *stream;
-    if (!succeeds(player, dart_open(player->client, file->name, &stream)))
+    bool is_prepared = file->step == 0; /* by one client, for every rank to restart from */
+    if (!succeeds(player, is_prepared
+                              ? dart_open(player->client, file->name, &stream)
+                              : dart_open_step(player->client, file->series, file->step, &stream)))
         return false;
     for (uint64_t offset = 0; offset < file->size_bytes;) {
         struct piece piece = contents_piece(player->contents, file, offset);

@@ -185,7 +185,7 @@ def _figures(trial: Trial) -> dict[str, str]:
     summary = trial.summary
     return staging_of(trial) | {
         "Slowdown": rounded_percent(trial.slowdown_pct),
-        "Slowdown if synchronous": rounded_percent(summary.sync_slowdown_pct or 0),
+        "Slowdown if synchronous": rounded_percent(trial.sync_slowdown_pct),
         "I/O overhead": rounded_percent(summary.overhead_pct),
         "Last drain": rounded_seconds(trial.last_drain_s),
         **({"Restart": rounded_seconds(summary.restart_max_s)} if summary.restart_max_s else {}),

@@ -4,11 +4,14 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from dartio_analysis.bottleneck import Verdict, diagnose
+from dartio_analysis.conditions import Conditions
 from dartio_analysis.metrics import Summary
 from dartio_analysis.results import Result
+from dartio_analysis.synchronous import standstill_s
 from dartio_analysis.units import NS_PER_S
 
 from ..batch import Batch
+from ..scenario import dump
 from ..schema import Scenario
 from .bounds import overloaded
 from .replica import replica
@@ -40,6 +43,14 @@ class Trial:
     @property
     def baseline_s(self) -> float:
         return self.summary.steps_s / (1 + self.slowdown_pct / 100)
+
+    @property
+    def sync_slowdown_pct(self) -> float:
+        """Of the full size: a replica's narrow uplinks stand for servers, not for direct writes."""
+        scenario = self.scenario
+        conditions = Conditions.parse(dump(scenario))
+        standstill = standstill_s(conditions, scenario.clients, scenario.clients_per_server)
+        return 100 * standstill / self.baseline_s
 
     @property
     def node_hours(self) -> float:

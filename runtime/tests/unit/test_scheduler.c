@@ -13,6 +13,7 @@ struct stream {
     uint32_t blocks, block_bytes;
     struct dio_candidate candidate;
     uint32_t served;
+    bool is_open;
 };
 
 static void bid(struct dio_scheduler *scheduler, struct stream *stream)
@@ -21,7 +22,7 @@ static void bid(struct dio_scheduler *scheduler, struct stream *stream)
         dio_scheduler_enter(scheduler, &stream->candidate,
                             (struct dio_bid){stream->ready_ns,
                                              (uint64_t)stream->blocks * stream->block_bytes,
-                                             stream->block_bytes});
+                                             stream->block_bytes, !stream->is_open});
 }
 
 static struct stream *serve(struct dio_scheduler *scheduler)
@@ -36,7 +37,7 @@ static struct stream *serve(struct dio_scheduler *scheduler)
 static void expect_order(enum dio_policy policy, const char *expected)
 {
     struct stream streams[] = {
-        {'L', 1, 4, BLOCK_BYTES}, {'m', 2, 3, BLOCK_BYTES}, {'s', 3, 1, 100}};
+        {'L', 1, 4, BLOCK_BYTES}, {'m', 2, 2, BLOCK_BYTES}, {'s', 3, 1, 100}};
     struct dio_scheduler scheduler;
     dio_scheduler_init(&scheduler, policy, BLOCK_BYTES);
     for (size_t i = 0; i < DIO_COUNT(streams); i++)
@@ -49,9 +50,9 @@ static void expect_order(enum dio_policy policy, const char *expected)
 
 TEST(each_policy_has_its_order)
 {
-    expect_order(DIO_POLICY_FIFO, "LLLLmmms");
-    expect_order(DIO_POLICY_ROUND_ROBIN, "LmsLmLmL");
-    expect_order(DIO_POLICY_PRIORITY, "smmmLLLL");
+    expect_order(DIO_POLICY_FIFO, "LLLLmms");
+    expect_order(DIO_POLICY_ROUND_ROBIN, "LmsLmLL");
+    expect_order(DIO_POLICY_PRIORITY, "smmLLLL");
 }
 
 static uint64_t overtakers_per_block(uint32_t small_bytes)
@@ -78,16 +79,19 @@ TEST(an_endless_flood_of_small_streams_starves_nobody)
     assert_int_equal(overtakers_per_block(1), 7 * 64);
 }
 
-TEST(a_stream_that_grows_loses_its_priority)
+TEST(a_stream_overtakes_only_once_it_is_known_to_be_much_smaller)
 {
     struct dio_scheduler scheduler;
     dio_scheduler_init(&scheduler, DIO_POLICY_PRIORITY, BLOCK_BYTES);
-    struct stream growing = {'g', 1, 1, BLOCK_BYTES}, steady = {'s', 2, 2, BLOCK_BYTES};
-    bid(&scheduler, &growing);
-    bid(&scheduler, &steady);
-    growing.blocks = 3;
-    bid(&scheduler, &growing);
-    assert_ptr_equal(serve(&scheduler), &steady);
+    struct stream old = {'o', 1, 16, BLOCK_BYTES}, alike = {'a', 2, 9, BLOCK_BYTES};
+    struct stream young = {'y', 3, 1, BLOCK_BYTES, .is_open = true};
+    bid(&scheduler, &old);
+    bid(&scheduler, &alike);
+    bid(&scheduler, &young);
+    assert_ptr_equal(serve(&scheduler), &old);
+    young.is_open = false;
+    bid(&scheduler, &young);
+    assert_ptr_equal(serve(&scheduler), &young);
 }
 
 TEST(the_heap_agrees_with_a_linear_search)
@@ -120,7 +124,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_policy_has_its_order),
         cmocka_unit_test(an_endless_flood_of_small_streams_starves_nobody),
-        cmocka_unit_test(a_stream_that_grows_loses_its_priority),
+        cmocka_unit_test(a_stream_overtakes_only_once_it_is_known_to_be_much_smaller),
         cmocka_unit_test(the_heap_agrees_with_a_linear_search),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
