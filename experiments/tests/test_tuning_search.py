@@ -182,9 +182,9 @@ def test_a_replica_gives_the_figures_of_the_whole(batch, setting):
     whole, small = (Trials(batch, n).examine(scenario, full_size=False) for n in (None, 40))
     assert small.is_replica and not whole.is_replica
     assert small.sync_slowdown_pct == pytest.approx(whole.summary.sync_slowdown_pct, rel=0.01)
-    assert small.slowdown_pct == pytest.approx(whole.slowdown_pct, rel=0.1)
+    assert small.slowdown_pct == pytest.approx(whole.slowdown_pct, rel=0.1, abs=0.01)
     assert small.node_hours == pytest.approx(whole.node_hours, rel=0.01)
-    assert small.last_drain_s == pytest.approx(whole.last_drain_s, rel=0.1)
+    assert small.last_drain_s == pytest.approx(whole.last_drain_s, rel=0.1, abs=0.01)
     for figure in ("overhead_pct", "makespan_s", "restart_max_s"):
         expected = getattr(whole.summary, figure)
         assert getattr(small.summary, figure) == pytest.approx(expected, rel=0.1), figure

@@ -1,5 +1,6 @@
 #include "fabric/provider.h"
 
+#include "fabric/shm.h"
 #include "fabric/slingshot.h"
 #include "os/error.h"
 
@@ -80,11 +81,34 @@ static void start_afresh(void)
     pthread_mutex_init(&lock, NULL);
 }
 
-static void tune(const struct dio_tuning *tuning, enum dio_fabric_side side)
+static const struct dio_tuning tunings_for_all[] = {
+    {"IPATH_NO_BACKTRACE", "1"},
+    /* The registration cache patches mmap and munmap under running threads, and over UCX's own
+     * patches. dartio registers its buffer once, and has no use for it. */
+    {"FI_MR_CACHE_MAX_COUNT", "0"},
+};
+
+/* The variables that were set in an application's process, until libfabric has read them. */
+static const char *borrowed[DIO_COUNT(tunings_for_all) + DIO_TUNINGS_MAX];
+static size_t borrowed_count;
+
+static void tune(const struct dio_tuning *tunings, size_t count, enum dio_fabric_side side)
 {
-    setenv("IPATH_NO_BACKTRACE", "1", 0);
-    if (tuning->variable && (side == DIO_FABRIC_READER || !tuning->reader_only))
+    for (const struct dio_tuning *tuning = tunings; tuning < tunings + count; tuning++) {
+        bool applies = tuning->variable && (side == DIO_FABRIC_READER || !tuning->reader_only);
+        if (!applies || getenv(tuning->variable))
+            continue;
         setenv(tuning->variable, tuning->value, 0);
+        if (side == DIO_FABRIC_TARGET && borrowed_count < DIO_COUNT(borrowed))
+            borrowed[borrowed_count++] = tuning->variable;
+    }
+}
+
+/* Or they would reach the MPI of every program that the application starts. */
+static void restore_environment(void)
+{
+    while (borrowed_count > 0)
+        unsetenv(borrowed[--borrowed_count]);
 }
 
 static int load_library(const struct dio_quirks *quirks, enum dio_fabric_side side)
@@ -95,7 +119,8 @@ static int load_library(const struct dio_quirks *quirks, enum dio_fabric_side si
     /* The application may use libfabric too, for MPI. Then its environment is left as it is. */
     void *handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD);
     if (!handle) {
-        tune(&quirks->tuning, side);
+        tune(tunings_for_all, DIO_COUNT(tunings_for_all), side);
+        tune(quirks->tunings, DIO_TUNINGS_MAX, side);
         handle = dlopen("libfabric.so.1", RTLD_NOW);
     }
     if (!handle)
@@ -176,13 +201,40 @@ static struct fi_info *get_usable_infos(const char *name, const char *host)
     return infos;
 }
 
+/* FI_PROVIDER lists the providers that libfabric may use or, after a ^, those that it may not. */
+static bool is_filtered_out(const char *name)
+{
+    const char *filter = getenv("FI_PROVIDER");
+    if (!filter || !filter[0])
+        return false;
+    bool is_negated = filter[0] == '^', is_listed = false;
+    size_t name_bytes = strcspn(name, ";");
+    for (const char *word = filter + is_negated; *word; word += strspn(word, ",;")) {
+        size_t word_bytes = strcspn(word, ",;");
+        is_listed |= word_bytes == name_bytes && strncasecmp(word, name, name_bytes) == 0;
+        word += word_bytes;
+    }
+    return is_listed == is_negated;
+}
+
 static int refuse_provider(const char *name, const char *host)
 {
+    unsigned major = FI_MAJOR(library.version()), minor = FI_MINOR(library.version());
+    if (library.version() < API_VERSION_MIN)
+        return dio_fail(-ENODEV, "libfabric %u.%u is too old: put 1.17 or later on LD_LIBRARY_PATH",
+                        major, minor);
+    if (is_filtered_out(name))
+        return dio_fail(-ENODEV,
+                        "FI_PROVIDER=%s hides libfabric's provider '%s'; add it there, or give the "
+                        "server another --provider",
+                        getenv("FI_PROVIDER"), name);
+    int error = dio_fabric_is_shm(name) ? dio_shm_check_room() : 0;
+    if (error)
+        return error;
     return dio_fail(-ENODEV,
                     "libfabric %u.%u has no provider '%s' that can read remote memory %s%s; "
                     "dartio-server --check lists the providers",
-                    FI_MAJOR(library.version()), FI_MINOR(library.version()), name,
-                    host[0] ? "at " : "on this node", host);
+                    major, minor, name, host[0] ? "at " : "on this node", host);
 }
 
 int dio_provider_list(const char *name, const char *host, enum dio_fabric_side side,
@@ -201,6 +253,7 @@ int dio_provider_list(const char *name, const char *host, enum dio_fabric_side s
     if (!listing)
         return dio_fail(-ENOMEM, "out of memory");
     *infos = listing->infos = get_usable_infos(name, host);
+    restore_environment();
     if (!*infos) {
         free(listing);
         return refuse_provider(name, host);

@@ -1,5 +1,5 @@
-/* The entries for hardware follow libfabric 2.1's manual and source, and have run only against
- * tests/shim. */
+/* The entries for cxi, efa and opx follow libfabric 2.1's manual and source, and have run only
+ * against tests/shim. */
 #include "fabric/quirks.h"
 
 #include <rdma/fabric.h>
@@ -9,7 +9,7 @@ const struct dio_quirks dio_quirks_table[] = {
     {
         .name = "tcp",
         .addressing = DIO_AT_ANY_IP,
-        .tuning = {"FI_TCP_MAX_RX_SIZE", "512"}, /* a client takes 1.5 MB instead of 17 */
+        .tunings = {{"FI_TCP_MAX_RX_SIZE", "512"}}, /* a client takes 1.5 MB instead of 17 */
         .target_sleeps = true,
         .wakes_on_connection = true,
         .reader_sleeps = true,
@@ -25,8 +25,11 @@ const struct dio_quirks dio_quirks_table[] = {
         .layered_name = "verbs;ofi_rxm", /* not rxd, which copies through datagrams */
         /* Each client pins this many of the server's receive buffers, which stay empty. Their size
          * must be left alone: rxm refuses a peer with another, such as a rank whose MPI has loaded
-         * libfabric first. */
-        .tuning = {"FI_OFI_RXM_MSG_RX_SIZE", "16", .reader_only = true},
+         * libfabric first.
+         * With a shared receive queue the server never speaks first on a new connection. Otherwise
+         * its greeting can complete at a client whose rxm has just freed that connection. */
+        .tunings = {{"FI_OFI_RXM_MSG_RX_SIZE", "16", .reader_only = true},
+                    {"FI_OFI_RXM_USE_SRX", "1", .reader_only = true}},
         .target_sleeps = true,
         .reader_sleeps = true,
         .thread_safe = true,

@@ -16,12 +16,16 @@ struct dio_tuning {
     bool reader_only; /* it would also change the application's MPI */
 };
 
+enum {
+    DIO_TUNINGS_MAX = 2
+};
+
 struct dio_quirks {
     const char *name;
     const char *layered_name;   /* what to ask libfabric for, if not `name` */
     const char *shunned_fabric; /* listed first, and not wanted */
     const char *domain_chooser; /* the provider ignores a domain's name, and heeds this variable */
-    struct dio_tuning tuning;
+    struct dio_tuning tunings[DIO_TUNINGS_MAX];
     uint64_t extra_caps;
     int refused_mr_modes;
     enum dio_addressing addressing;

@@ -2,6 +2,7 @@
 
 #include "os/error.h"
 #include "os/system.h"
+#include "os/units.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,9 +16,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define DIRECTORY "/dev/shm"
+#define ENDPOINT_MAX_BYTES (32 * DIO_MIB)
 #define DOOR_SUFFIX ".door"
 #define SCHEME "fi_ns://" /* the provider takes such a name as it is */
 
@@ -55,6 +58,23 @@ void dio_shm_sweep(void)
             unlinkat(dirfd(directory), entry->d_name, 0);
     }
     closedir(directory);
+}
+
+/* The provider wants room for an endpoint on every core. */
+int dio_shm_check_room(void)
+{
+    struct statvfs space;
+    if (statvfs(DIRECTORY, &space) != 0)
+        return dio_fail_errno("the shm provider needs " DIRECTORY);
+    uint64_t free_bytes = (uint64_t)space.f_bavail * space.f_frsize;
+    uint64_t wanted_bytes = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * ENDPOINT_MAX_BYTES;
+    if (free_bytes >= wanted_bytes)
+        return 0;
+    return dio_fail(-ENODEV,
+                    DIRECTORY " has %s free, and libfabric's shm provider wants up to %s for each "
+                              "core; make room there, or use the provider tcp",
+                    dio_format_quantity(free_bytes, DIO_QUANTITY_BYTES).text,
+                    dio_format_quantity(ENDPOINT_MAX_BYTES, DIO_QUANTITY_BYTES).text);
 }
 
 struct path {

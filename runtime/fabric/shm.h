@@ -19,6 +19,9 @@ struct dio_fabric_address dio_shm_new_address(void);
 /* Removes what killed processes of ours have left. */
 void dio_shm_sweep(void);
 
+/* Fails, with a message, if /dev/shm is too full for the provider to offer itself. */
+int dio_shm_check_room(void);
+
 /* Without the peer's file, a read would hang in silence. */
 int dio_shm_check_reach(const struct dio_fabric_address *address);
 

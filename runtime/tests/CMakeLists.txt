@@ -18,6 +18,7 @@ endforeach()
 
 add_subdirectory(codec)
 add_subdirectory(faults)
+add_subdirectory(guest)
 add_subdirectory(services)
 add_subdirectory(shim)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("DARTIO_BUILD_DIR", ROOT / "build" / "test")).resolve()
+EMULATOR = os.environ.get("DARTIO_TEST_EMULATOR", "").split()  # for another machine's build
 PATIENCE_S = 90  # only ever reached when something is broken
 KIB, MIB = 2**10, 2**20
 
@@ -217,11 +218,11 @@ class Rig:
         return process
 
     def start(self, name, *arguments, prefix=(), **keywords):
-        return self.spawn(name, [*prefix, program(name), *arguments], **keywords)
+        return self.spawn(name, [*prefix, *EMULATOR, program(name), *arguments], **keywords)
 
     def run(self, name, *arguments, prefix=()):
         """Runs a program to its end."""
-        command = [str(word) for word in (*prefix, program(name), *arguments)]
+        command = [str(word) for word in (*prefix, *EMULATOR, program(name), *arguments)]
         return subprocess.run(
             command, cwd=self.home, capture_output=True, text=True, timeout=PATIENCE_S
         )

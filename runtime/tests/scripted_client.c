@@ -117,6 +117,19 @@ static int use_in_child(dart_stream *stream)
     return WIFEXITED(status) ? -WEXITSTATUS(status) : 1;
 }
 
+/* The child takes over the script, until that tells it to exit. */
+static int continue_in_child(void)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        is_child = 1;
+        return 0;
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    return status;
+}
+
 static int ask(const struct command *command)
 {
     if (is(command, "read")) {
@@ -155,6 +168,10 @@ static int run(const struct command *command)
         return dart_phase(client, (dart_phase_kind)command->number);
     if (is(command, "fork"))
         return use_in_child(command->slot->stream);
+    if (is(command, "enter_child"))
+        return continue_in_child();
+    if (is(command, "exit"))
+        _exit(0);
     if (is(command, "system"))
         return system(command->text); // NOLINT(cert-env33-c): that it is harmless is the test
     return dart_finalize(client);
