@@ -7,7 +7,7 @@ work=$PWD/build/portability
 build() {
     local directory=$work/$1
     cmake -S runtime -B "$directory" -G Ninja --log-level=WARNING -DDARTIO_TESTS=ON \
-        -DDARTIO_HDF5=OFF -DCMAKE_C_FLAGS=-Werror "${@:2}"
+        -DDARTIO_HDF5=OFF -DCMAKE_C_FLAGS='-Werror -Wno-deprecated-declarations' "${@:2}"
     cmake --build "$directory" -- --quiet
 }
 
@@ -19,12 +19,13 @@ try_old_linux() {
         micromamba create --quiet --yes --prefix "$prefix" --override-channels \
             --channel conda-forge sysroot_linux-64=2.28 {gcc,gfortran}_impl_linux-64=8 \
             openssl=1.1.1 libfabric xxhash zstd cmocka
+    ln -sf /usr/include/rdma/{fabric,fi_*}.h "$prefix/include/rdma" # the package has no headers
     local paths=$sysroot/lib64:$prefix/lib
     build rhel8 -DCMAKE_{FIND_ROOT,PREFIX}_PATH="$prefix" -DCMAKE_SYSROOT="$sysroot" \
         -DCMAKE_C_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-gcc" \
         -DCMAKE_Fortran_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-gfortran" \
         -DCMAKE_EXE_LINKER_FLAGS="-Wl,--dynamic-linker=$sysroot/lib64/ld-2.28.so \
-            -Wl,--disable-new-dtags,-rpath,$paths"
+            -Wl,--disable-new-dtags,-rpath,$paths,-rpath-link,$paths"
     ctest --test-dir "$work/rhel8" --output-on-failure --exclude-regex faults
     DARTIO_BUILD_DIR=$work/rhel8 .venv/bin/pytest -q -n 3 \
         runtime/tests/test_{transfer,read,api,copy,portability}.py
@@ -38,7 +39,7 @@ unpack_arm_packages() {
     mkdir -p "$state"/{lists,archives}/partial && touch "$state/status"
     apt-get "${options[@]}" -o APT::Update::Post-Invoke= update
     apt-get "${options[@]}" install --download-only --no-install-recommends \
-        libc6-dev libcmocka-dev libfabric-dev libssl-dev libxxhash-dev libzstd-dev
+        libcmocka-dev libfabric-dev libssl-dev libxxhash-dev libzstd-dev
     for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$1"; done
     find "$1" -type l -lname '/*' -printf '%l\0%p\0' |
         while read -rd '' target && read -rd '' link; do ln -sfn "$1$target" "$link"; done

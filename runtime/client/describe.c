@@ -145,11 +145,16 @@ struct recipient {
     void *context;
 };
 
-static void hand_over(const void *node, VISIT moment, void *context)
+/* twalk passes no context, and twalk_r needs glibc 2.30. */
+static _Thread_local struct recipient walk_recipient;
+
+static void hand_over(const void *node, VISIT moment, int depth)
 {
-    const struct recipient *recipient = context;
+    (void)depth;
+    struct recipient recipient = walk_recipient;
     if (moment == postorder || moment == leaf)
-        recipient->visit(recipient->context, *(const char *const *)node);
+        recipient.visit(recipient.context, *(const char *const *)node);
+    walk_recipient = recipient; /* which may have listed something else */
 }
 
 static int list(dart_client *client, const char *series, uint64_t step, const char *variable,
@@ -159,8 +164,9 @@ static int list(dart_client *client, const char *series, uint64_t step, const ch
         return dio_fail(-EINVAL, "the function to call is NULL");
     struct listing listing = {variable};
     int error = dio_with_step(client, series, step, collect_names, &listing);
+    walk_recipient = recipient;
     if (!error)
-        twalk_r(listing.names, hand_over, &recipient);
+        twalk(listing.names, hand_over);
     tdestroy(listing.names, free);
     return error;
 }

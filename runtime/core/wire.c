@@ -399,7 +399,7 @@ int dio_wire_decode(const uint8_t *bytes, size_t size, struct dio_message *messa
     if (size < frame_size)
         return 0;
 
-    body.size = frame_size - CHECKSUM_BYTES;
+    body.size = (size_t)frame_size - CHECKSUM_BYTES;
     uint64_t checksum = 0;
     dio_code_u64(&(struct dio_codec){.input = bytes + body.size, .size = CHECKSUM_BYTES},
                  &checksum);

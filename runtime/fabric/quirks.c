@@ -26,8 +26,8 @@ const struct dio_quirks dio_quirks_table[] = {
         /* Each client pins this many of the server's receive buffers, which stay empty. Their size
          * must be left alone: rxm refuses a peer with another, such as a rank whose MPI has loaded
          * libfabric first.
-         * With a shared receive queue the server never speaks first on a new connection. Otherwise
-         * its greeting can complete at a client whose rxm has just freed that connection. */
+         * Unless they are shared, a client can crash in fi_cq_read when its server dies just after
+         * connecting, and on 1.17 a forked child's own client is never read. */
         .tunings = {{"FI_OFI_RXM_MSG_RX_SIZE", "16", .reader_only = true},
                     {"FI_OFI_RXM_USE_SRX", "1", .reader_only = true}},
         .target_sleeps = true,

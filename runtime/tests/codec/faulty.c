@@ -34,7 +34,8 @@ static int encode(void *fault, const void *input, size_t input_size, void *outpu
     if (input_size % 2 || memcmp(input, (const char *)input + half, half) != 0)
         return -ENOSPC;
     memcpy(output, input, half);
-    *(uint8_t *)output ^= is(fault, "corrupts");
+    if (is(fault, "corrupts"))
+        *(uint8_t *)output ^= 1;
     *output_size = is(fault, "boasts") ? input_size + 1 : half;
     return 0;
 }
@@ -47,7 +48,8 @@ static int decode(void *fault, const void *input, size_t input_size, void *outpu
     if (at_receiver && is(fault, "fails-there"))
         return -EIO;
     memcpy(mempcpy(output, input, input_size), input, input_size);
-    *(uint8_t *)output ^= at_receiver && is(fault, "corrupts-there");
+    if (at_receiver && is(fault, "corrupts-there"))
+        *(uint8_t *)output ^= 1;
     *output_size = 2 * input_size;
     return 0;
 }

@@ -110,7 +110,7 @@ static bool send_down(struct staging *staging)
     if (packet.message.type == DIO_EXTENT) {
         memcpy(sent->payload, staging->slots[packet.slot.index], BLOCK_BYTES);
         staging->sending[packet.slot.index] = false;
-        for (uint64_t times = 1 + one_in(10); times > 0; times--)
+        for (uint64_t times = one_in(10) ? 2 : 1; times > 0; times--)
             dio_server_send_done(staging->core, packet.slot, world.now_ns);
     }
     return true;
