@@ -43,6 +43,7 @@ class Job:
         )
         self.program = psutil.Process(int(self.run.stdout.readline()))
         self.everyone = self.processes()
+        (self.server,) = [each for each in self.everyone if each.name() == "dartio-server"]
 
     def processes(self):
         leader = psutil.Process(self.run.pid)
@@ -56,10 +57,8 @@ class Job:
 
     def signal_everyone(self, number):
         """The group at once, so that the test does not depend on how fast it can signal."""
-        others = [each for each in self.everyone if each.name() == "dartio-server"]
         os.killpg(self.run.pid, number)
-        for process in others:
-            process.send_signal(number)
+        self.server.send_signal(number)
 
     def finish(self):
         log = self.run.communicate(timeout=PATIENCE_S)[1]
