@@ -115,7 +115,7 @@ def test_the_application_survives_a_server_that_dies_as_they_connect(rig):
     client.send("close")
     client.send("finalize")
     os.waitid(os.P_PID, client.process.pid, os.WSTOPPED)
-    eventually(lambda: rig.status()["streams"] == 1, "the stream at the server")
+    eventually(lambda: rig.status()["pending"] or delivered(rig.out), "the server's read")
     server.crash()
     serve(rig)
     client.process.thaw()
