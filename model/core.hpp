@@ -4,10 +4,10 @@
 extern "C" {
 #include "core/client.h"
 #include "core/destination.h"
+#include "core/jitter.h"
 #include "core/name.h"
 #include "core/server.h"
 #include "core/wire.h"
-#include "workload/jitter.h"
 }
 
 #include <cstring>

@@ -7,7 +7,7 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 add_library(benchmark_application OBJECT
   contenders/application.c contenders/fields.c contenders/gauges.c contenders/heat.c
   contenders/main.c contenders/payload.c contenders/support.c)
-target_link_libraries(benchmark_application PUBLIC dartio_os m)
+target_link_libraries(benchmark_application PUBLIC dartio_fabric dartio_net m)
 
 add_custom_target(benchmarks)
 add_dependencies(benchmarks dartio-server dartio-receiver dartio-copy dartio-model)
@@ -29,7 +29,7 @@ add_contenders(fi_read)
 target_include_directories(benchmark-fi_read SYSTEM PRIVATE ${FABRIC_INCLUDE_DIR})
 
 add_executable(benchmark-delay-line contenders/delay_line.c contenders/support.c)
-target_link_libraries(benchmark-delay-line PRIVATE dartio_os)
+target_link_libraries(benchmark-delay-line PRIVATE dartio_net)
 add_dependencies(benchmarks benchmark-delay-line)
 
 if(TARGET dartio_libhdf5)

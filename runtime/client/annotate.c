@@ -1,7 +1,7 @@
 #include "client/annotate.h"
 
 #include "arrays/totals.h"
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arrays/index.h"
-#include "operators/chain.h"
+#include "pipeline/chain.h"
 
 #include <stdatomic.h>
 

@@ -1,9 +1,9 @@
 /* The calls of dartio.h that concern a whole client. */
+#include "base/clock.h"
+#include "base/system.h"
+#include "base/units.h"
 #include "client/client.h"
 #include "client/step.h"
-#include "os/clock.h"
-#include "os/system.h"
-#include "os/units.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -4,12 +4,12 @@
 #pragma once
 
 #include "arrays/index.h"
+#include "base/error.h"
 #include "client/annotate.h"
 #include "client/failures.h"
 #include "client/session.h"
 #include "client/trace.h"
 #include "client/window.h"
-#include "os/error.h"
 
 #include <dartio.h>
 #include <pthread.h>

@@ -1,6 +1,6 @@
 /* The typed calls of dartio.f90. An array's first dimension in Fortran is its last in C, so that no
  * element has to move. Integers come as descriptors too, and so may be of any kind. */
-#include "fortran/handles.h"
+#include "client/fortran_handles.h"
 
 #include <errno.h>
 #include <inttypes.h>

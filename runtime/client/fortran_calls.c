@@ -1,6 +1,6 @@
 /* The calls of dartio.h that dartio.f90 cannot make as they are: they take descriptors, or numbers
  * that may be negative. */
-#include "fortran/handles.h"
+#include "client/fortran_handles.h"
 
 #include <errno.h>
 #include <inttypes.h>

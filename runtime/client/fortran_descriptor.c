@@ -1,4 +1,4 @@
-#include "fortran/descriptor.h"
+#include "client/fortran_descriptor.h"
 
 #include "arrays/box.h"
 

@@ -5,7 +5,7 @@
  * learnt from samples that dartio.f90 passes in dart_init. */
 #pragma once
 
-#include "fortran/section.h"
+#include "client/fortran_section.h"
 
 #include <dartio.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/client.h"
-#include "fortran/descriptor.h"
+#include "client/fortran_descriptor.h"
 
 struct dio_dialect {
     void (*halt)(void); /* `error stop` with the last error; NULL if the handle was never opened */

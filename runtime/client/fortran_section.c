@@ -1,4 +1,4 @@
-#include "fortran/section.h"
+#include "client/fortran_section.h"
 
 #include "core/base.h"
 

@@ -1,7 +1,7 @@
 /* How an application's thread enters the client, waits in it, and leaves. */
+#include "base/clock.h"
+#include "base/system.h"
 #include "client/client.h"
-#include "os/clock.h"
-#include "os/system.h"
 
 #include <errno.h>
 

@@ -1,10 +1,10 @@
 /* The progress thread: it joins a server, checksums and announces what has been written, lets the
  * server pull it, and hears the answers. It sleeps whenever there is nothing to do. */
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/system.h"
+#include "base/units.h"
 #include "client/client.h"
-#include "os/checksum.h"
-#include "os/clock.h"
-#include "os/system.h"
-#include "os/units.h"
 
 #include <errno.h>
 #include <poll.h>

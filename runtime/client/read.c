@@ -1,10 +1,10 @@
 /* The calls of dartio.h that ask the destination something: for a file, or about a series. */
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/system.h"
 #include "client/client.h"
 #include "client/step.h"
 #include "core/name.h"
-#include "os/checksum.h"
-#include "os/clock.h"
-#include "os/system.h"
 
 #include <errno.h>
 #include <stdio.h>

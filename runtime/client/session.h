@@ -4,8 +4,8 @@
 
 #include "client/settings.h"
 #include "fabric/fabric.h"
-#include "os/channel.h"
-#include "os/contact.h"
+#include "net/channel.h"
+#include "net/contact.h"
 
 struct dio_session {
     const struct dio_settings *settings;

@@ -1,10 +1,10 @@
 #include "client/settings.h"
 
-#include "os/checksum.h"
-#include "os/error.h"
-#include "os/launcher.h"
-#include "os/options.h"
-#include "os/system.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/launcher.h"
+#include "base/options.h"
+#include "base/system.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 
 #include "core/client.h"
 #include "fabric/domains.h"
-#include "operators/chain.h"
+#include "pipeline/chain.h"
 
 #include <linux/limits.h>
 

@@ -1,9 +1,9 @@
 /* The calls of dartio.h that concern one stream. */
+#include "base/clock.h"
+#include "base/copy.h"
+#include "base/units.h"
 #include "client/client.h"
 #include "core/name.h"
-#include "os/clock.h"
-#include "os/copy.h"
-#include "os/units.h"
 
 #include <errno.h>
 #include <stdio.h>

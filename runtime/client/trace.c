@@ -1,8 +1,8 @@
 #include "client/trace.h"
 
+#include "base/clock.h"
+#include "base/system.h"
 #include "client/client.h"
-#include "os/clock.h"
-#include "os/system.h"
 
 #include <errno.h>
 #include <fcntl.h>

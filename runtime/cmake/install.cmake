@@ -1,7 +1,6 @@
 include(CMakePackageConfigHelpers)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/dartio)
 
-install(TARGETS dartio-server dartio-receiver COMPONENT programs)
 # sbatch looks for a script on PATH. A copy of runtime/ alone still installs, without this one.
 install(PROGRAMS ../deploy/slurm/dartio-job TYPE BIN COMPONENT programs OPTIONAL)
 install(TARGETS dartio_shared dartio_static EXPORT dartio-targets COMPONENT library)

@@ -1,4 +1,4 @@
-#include "core/codec.h"
+#include "core/packer.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "core/wire.h"
 
-#include "core/codec.h"
+#include "core/packer.h"
 
 #include <assert.h>
 #include <errno.h>

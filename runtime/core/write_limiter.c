@@ -1,4 +1,4 @@
-#include "core/rota.h"
+#include "core/write_limiter.h"
 
 /* In rotation. A file's size is not known yet, and going by load would send everything to a broken
  * target, which is always idle. */

@@ -1,9 +1,6 @@
 option(DARTIO_FORTRAN "Compile the Fortran module, if there is a Fortran compiler" ON)
 
-# The module's half in C, and its source, are always there: its users may bring their own compiler.
-target_sources(dartio_client PRIVATE arrays.c calls.c descriptor.c section.c)
-target_link_options(dartio_shared PRIVATE
-  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/calls.map)
+# The source is always installed: its users may bring their own compiler.
 install(FILES dartio.f90 TYPE INCLUDE COMPONENT library)
 
 if(NOT DARTIO_FORTRAN OR SKBUILD) # a wheel holds no library
@@ -35,6 +32,4 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "" COMPILE_DEFINITIONS "") #
 add_library(dartio_fortran STATIC dartio.f90)
 target_link_libraries(dartio_fortran PUBLIC dartio_shared)
 set_target_properties(dartio_fortran PROPERTIES
-  EXPORT_NAME fortran
-  ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib
-  Fortran_MODULE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/modules)
+  EXPORT_NAME fortran Fortran_MODULE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/modules)

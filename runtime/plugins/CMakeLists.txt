@@ -1,10 +1,14 @@
 # libdartio-NAME.so, where the daemons' search path leads.
 function(add_operator name)
   add_library(dartio-${name} MODULE ${ARGN})
-  set_target_properties(dartio-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+  target_link_libraries(dartio-${name} PRIVATE dartio_plugin_common)
+  target_link_options(dartio-${name} PRIVATE LINKER:--exclude-libs,ALL)
   install(TARGETS dartio-${name} LIBRARY DESTINATION ${plugin_directory} COMPONENT programs)
 endfunction()
 
-add_subdirectory(analysis)
-add_subdirectory(hdf5)
-add_subdirectory(zstd)
+# A fused multiply-add would round a histogram's edges otherwise than NumPy does.
+add_compile_options(-ffp-contract=off)
+
+foreach(folder common hdf5 histogram index select shuffle stats zstd)
+  add_subdirectory(${folder})
+endforeach()

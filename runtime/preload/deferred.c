@@ -1,4 +1,4 @@
-#include "preload/chores.h"
+#include "preload/deferred.h"
 
 #include "preload/files.h"
 #include "preload/guard.h"

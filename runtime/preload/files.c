@@ -1,6 +1,6 @@
 #include "preload/files.h"
 
-#include "preload/chores.h"
+#include "preload/deferred.h"
 #include "preload/guard.h"
 #include "preload/lifetime.h"
 #include "preload/locks.h"

@@ -1,6 +1,6 @@
 #include "preload/lifetime.h"
 
-#include "preload/chores.h"
+#include "preload/deferred.h"
 #include "preload/files.h"
 #include "preload/fortran.h"
 #include "preload/guard.h"

@@ -1,6 +1,6 @@
 #include "preload/opening.h"
 
-#include "preload/chores.h"
+#include "preload/deferred.h"
 #include "preload/files.h"
 #include "preload/guard.h"
 #include "preload/lifetime.h"

@@ -1,5 +1,5 @@
 /* The calls on a descriptor. Each is served here, left to the stand-in, or ends the offloading. */
-#include "preload/chores.h"
+#include "preload/deferred.h"
 #include "preload/files.h"
 #include "preload/guard.h"
 #include "preload/lifetime.h"

@@ -4,8 +4,8 @@
 
 #if __has_include(<adios2_c.h>) /* linters read this file on machines without ADIOS2 too */
 
-#include "os/clock.h"
-#include "os/daemon.h"
+#include "base/clock.h"
+#include "base/daemon.h"
 
 #include <adios2_c.h>
 #include <ifaddrs.h>

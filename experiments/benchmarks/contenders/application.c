@@ -1,9 +1,9 @@
 /* The application that every contender serves, and the clock that times them all. */
 #include "application.h"
 
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/system.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/system.h"
 
 #include <sched.h>
 #include <stdio.h>

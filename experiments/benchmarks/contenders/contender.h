@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "core/base.h"
-#include "os/error.h"
 
 #include <limits.h>
 #include <unistd.h>

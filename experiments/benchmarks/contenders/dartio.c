@@ -1,7 +1,7 @@
 /* dartio, through its public API and its shared library. Options come from the environment. */
 #include "contender.h"
 
-#include "os/daemon.h"
+#include "base/daemon.h"
 
 #include <dartio.h>
 #include <inttypes.h>

@@ -4,8 +4,8 @@
  */
 #include "contender.h"
 
-#include "os/clock.h"
-#include "os/options.h"
+#include "base/clock.h"
+#include "base/options.h"
 
 #include <errno.h>
 #include <fcntl.h>

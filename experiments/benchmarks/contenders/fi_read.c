@@ -4,9 +4,9 @@
  */
 #include "contender.h"
 
+#include "base/clock.h"
+#include "base/daemon.h"
 #include "fabric/provider.h"
-#include "os/clock.h"
-#include "os/daemon.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>

@@ -1,7 +1,7 @@
 /* What a process costs besides time: memory, and the processor while it has nothing to do. */
 #include "application.h"
 
-#include "os/clock.h"
+#include "base/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The command line of every contender's program. */
 #include "application.h"
 
-#include "os/options.h"
+#include "base/options.h"
 
 #include <string.h>
 

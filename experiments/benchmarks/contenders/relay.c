@@ -1,7 +1,7 @@
 /* Two hops of plain TCP on loopback: blocking calls, no framing and no checksum. */
 #include "contender.h"
 
-#include "os/daemon.h"
+#include "base/daemon.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -1,8 +1,8 @@
 /* Processes, sockets and failures, for programs that may simply exit. */
 #include "contender.h"
 
-#include "os/daemon.h"
-#include "os/system.h"
+#include "base/daemon.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <inttypes.h>

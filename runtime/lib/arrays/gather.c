@@ -1,6 +1,6 @@
 #include "arrays/gather.h"
 
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 #include "arrays/index.h"
 
-#include "core/codec.h"
+#include "base/checksum.h"
+#include "base/error.h"
 #include "core/name.h"
-#include "os/checksum.h"
-#include "os/error.h"
+#include "core/packer.h"
 
 #include <assert.h>
 #include <errno.h>

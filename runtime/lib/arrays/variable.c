@@ -1,6 +1,6 @@
 #include "arrays/variable.h"
 
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Arrays that grow. Zeroed, one is empty; its owner frees `items`. */
 #pragma once
 
-#include "os/daemon.h"
+#include "base/daemon.h"
 
 #include <stdlib.h>
 #include <string.h>

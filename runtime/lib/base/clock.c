@@ -1,4 +1,4 @@
-#include "os/clock.h"
+#include "base/clock.h"
 
 #include <errno.h>
 #include <limits.h>

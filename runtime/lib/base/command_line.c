@@ -1,6 +1,6 @@
 /* The programs' side of options.h. It exits, so the client library must not contain it. */
-#include "os/error.h"
-#include "os/options.h"
+#include "base/error.h"
+#include "base/options.h"
 
 #include <errno.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "os/copy.h"
+#include "base/copy.h"
 
 #include <string.h>
 

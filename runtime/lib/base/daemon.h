@@ -2,7 +2,7 @@
  * exit when the system fails them: their clients will send everything again. */
 #pragma once
 
-#include "os/contact.h"
+#include "core/base.h"
 
 /* Raises the descriptor limit, ignores the signals that would turn an I/O error into death, and
  * returns a descriptor that becomes readable on SIGTERM or SIGINT. Call it before any thread. */
@@ -26,16 +26,3 @@ int dio_must(int result, const char *what);
 
 /* Zeroed. */
 void *dio_must_allocate(size_t size);
-
-/* Serialises daemons that change one contact file. Closing the result unlocks. */
-int dio_contact_lock(const char *path);
-
-/* Reads what an earlier daemon left at `path`, keeping its secret and those of its addresses that
- * may still be alive, or else makes a new secret. Will not take over a file of any other kind. */
-struct dio_inheritance {
-    struct dio_contact contact;
-    struct dio_address last_address; /* empty if there was none */
-    size_t answering, dead;          /* how many addresses have a daemon, and surely none */
-};
-
-int dio_contact_inherit(const char *path, enum dio_role role, struct dio_inheritance *inheritance);

@@ -1,4 +1,4 @@
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <stdarg.h>

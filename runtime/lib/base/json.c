@@ -1,4 +1,4 @@
-#include "os/json.h"
+#include "base/json.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-#include "os/launcher.h"
+#include "base/launcher.h"
 
-#include "os/units.h"
+#include "base/units.h"
 
 #include <stdio.h>
 #include <stdlib.h>

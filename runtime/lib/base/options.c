@@ -1,6 +1,6 @@
-#include "os/options.h"
+#include "base/options.h"
 
-#include "os/error.h"
+#include "base/error.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
  * environment. Failures leave a message that names the option (see error.h). */
 #pragma once
 
-#include "os/units.h"
+#include "base/units.h"
 
 /* Exactly one of `flag`, `text`, `number` and `each` is set. */
 struct dio_option {

@@ -1,4 +1,4 @@
-#include "os/program.h"
+#include "base/program.h"
 
 #include <dirent.h>
 #include <fcntl.h>

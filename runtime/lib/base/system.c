@@ -1,8 +1,8 @@
-#include "os/system.h"
+#include "base/system.h"
 
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/units.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
-#include "store/crew.h"
+#include "base/thread_pool.h"
 
-#include "os/daemon.h"
-#include "os/system.h"
+#include "base/daemon.h"
+#include "base/system.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "os/units.h"
+#include "base/units.h"
 
 #include <ctype.h>
 #include <inttypes.h>

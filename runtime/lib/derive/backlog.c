@@ -1,7 +1,7 @@
 /* Which steps the operators have yet to read. It goes by what is on disk, as --keep does. */
-#include "services/services.h"
+#include "derive/deriver.h"
 
-#include "services/ledger.h"
+#include "derive/ledger.h"
 
 /* A debt stays until all its steps are settled, so the statuses tell how far it has got. */
 static bool is_unsettled(const struct dio_output *debt, const struct dio_outputs *statuses)
@@ -17,7 +17,7 @@ static bool is_unsettled(const struct dio_output *debt, const struct dio_outputs
 }
 
 /* Another user's debt may never be paid. */
-bool dio_services_need_step(int root, const char *series, uint64_t number)
+bool dio_deriver_needs_step(int root, const char *series, uint64_t number)
 {
     struct dio_step_id step = {series, number};
     struct dio_outputs debts = {0}, statuses = {0};

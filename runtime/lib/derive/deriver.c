@@ -3,16 +3,16 @@
  * it keeps locked. A thread hands each debt to dartio-operate, which removes it when it is paid. A
  * debt that nobody has locked is a dead daemon's, and anyone's to take up.
  */
-#include "services/services.h"
+#include "derive/deriver.h"
 
 #include "arrays/index.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/program.h"
+#include "base/system.h"
 #include "core/series.h"
-#include "operators/chain.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/program.h"
-#include "os/system.h"
-#include "services/ledger.h"
+#include "derive/ledger.h"
+#include "pipeline/chain.h"
 #include "store/partial.h"
 #include "store/path.h"
 
@@ -70,29 +70,21 @@ static struct dio_kept_chain *describe(const char *text)
     return kept;
 }
 
-const char *dio_chains_keep(struct dio_kept_chains *chains, const char *chain)
+const void *dio_deriver_tag(const char *chain)
 {
-    if (!chain || !chain[0])
-        return NULL;
-    pthread_mutex_lock(&chains->lock);
-    struct dio_kept_chain *kept = chains->first;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct dio_kept_chain *first;
+    pthread_mutex_lock(&lock);
+    struct dio_kept_chain *kept = first;
     while (kept && strcmp(kept->text, chain) != 0)
         kept = kept->next;
     if (!kept) {
         kept = describe(chain);
-        kept->next = chains->first;
-        chains->first = kept;
+        kept->next = first;
+        first = kept;
     }
-    pthread_mutex_unlock(&chains->lock);
-    return kept->output_count > 0 ? kept->text : NULL;
-}
-
-void dio_chains_free(struct dio_kept_chains *chains)
-{
-    for (struct dio_kept_chain *next; chains->first; chains->first = next) {
-        next = chains->first->next;
-        free(chains->first);
-    }
+    pthread_mutex_unlock(&lock);
+    return kept->output_count > 0 ? kept : NULL;
 }
 
 /* Running up a debt. */
@@ -113,9 +105,8 @@ static int open_debt(int root, struct debt *debt)
 static int owe(struct dio_services *services, struct dio_step_id step, const struct dio_file *file)
 {
     static const struct dio_kept_chain none = {.output_count = 1};
-    const char *text = ((const struct dio_partial *)file->storage)->operators;
-    const struct dio_kept_chain *chain =
-        text ? DIO_CONTAINER(text, struct dio_kept_chain, text) : &none;
+    const struct dio_partial *partial = file->storage;
+    const struct dio_kept_chain *chain = partial->tag ? partial->tag : &none;
     struct debt *debt = &services->debt;
     int error = debt->fd < 0 ? open_debt(services->root, debt) : 0;
     for (size_t i = 0; i < chain->output_count && !error; i++) {
@@ -135,8 +126,8 @@ static int read_partial(void *partial, void *data, size_t size, uint64_t offset)
 static bool may_want_operators(const struct dio_file *file)
 {
     struct dio_partial *partial = file->storage;
-    if (!partial->operators || !partial->is_open)
-        return partial->operators != NULL;
+    if (!partial->tag || !partial->is_open)
+        return partial->tag != NULL;
     struct dio_index index;
     int error =
         dio_index_load((struct dio_source){read_partial, partial}, file->commit.size_bytes, &index);
@@ -195,15 +186,17 @@ static bool note_files(struct dio_services *services, struct dio_list *files, bo
     return owes;
 }
 
-void dio_services_expect(struct dio_services *services, struct dio_list *files)
+static void will_publish(void *state, struct dio_list *files)
 {
+    struct dio_services *services = state;
     pthread_mutex_lock(&services->lock);
     services->owes_for_job = note_files(services, files, false);
 }
 
 /* Another server may have begun the step's ledger since, and looked before these were in place. */
-void dio_services_post(struct dio_services *services, struct dio_list *files)
+static void did_publish(void *state, struct dio_list *files)
 {
+    struct dio_services *services = state;
     if (services->owes_for_job || note_files(services, files, true))
         pthread_cond_signal(&services->changed);
     pthread_mutex_unlock(&services->lock);
@@ -285,7 +278,7 @@ static void *serve(void *argument)
     return NULL;
 }
 
-struct dio_services *dio_services_start(int root, const char *directory)
+static void *start(int root, const char *directory)
 {
     struct dio_services *services = dio_must_allocate(sizeof *services);
     services->directory = directory;
@@ -302,8 +295,9 @@ struct dio_services *dio_services_start(int root, const char *directory)
     return services;
 }
 
-void dio_services_finish(struct dio_services *services)
+static void finish(void *state)
 {
+    struct dio_services *services = state;
     pthread_mutex_lock(&services->lock);
     services->finishing = true;
     pthread_cond_signal(&services->changed);
@@ -311,3 +305,6 @@ void dio_services_finish(struct dio_services *services)
     pthread_join(services->thread, NULL);
     free(services);
 }
+
+const struct dio_store_observer dio_deriver = {start, finish, will_publish, did_publish,
+                                               dio_deriver_needs_step};

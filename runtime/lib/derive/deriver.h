@@ -1,36 +1,14 @@
-/* Derived outputs, for a store: it says which streams it commits, and the rest happens elsewhere.
- */
+/* Derived outputs, in a daemon: it observes the store's commits, and has dartio-operate do the work
+ * that they give rise to. */
 #pragma once
 
-#include "core/destination.h"
+#include "store/observer.h"
 
-#include <pthread.h>
+extern const struct dio_store_observer dio_deriver;
 
-struct dio_services;
+/* The tag that asks for a chain's outputs (see pipeline/chain.h), or NULL if it has none. The text
+ * is trusted. A tag lasts as long as the process, and any thread may ask. */
+const void *dio_deriver_tag(const char *chain);
 
-/* Borrows `root`, which has its bookkeeping already, and its absolute path. Exits with a message on
- * failure. */
-struct dio_services *dio_services_start(int root, const char *directory);
-
-/* Waits for the work in hand. */
-void dio_services_finish(struct dio_services *services);
-
-struct dio_kept_chains {
-    pthread_mutex_t lock;
-    struct dio_kept_chain *first;
-};
-
-/* A copy of a chain's text that lasts as long as `chains`, or NULL if no operator of it has work to
- * do here. Any thread may ask. */
-const char *dio_chains_keep(struct dio_kept_chains *chains, const char *chain);
-void dio_chains_free(struct dio_kept_chains *chains);
-
-/* On the sync thread, without the store's lock, around a DIO_JOB_RENAME: each file that has a
- * chain, in its dio_partial's `operators`, is about to be published; and then it has been, unless
- * it has a `job_error`. The clients hear only after both. */
-void dio_services_expect(struct dio_services *services, struct dio_list *files);
-void dio_services_post(struct dio_services *services, struct dio_list *files);
-
-/* Whether some daemon's operators have yet to read a step. `root` is the destination. Any thread
- * may ask. */
-bool dio_services_need_step(int root, const char *series, uint64_t number);
+/* Goes by what is on disk, so it answers for every daemon's operators. */
+dio_step_need dio_deriver_needs_step;

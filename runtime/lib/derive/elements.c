@@ -1,7 +1,7 @@
-#include "services/elements.h"
+#include "derive/elements.h"
 
 #include "arrays/gather.h"
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 

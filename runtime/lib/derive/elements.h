@@ -1,7 +1,7 @@
 /* Reads boxes of a view's variables. Functions fail with a message. */
 #pragma once
 
-#include "services/view.h"
+#include "derive/view.h"
 
 /* Cuts a box into pieces of a few MiB, in its C order. */
 struct dio_pieces {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "core/name.h"
-#include "store/array.h"
 
 #define DIO_LEDGER DIO_RESERVED_PREFIX "/services-1/"
 #define DIO_LEDGER_DEBTS DIO_LEDGER "owed/"

@@ -1,10 +1,10 @@
-#include "services/snapshot.h"
+#include "derive/snapshot.h"
 
-#include "os/checksum.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/options.h"
-#include "os/system.h"
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <fcntl.h>

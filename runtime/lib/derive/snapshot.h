@@ -3,7 +3,7 @@
 #pragma once
 
 #include "arrays/index.h"
-#include "services/ledger.h"
+#include "derive/ledger.h"
 #include "store/steps.h"
 
 /* For a program that is given a destination. Exits with a message if `path` is none. */

@@ -1,6 +1,6 @@
-#include "services/view.h"
+#include "derive/view.h"
 
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 

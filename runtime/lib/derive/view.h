@@ -3,8 +3,8 @@
 #pragma once
 
 #include "arrays/variable.h"
-#include "operators/chain.h"
-#include "services/snapshot.h"
+#include "derive/snapshot.h"
+#include "pipeline/chain.h"
 
 /* Where a part's elements are. */
 struct dio_home {

@@ -1,8 +1,8 @@
+#include "base/error.h"
+#include "base/launcher.h"
+#include "base/units.h"
 #include "fabric/provider.h"
 #include "fabric/slingshot.h"
-#include "os/error.h"
-#include "os/launcher.h"
-#include "os/units.h"
 
 #include <errno.h>
 #include <fnmatch.h>

@@ -6,8 +6,9 @@
  */
 #pragma once
 
+#include "base/address.h"
+#include "core/base.h"
 #include "fabric/fabric.h"
-#include "os/socket.h"
 
 enum {
     DIO_DOMAINS_MAX = 64,

@@ -1,10 +1,10 @@
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "base/units.h"
 #include "fabric/provider.h"
 #include "fabric/shm.h"
 #include "fabric/slingshot.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "os/units.h"
 
 #include <errno.h>
 #include <rdma/fi_cm.h>

@@ -1,8 +1,8 @@
 #include "fabric/provider.h"
 
+#include "base/error.h"
 #include "fabric/shm.h"
 #include "fabric/slingshot.h"
-#include "os/error.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "fabric/shm.h"
 
-#include "os/error.h"
-#include "os/system.h"
-#include "os/units.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "base/units.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "fabric/slingshot.h"
 
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <stdlib.h>

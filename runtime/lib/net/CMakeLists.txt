@@ -1,3 +1,5 @@
-# Both ends of a link. Only this library needs libssl.
-add_library(dartio_link STATIC bundle.c door.c greeting.c lanes.c options.c sender.c tls.c)
-target_link_libraries(dartio_link PUBLIC dartio_routing PRIVATE OpenSSL::SSL)
+add_library(dartio_net STATIC
+  acceptor.c admission.c authenticator.c channel.c contact.c dial.c handshake.c ip.c link_options.c
+  relay_secret.c route_dialer.c route_map.c route_map_parse.c sender.c socket.c striped_receiver.c
+  striped_sender.c succession.c tcp_tuning.c tls.c)
+target_link_libraries(dartio_net PUBLIC dartio_base PRIVATE OpenSSL::SSL OpenSSL::Crypto)

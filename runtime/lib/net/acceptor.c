@@ -1,13 +1,13 @@
-#include "link/door.h"
+#include "net/acceptor.h"
 
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "core/list.h"
-#include "link/greeting.h"
-#include "link/tls.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/gate.h"
-#include "os/system.h"
+#include "net/authenticator.h"
+#include "net/handshake.h"
+#include "net/tls.h"
 
 #include <errno.h>
 #include <stdlib.h>

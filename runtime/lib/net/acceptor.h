@@ -2,9 +2,9 @@
  * stream and holds it until the rest of its link has come. It never waits. */
 #pragma once
 
-#include "link/bundle.h"
-#include "link/options.h"
-#include "os/contact.h"
+#include "net/contact.h"
+#include "net/link_options.h"
+#include "net/striped_receiver.h"
 
 struct dio_door;
 

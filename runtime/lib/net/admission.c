@@ -1,7 +1,7 @@
-#include "os/admission.h"
+#include "net/admission.h"
 
-#include "os/error.h"
-#include "os/system.h"
+#include "base/error.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <openssl/crypto.h>

@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "os/channel.h"
-#include "os/contact.h"
+#include "net/channel.h"
+#include "net/contact.h"
 
 /* The caller's side: connects `channel`. Fails with -EACCES for a wrong secret, with
  * -EPROTONOSUPPORT for another wire version, and otherwise with something that may pass. */

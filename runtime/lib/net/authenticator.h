@@ -2,7 +2,7 @@
  * silent ones expire. Nothing behind it sees a byte from a stranger. */
 #pragma once
 
-#include "os/admission.h"
+#include "net/admission.h"
 
 struct dio_gate;
 

@@ -1,7 +1,6 @@
-#include "os/channel.h"
+#include "net/channel.h"
 
-#include "os/socket.h"
-#include "os/system.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/wire.h"
+#include "net/socket.h"
 
 #include <sys/socket.h>
 

@@ -1,7 +1,7 @@
-#include "os/contact.h"
+#include "net/contact.h"
 
-#include "os/error.h"
-#include "os/system.h"
+#include "base/error.h"
+#include "base/system.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
  * opens it. docs/formats.md has the format. */
 #pragma once
 
-#include "os/socket.h"
+#include "net/socket.h"
 
 enum {
     DIO_SECRET_BYTES = 32,

@@ -1,10 +1,10 @@
-#include "relay/dial.h"
+#include "net/dial.h"
 
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "relay/course.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "net/route_dialer.h"
 
 #include <errno.h>
 #include <netdb.h>

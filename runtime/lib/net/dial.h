@@ -1,8 +1,8 @@
 /* Reaching a receiver, directly or by the cheapest route of a map that works. */
 #pragma once
 
+#include "base/options.h"
 #include "core/base.h"
-#include "os/options.h"
 
 extern const char *const dio_metric_names[];
 

@@ -1,8 +1,8 @@
-#include "link/greeting.h"
+#include "net/handshake.h"
 
-#include "link/tls.h"
-#include "os/admission.h"
-#include "os/error.h"
+#include "base/error.h"
+#include "net/admission.h"
+#include "net/tls.h"
 
 #include <errno.h>
 #include <netinet/in.h>

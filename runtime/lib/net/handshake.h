@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "link/options.h"
-#include "os/channel.h"
-#include "os/contact.h"
+#include "net/channel.h"
+#include "net/contact.h"
+#include "net/link_options.h"
 
 /* The sender's side: connects `channel` as stream `index` of a link, or fails with a message. */
 int dio_link_call(struct dio_channel *channel, const struct dio_link_options *options,

@@ -1,7 +1,7 @@
-#include "relay/ip.h"
+#include "net/ip.h"
 
-#include "os/error.h"
-#include "os/units.h"
+#include "base/error.h"
+#include "base/units.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Numeric addresses, so that a map means the same at every site. IPv4 is kept mapped into IPv6. */
 #pragma once
 
-#include "os/socket.h"
+#include "net/socket.h"
 
 #include <netinet/in.h>
 

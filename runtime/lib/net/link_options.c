@@ -1,4 +1,4 @@
-#include "link/options.h"
+#include "net/link_options.h"
 
 void dio_link_options_settle(struct dio_link_options *options)
 {

@@ -1,10 +1,10 @@
 /* What users may say about a link, the same in every program that is at one end of it. */
 #pragma once
 
+#include "base/options.h"
 #include "core/limits.h"
-#include "os/options.h"
-#include "relay/dial.h"
-#include "relay/tuning.h"
+#include "net/dial.h"
+#include "net/tcp_tuning.h"
 
 struct dio_link_options {
     bool tls, plaintext;

@@ -1,8 +1,8 @@
-#include "relay/secret.h"
+#include "net/relay_secret.h"
 
-#include "os/error.h"
-#include "os/options.h"
-#include "os/system.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <fcntl.h>

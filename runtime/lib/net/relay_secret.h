@@ -2,7 +2,7 @@
  * and is not the receiver's, so no relay can read what it passes on. Failures leave a message. */
 #pragma once
 
-#include "os/contact.h"
+#include "net/contact.h"
 
 int dio_relay_secret_read(const char *map_path, struct dio_credentials *credentials);
 

@@ -1,9 +1,9 @@
-#include "relay/course.h"
+#include "net/route_dialer.h"
 
-#include "os/admission.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "relay/secret.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "net/admission.h"
+#include "net/relay_secret.h"
 
 #include <errno.h>
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "relay/map.h"
+#include "net/route_map.h"
 
 /* How long one step may take: a connection, or an admission. */
 #define DIO_HOP_PATIENCE_NS (2 * DIO_SECOND_NS)

@@ -1,7 +1,7 @@
 /* Questions to a route map. map_parse.c reads one. */
-#include "relay/map.h"
+#include "net/route_map.h"
 
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <ifaddrs.h>

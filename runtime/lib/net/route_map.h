@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/route.h"
-#include "relay/ip.h"
+#include "net/ip.h"
 
 enum {
     DIO_MAP_NAME_BYTES = 64,

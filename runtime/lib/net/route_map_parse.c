@@ -1,9 +1,9 @@
 /* A route map's text. Each line is KIND NAME KEY=VALUE..., and the lines may come in any order. */
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/options.h"
-#include "os/system.h"
-#include "relay/map.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "base/system.h"
+#include "net/route_map.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,11 +1,11 @@
-#include "link/sender.h"
+#include "net/sender.h"
 
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "core/list.h"
-#include "link/greeting.h"
-#include "link/lanes.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
+#include "net/handshake.h"
+#include "net/striped_sender.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -12,8 +12,8 @@
 #pragma once
 
 #include "core/message.h"
-#include "link/options.h"
-#include "os/contact.h"
+#include "net/contact.h"
+#include "net/link_options.h"
 
 enum {
     DIO_SENDER_WATCHED = 2

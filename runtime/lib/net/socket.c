@@ -1,9 +1,9 @@
-#include "os/socket.h"
+#include "net/socket.h"
 
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "os/units.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <ifaddrs.h>

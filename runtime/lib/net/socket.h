@@ -2,17 +2,10 @@
  * host in brackets. */
 #pragma once
 
+#include "base/address.h"
 #include "core/base.h"
 
 #include <poll.h>
-
-enum {
-    DIO_ADDRESS_BYTES = 272
-};
-
-struct dio_address {
-    char text[DIO_ADDRESS_BYTES];
-};
 
 struct dio_endpoint_name {
     char host[DIO_ADDRESS_BYTES];

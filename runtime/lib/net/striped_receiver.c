@@ -1,9 +1,9 @@
-#include "link/bundle.h"
+#include "net/striped_receiver.h"
 
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/system.h"
-#include "relay/tuning.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/system.h"
+#include "net/tcp_tuning.h"
 
 #include <errno.h>
 #include <stdlib.h>

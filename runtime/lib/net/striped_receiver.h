@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "os/channel.h"
+#include "net/channel.h"
 
 struct dio_bundle;
 

@@ -1,9 +1,9 @@
-#include "link/lanes.h"
+#include "net/striped_sender.h"
 
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/system.h"
 #include "core/list.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/system.h"
 
 #include <errno.h>
 #include <stdlib.h>

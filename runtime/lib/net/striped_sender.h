@@ -2,8 +2,8 @@
  * posted, and each goes to whichever stream is free first. bundle.h puts them in order again. */
 #pragma once
 
-#include "link/sender.h"
-#include "os/channel.h"
+#include "net/channel.h"
+#include "net/sender.h"
 
 struct dio_lanes;
 

@@ -1,8 +1,8 @@
-#include "relay/tuning.h"
+#include "net/tcp_tuning.h"
 
-#include "os/error.h"
-#include "os/socket.h"
-#include "os/system.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "net/socket.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -1,7 +1,7 @@
 /* TCP's settings for a long path, the same at a link's ends and at its relays. */
 #pragma once
 
-#include "os/options.h"
+#include "base/options.h"
 
 // clang-format off
 #define DIO_SOCKET_BUFFER_OPTION(bytes)                                                            \

@@ -1,10 +1,10 @@
 /* OpenSSL works on a pair of buffers, and this file moves them to and from the socket. That takes
  * one system call for many records, and never raises SIGPIPE. */
-#include "link/tls.h"
+#include "net/tls.h"
 
+#include "base/daemon.h"
+#include "base/error.h"
 #include "core/list.h"
-#include "os/daemon.h"
-#include "os/error.h"
 
 #include <errno.h>
 #include <openssl/err.h>

@@ -2,7 +2,7 @@
  * certificates, no session tickets and no early data. */
 #pragma once
 
-#include "os/channel.h"
+#include "net/channel.h"
 
 enum dio_tls_side {
     DIO_TLS_CALLER,

@@ -1,7 +1,7 @@
-#include "operators/chain.h"
+#include "pipeline/chain.h"
 
-#include "os/error.h"
-#include "os/options.h"
+#include "base/error.h"
+#include "base/options.h"
 
 #include <dlfcn.h>
 #include <errno.h>

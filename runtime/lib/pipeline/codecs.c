@@ -1,6 +1,6 @@
-#include "operators/coding.h"
+#include "pipeline/codecs.h"
 
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <stdlib.h>

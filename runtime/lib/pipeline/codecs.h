@@ -1,7 +1,7 @@
 /* One block through a chain's `encode` hooks, and back through its `decode` hooks. */
 #pragma once
 
-#include "operators/chain.h"
+#include "pipeline/chain.h"
 
 /* By their places in the chain; NULL where an operator does not encode. */
 struct dio_codecs {

@@ -1,7 +1,7 @@
 /* A chain as a daemon holds it: checked for its place, and shared between threads. */
 #pragma once
 
-#include "operators/coding.h"
+#include "pipeline/codecs.h"
 
 #include <stdatomic.h>
 

@@ -1,9 +1,9 @@
 #include "store/catalog.h"
 
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/daemon.h"
 #include "core/name.h"
-#include "os/checksum.h"
-#include "os/clock.h"
-#include "os/daemon.h"
 #include "store/commit_log.h"
 #include "store/path.h"
 

@@ -5,10 +5,10 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "core/list.h"
 #include "core/series.h"
 #include "core/table.h"
-#include "store/array.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,11 +1,11 @@
 #include "store/claims.h"
 
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "core/name.h"
 #include "core/table.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
 #include "store/path.h"
 
 #include <errno.h>

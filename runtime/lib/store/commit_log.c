@@ -1,6 +1,6 @@
 #include "store/commit_log.h"
 
-#include "os/system.h"
+#include "base/system.h"
 #include "store/path.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "store/digest.h"
 
-#include "os/checksum.h"
+#include "base/checksum.h"
 #include "store/chunks.h"
 
 #include <endian.h>

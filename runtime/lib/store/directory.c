@@ -1,9 +1,9 @@
 #include "store/directory.h"
 
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "core/name.h"
-#include "os/checksum.h"
-#include "os/error.h"
-#include "os/system.h"
 #include "store/path.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* A destination directory, with its bookkeeping in .dartio/. */
 #pragma once
 
+#include "base/thread_pool.h"
 #include "store/commit_log.h"
-#include "store/crew.h"
 #include "store/journal.h"
 #include "store/targets.h"
 

@@ -1,8 +1,7 @@
 #include "store/generation.h"
 
-#include "os/daemon.h"
-#include "os/error.h"
-#include "services/services.h"
+#include "base/daemon.h"
+#include "base/error.h"
 #include "store/reader.h"
 #include "store/retention.h"
 
@@ -46,10 +45,12 @@ static int begin(struct dio_generations *all)
     }
     generation->serial = ++all->count;
     generation->reader = dio_reader_create(directory, all->files_being_read_max);
-    generation->services = dio_services_start(directory->root, directory->path);
+    const struct dio_store_observer *observer = all->config.observer;
+    if (observer)
+        generation->observer_state = observer->open(directory->root, directory->path);
     if (all->config.keep_steps)
-        generation->retention =
-            dio_retention_start(directory, all->config.keep_steps, dio_services_need_step);
+        generation->retention = dio_retention_start(directory, all->config.keep_steps,
+                                                    observer ? observer->needs_step : NULL);
     dio_list_init(&generation->in_all);
     pthread_mutex_lock(&all->lock);
     dio_list_move_after(&all->list, &generation->in_all);
@@ -57,10 +58,11 @@ static int begin(struct dio_generations *all)
     return 0;
 }
 
-static void end_all(struct dio_list *generations)
+static void end_all(const struct dio_generations *all, struct dio_list *generations)
 {
     dio_list_each (generation, generations, struct dio_generation, in_all) {
-        dio_services_finish(generation->services);
+        if (all->config.observer)
+            all->config.observer->close(generation->observer_state);
         if (generation->retention)
             dio_retention_finish(generation->retention);
         dio_reader_destroy(generation->reader);
@@ -86,7 +88,7 @@ struct dio_generations *dio_generations_open(const struct dio_store_config *conf
 
 void dio_generations_close(struct dio_generations *all)
 {
-    end_all(&all->list);
+    end_all(all, &all->list);
     free(all);
 }
 
@@ -154,7 +156,7 @@ void dio_generations_retire(struct dio_generations *all)
             dio_list_move_to_end(&unused, &generation->in_all);
     }
     pthread_mutex_unlock(&all->lock);
-    end_all(&unused);
+    end_all(all, &unused);
 }
 
 struct dio_store_progress dio_generations_progress(struct dio_generations *all)

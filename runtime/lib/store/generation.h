@@ -14,7 +14,7 @@ struct dio_generation {
     uint64_t serial; /* from 1 */
     struct dio_directory directory;
     struct dio_reader *reader;
-    struct dio_services *services;
+    void *observer_state;
     struct dio_retention *retention; /* or NULL */
 
     struct dio_list in_all;

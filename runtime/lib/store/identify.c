@@ -1,8 +1,8 @@
 #include "store/identify.h"
 
-#include "os/checksum.h"
-#include "os/clock.h"
-#include "os/system.h"
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "store/journal.h"
 
+#include "base/daemon.h"
+#include "base/system.h"
 #include "core/name.h"
-#include "os/daemon.h"
-#include "os/system.h"
 #include "store/partial.h"
 #include "store/path.h"
 #include "store/record.h"

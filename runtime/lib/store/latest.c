@@ -1,8 +1,8 @@
 #include "store/latest.h"
 
-#include "os/checksum.h"
-#include "os/clock.h"
-#include "os/error.h"
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 #include "store/metadata.h"
 
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "core/name.h"
-#include "os/checksum.h"
-#include "os/error.h"
-#include "os/system.h"
 #include "store/partial.h"
 
 #include <fcntl.h>

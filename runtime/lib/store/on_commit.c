@@ -1,10 +1,10 @@
-#include "store/hook.h"
+#include "store/on_commit.h"
 
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/program.h"
+#include "base/system.h"
 #include "core/list.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/program.h"
-#include "os/system.h"
 
 #include <errno.h>
 #include <limits.h>

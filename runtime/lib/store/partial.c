@@ -1,8 +1,8 @@
 #include "store/partial.h"
 
+#include "base/daemon.h"
+#include "base/system.h"
 #include "core/name.h"
-#include "os/daemon.h"
-#include "os/system.h"
 #include "store/path.h"
 
 #include <errno.h>

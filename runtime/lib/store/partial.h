@@ -18,7 +18,7 @@ struct dio_partial {
     char *replaced;        /* the file in a target whose name it has taken, or NULL */
     atomic_bool in_pieces; /* some chunk must be read back for its checksum */
     uint64_t inode, birth_ns;
-    const char *operators; /* the chain that it was opened under, or NULL */
+    const void *tag; /* its link's, for the observer */
     struct dio_chunks chunks;
     struct dio_journal_page *journal_page;
 };

@@ -1,8 +1,8 @@
 #include "store/path.h"
 
+#include "base/checksum.h"
 #include "core/limits.h"
 #include "core/name.h"
-#include "os/checksum.h"
 
 #include <dirent.h>
 #include <errno.h>

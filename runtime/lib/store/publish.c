@@ -1,11 +1,11 @@
 #include "store/publish.h"
 
+#include "base/checksum.h"
+#include "base/system.h"
 #include "core/name.h"
-#include "os/checksum.h"
-#include "os/system.h"
 #include "store/metadata.h"
 #include "store/path.h"
-#include "store/seats.h"
+#include "store/semaphore.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -54,7 +54,7 @@ static int sync_data(void *context, struct dio_file *file)
     dio_turn_end(&directory->targets, turn);
     /* The next blocks then get these pages, still warm, instead of pushing all else out of memory.
      */
-    if (!error && !directory->keeps_cache && !partial->operators &&
+    if (!error && !directory->keeps_cache && !partial->tag &&
         (file->sealing || !partial->in_pieces))
         posix_fadvise(partial->fd, 0, 0, POSIX_FADV_DONTNEED);
     directory->progress++;

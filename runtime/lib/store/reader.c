@@ -1,10 +1,10 @@
 #include "store/reader.h"
 
+#include "base/clock.h"
+#include "base/error.h"
 #include "core/name.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "store/holdings.h"
 #include "store/latest.h"
+#include "store/resume_probe.h"
 
 #include <errno.h>
 

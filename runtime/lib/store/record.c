@@ -1,10 +1,10 @@
 #include "store/record.h"
 
-#include "core/codec.h"
-#include "os/checksum.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/system.h"
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/system.h"
+#include "core/packer.h"
 
 #include <assert.h>
 #include <errno.h>

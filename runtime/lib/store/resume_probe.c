@@ -1,9 +1,9 @@
-#include "store/holdings.h"
+#include "store/resume_probe.h"
 
+#include "base/array.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "core/name.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "store/array.h"
 #include "store/committed.h"
 #include "store/digest.h"
 #include "store/metadata.h"

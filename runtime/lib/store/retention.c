@@ -1,8 +1,8 @@
 #include "store/retention.h"
 
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/system.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "store/identify.h"
 #include "store/unlink.h"
 
@@ -140,7 +140,7 @@ static bool can_afford(const struct dio_retention *retention, const char *series
 static bool should_wait(const struct dio_retention *retention, const char *series,
                         const struct dio_step *steps, size_t count)
 {
-    if (!dio_step_is_complete(steps) ||
+    if (!dio_step_is_complete(steps) || !retention->is_needed ||
         !retention->is_needed(retention->directory->root, series, steps->number))
         return false;
     if (can_afford(retention, series, steps, count))

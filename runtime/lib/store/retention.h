@@ -4,12 +4,11 @@
 #pragma once
 
 #include "store/directory.h"
+#include "store/observer.h"
 
 struct dio_retention;
 
-/* Whether a complete step has yet to be read. If so, it outlives its turn while there is room. */
-typedef bool dio_step_need(int root, const char *series, uint64_t step);
-
+/* A step that `is_needed`, which may be NULL, outlives its turn while there is room. */
 struct dio_retention *dio_retention_start(struct dio_directory *directory, uint64_t keep,
                                           dio_step_need *is_needed);
 

@@ -1,6 +1,6 @@
-#include "store/seats.h"
+#include "store/semaphore.h"
 
-#include "os/clock.h"
+#include "base/clock.h"
 #include "store/path.h"
 
 #include <errno.h>

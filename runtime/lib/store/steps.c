@@ -1,7 +1,7 @@
 #include "store/steps.h"
 
-#include "os/error.h"
-#include "os/system.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "store/identify.h"
 
 #include <errno.h>

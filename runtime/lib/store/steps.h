@@ -1,7 +1,7 @@
 /* A series as it lies on disk, put before core/series.h. Functions fail with a message. */
 #pragma once
 
-#include "store/array.h"
+#include "base/array.h"
 #include "store/committed.h"
 
 typedef DIO_ARRAY(uint64_t) dio_numbers;

@@ -1,19 +1,18 @@
 #include "store/store.h"
 
-#include "os/checksum.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "services/services.h"
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "store/claims.h"
 #include "store/generation.h"
-#include "store/holdings.h"
-#include "store/hook.h"
 #include "store/metadata.h"
+#include "store/on_commit.h"
 #include "store/path.h"
 #include "store/publish.h"
 #include "store/reader.h"
+#include "store/resume_probe.h"
 #include "store/retention.h"
 
 #include <errno.h>
@@ -26,9 +25,9 @@ enum {
 };
 
 struct dio_store {
-    const char *path;                    /* NULL when discarding */
-    struct dio_generations *generations; /* likewise */
-    struct dio_kept_chains chains;
+    const char *path;                          /* NULL when discarding */
+    struct dio_generations *generations;       /* likewise */
+    const struct dio_store_observer *observer; /* or NULL */
     struct dio_hook *hook;
     struct dio_claims *claims;
     uint32_t open_files_max;
@@ -140,11 +139,12 @@ static void do_job(const struct dio_store *store, struct dio_generation *generat
             file->job_error = -ESTALE;
         return;
     }
-    if (job->type == DIO_JOB_RENAME)
-        dio_services_expect(generation->services, job->files);
+    bool is_observed = job->type == DIO_JOB_RENAME && store->observer;
+    if (is_observed)
+        store->observer->will_publish(generation->observer_state, job->files);
     dio_publish_run_job(&generation->directory, job);
-    if (job->type == DIO_JOB_RENAME)
-        dio_services_post(generation->services, job->files);
+    if (is_observed)
+        store->observer->did_publish(generation->observer_state, job->files);
 }
 
 static void wind_up(struct dio_store *store, enum dio_job_type type, struct dio_file *file)
@@ -267,7 +267,7 @@ struct dio_store *dio_store_open(const struct dio_store_config *config)
     store->open_files_max = (uint32_t)dio_min(FILES_PER_SYNC_MAX, dio_descriptor_limit() / 16);
     if (open_destination(store, config) != 0)
         dio_die(2);
-    pthread_mutex_init(&store->chains.lock, NULL);
+    store->observer = config->observer;
     store->claims = dio_claims_create();
     store->core = dio_destination_create(sizeof(struct dio_partial), store->open_files_max);
     pthread_mutex_init(&store->lock, NULL);
@@ -296,7 +296,6 @@ uint64_t dio_store_close(struct dio_store *store)
         dio_hook_finish(store->hook);
     if (store->generations)
         dio_generations_close(store->generations);
-    dio_chains_free(&store->chains);
     dio_claims_destroy(store->claims);
     dio_destination_destroy(store->core);
     uint64_t failures = store->failures;
@@ -319,7 +318,7 @@ void dio_store_attach(struct dio_store *store, struct dio_store_link *link)
     pthread_mutex_lock(&store->lock);
     dio_destination_link_up(&link->core);
     dio_list_init(&link->claims);
-    link->operators = NULL;
+    link->tag = NULL;
     pthread_mutex_unlock(&store->lock);
 }
 
@@ -330,12 +329,6 @@ void dio_store_detach(struct dio_store *store, struct dio_store_link *link)
     dio_destination_link_down(store->core, &link->core);
     pthread_cond_signal(&store->job_waiting);
     pthread_mutex_unlock(&store->lock);
-}
-
-void dio_store_set_operators(struct dio_store *store, struct dio_store_link *link,
-                             const char *chain)
-{
-    link->operators = store->generations ? dio_chains_keep(&store->chains, chain) : NULL;
 }
 
 bool dio_store_has_streams(struct dio_store *store, const struct dio_store_link *link)
@@ -394,7 +387,7 @@ int dio_store_submit(struct dio_store *store, struct dio_store_link *link,
     struct dio_task task;
     int error = dio_destination_receive(store->core, &link->core, message, &task);
     if (message->type == DIO_OPEN && task.type != DIO_TASK_NONE)
-        ((struct dio_partial *)task.file->storage)->operators = link->operators;
+        ((struct dio_partial *)task.file->storage)->tag = link->tag;
     while (task.type != DIO_TASK_NONE) {
         char logged_name[DIO_NAME_MAX_BYTES + 1];
         bool creates = task.type == DIO_TASK_CREATE;

@@ -4,15 +4,16 @@
  */
 #pragma once
 
-#include "core/destination.h"
-#include "core/rota.h"
+#include "core/write_limiter.h"
+#include "store/observer.h"
 
 struct dio_store;
 
 struct dio_store_config {
-    const char *directory; /* NULL verifies the blocks and discards them */
-    const char *on_commit; /* or NULL */
-    uint64_t keep_steps;   /* complete steps of each series; 0 keeps all */
+    const char *directory;                     /* NULL verifies the blocks and discards them */
+    const char *on_commit;                     /* or NULL */
+    uint64_t keep_steps;                       /* complete steps of each series; 0 keeps all */
+    const struct dio_store_observer *observer; /* or NULL */
 
     /* Managed writes. Without targets, files lie in `directory` itself. */
     const char *targets[DIO_TARGETS_MAX];
@@ -39,20 +40,18 @@ struct dio_store_link {
     /* Called from any thread, with the store locked: it must not block or call back. */
     void (*reply)(struct dio_store_link *link, const struct dio_message *message);
 
+    /* For the observer: goes with each stream that the link opens from now on, whose bytes then
+     * stay in the page cache. Set it on the thread that submits. It must outlast the store. */
+    const void *tag;
+
     struct dio_link core;
     struct dio_list claims;
-    const char *operators;
     uint64_t progress, disk_progress_seen, read_progress_seen;
     bool fetching;
 };
 
 void dio_store_attach(struct dio_store *store, struct dio_store_link *link);
 void dio_store_detach(struct dio_store *store, struct dio_store_link *link);
-
-/* The chain (see operators/chain.h) for the streams that the link opens from now on. The text is
- * trusted. Call it on the thread that submits the link's messages. */
-void dio_store_set_operators(struct dio_store *store, struct dio_store_link *link,
-                             const char *chain);
 
 /* Whether any of the link's streams is unfinished. */
 bool dio_store_has_streams(struct dio_store *store, const struct dio_store_link *link);

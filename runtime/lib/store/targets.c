@@ -1,11 +1,11 @@
 #include "store/targets.h"
 
-#include "os/checksum.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
+#include "base/checksum.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "store/path.h"
-#include "store/seats.h"
+#include "store/semaphore.h"
 
 #include <errno.h>
 #include <fcntl.h>

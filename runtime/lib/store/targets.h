@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "core/rota.h"
+#include "core/write_limiter.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

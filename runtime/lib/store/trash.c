@@ -1,7 +1,7 @@
 #include "store/trash.h"
 
+#include "base/system.h"
 #include "core/name.h"
-#include "os/system.h"
 #include "store/path.h"
 
 #include <errno.h>

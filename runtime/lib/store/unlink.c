@@ -2,7 +2,7 @@
  * where nobody else can replace it, and put back if it turns out to be a newcomer. */
 #include "store/unlink.h"
 
-#include "os/system.h"
+#include "base/system.h"
 #include "store/partial.h"
 
 #include <errno.h>

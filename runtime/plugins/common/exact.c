@@ -1,4 +1,4 @@
-#include "exact.h"
+#include "common/exact.h"
 
 enum {
     UNIT_BITS = 1074, /* so 1 is 1 << UNIT_BITS */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "numbers.h"
+#include "common/numbers.h"
 
 enum {
     /* For a count of 2^64 times a sum of as many squares, each below 2^4196. */

@@ -1,7 +1,7 @@
-#include "json.h"
+#include "common/json.h"
 
-#include "hooks.h"
-#include "os/json.h"
+#include "base/json.h"
+#include "common/hooks.h"
 
 #include <stdlib.h>
 #include <string.h>

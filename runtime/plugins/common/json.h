@@ -1,7 +1,7 @@
 /* Writes an operator's output as JSON, as it goes. A `key` is NULL within an array. */
 #pragma once
 
-#include "numbers.h"
+#include "common/numbers.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "numbers.h"
+#include "common/numbers.h"
 
 const struct element_type *type_of(const dart_variable *variable)
 {

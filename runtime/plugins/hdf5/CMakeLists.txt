@@ -19,9 +19,4 @@ if(HDF5_IS_PARALLEL) # its header includes mpi.h, though nothing here starts MPI
 endif()
 
 add_operator(hdf5 attributes.c dataset.c file.c operator.c types.c)
-target_link_libraries(dartio-hdf5 PRIVATE dartio_libhdf5 Threads::Threads)
-
-if(DARTIO_TESTS)
-  add_executable(hdf5-client ${PROJECT_SOURCE_DIR}/tests/hdf5_client.c)
-  target_link_libraries(hdf5-client PRIVATE dartio_shared)
-endif()
+target_link_libraries(dartio-hdf5 PRIVATE dartio_libhdf5)

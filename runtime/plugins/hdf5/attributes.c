@@ -1,5 +1,5 @@
 /* Attributes, as h5py would have written them: text and single values are scalars. */
-#include "file.h"
+#include "hdf5/file.h"
 
 static void write_attribute(hid_t object, const dart_attribute *attribute)
 {

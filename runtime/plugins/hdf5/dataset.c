@@ -4,7 +4,7 @@
  * One that the ranks covered is contiguous. One with holes is chunked, so that a hole reads as the
  * fill value, and takes neither time nor space where it spans whole chunks.
  */
-#include "file.h"
+#include "hdf5/file.h"
 
 #include <errno.h>
 #include <stdlib.h>

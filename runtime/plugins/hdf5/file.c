@@ -1,5 +1,5 @@
 /* The file's format and driver, and HDF5's stack of errors as one line. */
-#include "file.h"
+#include "hdf5/file.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Each complete step as one HDF5 file. The manual is docs/hdf5.md. */
-#include "file.h"
+#include "hdf5/file.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* dartio's types as HDF5's. */
-#include "file.h"
+#include "hdf5/file.h"
 
 #include <math.h>
 

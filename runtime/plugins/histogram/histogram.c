@@ -1,7 +1,7 @@
 /* histogram: equal bins, with the very edges that numpy.histogram has. Like NumPy, it estimates a
  * value's bin by arithmetic and lets the edges decide. */
-#include "hooks.h"
-#include "json.h"
+#include "common/hooks.h"
+#include "common/json.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* index: the least and the greatest value of each block of a variable, for `dartio query`. A block
  * is a slab of one rank's box, so it is one stretch of one file, which skipping it leaves unread.
  */
-#include "hooks.h"
-#include "json.h"
+#include "common/hooks.h"
+#include "common/json.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* select: narrows a variable to NumPy's a[START:STOP:STRIDE, ...], and saves that as .npy. The
  * slices are joined by an x, since commas and semicolons end a parameter. */
-#include "hooks.h"
-#include "numbers.h"
+#include "common/hooks.h"
+#include "common/numbers.h"
 
 #include <errno.h>
 #include <inttypes.h>

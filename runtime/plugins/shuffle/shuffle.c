@@ -1,7 +1,7 @@
 /* shuffle:width=N gathers the first bytes of all N-byte numbers, then their second bytes, and so
  * on. Neighbouring numbers mostly share their high bytes, which a compressor then finds together.
  */
-#include "parameter.h"
+#include "common/parameter.h"
 
 #include <stdbool.h>
 

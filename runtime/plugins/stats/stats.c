@@ -1,8 +1,8 @@
 /* stats: each rank's share is summed up as it lands, and the summaries are merged for the step.
  * Merging is exact, so neither the order nor the decomposition shows in the result. */
-#include "exact.h"
-#include "hooks.h"
-#include "json.h"
+#include "common/exact.h"
+#include "common/hooks.h"
+#include "common/json.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,3 @@
-add_operator(shuffle shuffle.c)
-
 find_path(ZSTD_INCLUDE_DIR zstd.h)
 find_library(ZSTD_LIBRARY zstd)
 if(NOT ZSTD_INCLUDE_DIR OR NOT ZSTD_LIBRARY)
@@ -8,4 +6,4 @@ if(NOT ZSTD_INCLUDE_DIR OR NOT ZSTD_LIBRARY)
 endif()
 add_operator(zstd zstd.c)
 target_include_directories(dartio-zstd SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR})
-target_link_libraries(dartio-zstd PRIVATE ${ZSTD_LIBRARY} Threads::Threads)
+target_link_libraries(dartio-zstd PRIVATE ${ZSTD_LIBRARY})

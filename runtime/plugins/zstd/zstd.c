@@ -1,5 +1,5 @@
 /* zstd:level=N compresses each block that crosses the uplink. */
-#include "parameter.h"
+#include "common/parameter.h"
 
 #include <pthread.h>
 #include <zstd.h>

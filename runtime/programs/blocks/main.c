@@ -8,9 +8,9 @@
  *   in:  a box of that selection: start, count      } any number
  *   out: its elements                               } of times
  */
-#include "os/error.h"
-#include "os/options.h"
-#include "services/elements.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "derive/elements.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "check/check.h"
 
-#include "os/daemon.h"
+#include "base/daemon.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -5,7 +5,8 @@
 #pragma once
 
 #include "fabric/domains.h"
-#include "link/options.h"
+#include "net/link_options.h"
+#include "net/socket.h"
 
 #define CHECK_TIMEOUT_NS (10 * DIO_SECOND_NS)
 

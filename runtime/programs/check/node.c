@@ -1,11 +1,11 @@
 /* The limits of this node, and its file systems. */
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "base/units.h"
 #include "check/check.h"
 #include "core/name.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "os/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

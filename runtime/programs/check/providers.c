@@ -1,9 +1,9 @@
 /* What libfabric offers on this node, and whether it works there. */
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "base/units.h"
 #include "check/check.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "os/units.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,12 +1,12 @@
 /* A trial with each daemon of a contact file. */
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "base/units.h"
 #include "check/trial.h"
 #include "client/session.h"
-#include "link/greeting.h"
-#include "os/admission.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "os/units.h"
+#include "net/admission.h"
+#include "net/handshake.h"
 
 #include <errno.h>
 #include <stdio.h>

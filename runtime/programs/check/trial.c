@@ -1,9 +1,9 @@
 #include "check/trial.h"
 
-#include "os/checksum.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/system.h"
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "check/check.h"
-#include "os/channel.h"
+#include "net/channel.h"
 
 struct trial {
     struct dio_channel *channel;

@@ -1,7 +1,8 @@
-#include "operators/intake.h"
+#include "common/decode_stage.h"
 
-#include "os/checksum.h"
-#include "os/error.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "derive/deriver.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -40,7 +41,8 @@ static int set_services(struct dio_intake *intake, struct services_text asked)
     struct dio_chain *trial;
     int error = dio_chain_load(joined, (struct dio_chain_rules){0}, &trial);
     dio_chain_free(trial);
-    dio_store_set_operators(intake->store, intake->link, error ? as_chain(&asked) : joined);
+    if (intake->rules.has_files)
+        intake->link->tag = dio_deriver_tag(error ? as_chain(&asked) : joined);
     return error ? dio_fail(error, "its own operators are left out: %s", dio_error_text()) : 0;
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "operators/lineup.h"
+#include "pipeline/pipeline.h"
 #include "store/store.h"
 
 struct dio_intake_rules {

@@ -1,5 +1,2 @@
-target_sources(dartio_core PRIVATE ../core/client_direct.c)
-add_executable(dartio-copy
-  errand.c main.c outbox.c progress.c session.c source.c tree.c walk.c worker.c)
-target_link_libraries(dartio-copy PRIVATE dartio_link dartio_store)
-install(TARGETS dartio-copy COMPONENT programs)
+add_program(copy main.c outbox.c progress.c session.c source.c transfer.c tree.c walk.c worker.c)
+target_link_libraries(dartio-copy PRIVATE dartio_net dartio_store)

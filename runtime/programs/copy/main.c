@@ -1,9 +1,10 @@
 /* dartio-copy sends files that exist already straight to a receiver. docs/copy.md is its manual. */
+#include "base/array.h"
+#include "base/daemon.h"
+#include "base/error.h"
 #include "copy/session.h"
+#include "net/contact.h"
 #include "core/name.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "store/array.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "copy/outbox.h"
 
-#include "os/checksum.h"
-#include "os/daemon.h"
-#include "os/system.h"
+#include "base/checksum.h"
+#include "base/daemon.h"
+#include "base/system.h"
 
 #include <stdlib.h>
 #include <string.h>

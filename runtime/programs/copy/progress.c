@@ -1,11 +1,11 @@
 #include "copy/progress.h"
 
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/socket.h"
-#include "os/system.h"
-#include "os/units.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "base/units.h"
+#include "net/socket.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,13 +1,13 @@
 #include "copy/session.h"
 
-#include "copy/errand.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "copy/outbox.h"
+#include "copy/transfer.h"
 #include "core/client_direct.h"
-#include "link/sender.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
+#include "net/sender.h"
 
 #include <unistd.h>
 

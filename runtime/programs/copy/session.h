@@ -2,7 +2,7 @@
 #pragma once
 
 #include "copy/walk.h"
-#include "link/options.h"
+#include "net/link_options.h"
 
 struct session_config {
     const char *contact_path;

@@ -1,9 +1,9 @@
-#include "copy/errand.h"
+#include "copy/transfer.h"
 
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
 #include "core/client_direct.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
 #include "store/digest.h"
 
 #include <stdlib.h>

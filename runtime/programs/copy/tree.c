@@ -1,8 +1,8 @@
 #include "copy/tree.h"
 
+#include "base/clock.h"
+#include "base/error.h"
 #include "copy/source.h"
-#include "os/clock.h"
-#include "os/error.h"
 
 #include <limits.h>
 #include <stdio.h>

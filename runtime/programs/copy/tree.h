@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "copy/walk.h"
 #include "core/client.h"
-#include "store/array.h"
 
 struct tree_entry {
     struct dio_list in_step;

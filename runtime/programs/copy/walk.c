@@ -1,8 +1,8 @@
 #include "copy/walk.h"
 
+#include "base/daemon.h"
+#include "base/error.h"
 #include "core/name.h"
-#include "os/daemon.h"
-#include "os/error.h"
 #include "store/path.h"
 
 #include <search.h>

@@ -1,7 +1,7 @@
 #include "copy/worker.h"
 
-#include "os/daemon.h"
-#include "os/system.h"
+#include "base/daemon.h"
+#include "base/system.h"
 
 static void *run(void *argument)
 {

@@ -1,3 +1,2 @@
-add_executable(dartio-inspect doubts.c intercepted.c inventory.c list.c main.c outputs.c verify.c)
-target_link_libraries(dartio-inspect PRIVATE dartio_store)
-install(TARGETS dartio-inspect COMPONENT programs)
+add_program(inspect doubts.c intercepted.c inventory.c list.c main.c outputs.c verify.c)
+target_link_libraries(dartio-inspect PRIVATE dartio_derive)

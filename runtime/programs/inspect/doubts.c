@@ -1,8 +1,8 @@
 /* What the commit log cannot vouch for. */
 #include "inspect/inventory.h"
 
+#include "base/error.h"
 #include "core/name.h"
-#include "os/error.h"
 #include "store/commit_log.h"
 #include "store/steps.h"
 

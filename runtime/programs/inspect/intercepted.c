@@ -1,9 +1,9 @@
 /* An intercepted program goes on using its files after their commits, unknown to the log. */
 #include "inspect/inventory.h"
 
+#include "base/clock.h"
+#include "base/error.h"
 #include "core/name.h"
-#include "os/clock.h"
-#include "os/error.h"
 
 #include <sys/stat.h>
 

@@ -1,12 +1,12 @@
 #include "inspect/inventory.h"
 
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/options.h"
+#include "base/system.h"
 #include "core/name.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/json.h"
-#include "os/options.h"
-#include "os/system.h"
-#include "services/snapshot.h"
+#include "derive/snapshot.h"
 
 #include <dirent.h>
 #include <errno.h>

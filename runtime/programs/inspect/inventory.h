@@ -1,7 +1,7 @@
 /* What a destination holds, and what it should hold, found without a daemon and without writing. */
 #pragma once
 
-#include "store/array.h"
+#include "base/array.h"
 #include "store/committed.h"
 
 enum item_state {

@@ -1,6 +1,6 @@
 #include "inspect/inventory.h"
 
-#include "os/json.h"
+#include "base/json.h"
 
 #include <inttypes.h>
 #include <stdio.h>

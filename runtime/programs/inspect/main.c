@@ -1,9 +1,9 @@
 /* dartio-inspect does the work of `dartio ls` and `dartio verify`. docs/restart.md has its output.
  */
+#include "base/error.h"
+#include "base/options.h"
 #include "core/name.h"
 #include "inspect/inventory.h"
-#include "os/error.h"
-#include "os/options.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,10 +2,10 @@
  */
 #include "inspect/inventory.h"
 
-#include "os/error.h"
-#include "os/options.h"
-#include "os/system.h"
-#include "services/snapshot.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "base/system.h"
+#include "derive/snapshot.h"
 
 #include <errno.h>
 #include <stdio.h>

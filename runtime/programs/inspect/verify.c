@@ -1,7 +1,7 @@
 #include "inspect/inventory.h"
 
-#include "os/clock.h"
-#include "os/options.h"
+#include "base/clock.h"
+#include "base/options.h"
 
 #include <errno.h>
 #include <fcntl.h>

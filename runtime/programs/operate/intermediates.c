@@ -1,8 +1,8 @@
-#include "services/partials.h"
+#include "operate/intermediates.h"
 
-#include "os/checksum.h"
-#include "os/error.h"
-#include "os/system.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "store/steps.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
  * can be made again, so none of it is synced. Functions fail with a message. */
 #pragma once
 
-#include "services/ledger.h"
+#include "derive/ledger.h"
 
 struct dio_bytes {
     uint8_t *data;

@@ -1,8 +1,8 @@
-#include "services/job.h"
+#include "operate/job.h"
 
-#include "os/error.h"
-#include "services/elements.h"
-#include "services/partials.h"
+#include "base/error.h"
+#include "derive/elements.h"
+#include "operate/intermediates.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
  * runs in a worker. Functions fail with a message. */
 #pragma once
 
-#include "services/view.h"
+#include "derive/view.h"
 
 /* Tells apart whatever would make an operator give another result for the same step. */
 uint64_t dio_stage_recipe(struct dio_stage stage);

@@ -1,10 +1,10 @@
 /* dartio-operate runs operators' derive and combine on a destination: for a daemon, which hands it
  * a debt, or by hand. docs/operators.md is its manual. */
-#include "operators/chain.h"
-#include "os/error.h"
-#include "os/options.h"
-#include "services/partials.h"
-#include "services/settle.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "operate/intermediates.h"
+#include "operate/reconcile.h"
+#include "pipeline/chain.h"
 
 #include <errno.h>
 #include <inttypes.h>

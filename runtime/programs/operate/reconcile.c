@@ -1,10 +1,10 @@
-#include "services/settle.h"
+#include "operate/reconcile.h"
 
-#include "os/clock.h"
-#include "os/system.h"
-#include "services/job.h"
-#include "services/partials.h"
-#include "services/workers.h"
+#include "base/clock.h"
+#include "base/system.h"
+#include "operate/intermediates.h"
+#include "operate/job.h"
+#include "operate/workers.h"
 
 #include <errno.h>
 #include <fcntl.h>

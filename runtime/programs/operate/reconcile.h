@@ -1,7 +1,7 @@
 /* Brings the outputs of a step up to date, and their statuses with them. */
 #pragma once
 
-#include "services/snapshot.h"
+#include "derive/snapshot.h"
 
 struct dio_host {
     struct dio_catalog catalog;

@@ -1,7 +1,7 @@
-#include "services/workers.h"
+#include "operate/workers.h"
 
-#include "os/clock.h"
-#include "os/units.h"
+#include "base/clock.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,8 +2,8 @@
  * of its chain, where it can crash or hang without harm to them. */
 #pragma once
 
-#include "os/error.h"
-#include "services/view.h"
+#include "base/error.h"
+#include "derive/view.h"
 
 struct dio_worker {
     struct dio_stage stage;

@@ -1,8 +1,8 @@
 /* One sender's link: its messages go to the store, and the store's replies go back. */
 #pragma once
 
-#include "link/bundle.h"
-#include "operators/intake.h"
+#include "common/decode_stage.h"
+#include "net/striped_receiver.h"
 
 #include <stdatomic.h>
 

@@ -1,12 +1,14 @@
 /* dartio-receiver: the far end of servers' uplinks. This thread admits them and keeps their
  * heartbeats going; each link's own threads store its blocks. */
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "base/system.h"
 #include "check/check.h"
-#include "link/door.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/options.h"
-#include "os/system.h"
+#include "derive/deriver.h"
+#include "net/acceptor.h"
+#include "net/succession.h"
 #include "receiver/link.h"
 
 #include <errno.h>
@@ -234,6 +236,7 @@ int main(int argc, char **argv)
     struct dio_lineup *own = load_operators(&options);
     receiver.rules =
         (struct dio_intake_rules){own, .from_peer = true, .has_files = !options.discard};
+    options.store.observer = &dio_deriver;
     receiver.store = dio_store_open(&options.store);
     receiver.door = open_for_business(&options);
     while (receiver.door || !dio_list_empty(&receiver.links))

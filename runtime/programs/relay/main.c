@@ -1,13 +1,13 @@
 /* dartio-relay: a router of the route map. It admits senders and passes their bytes on, unread. It
  * keeps nothing, so acknowledgements stay end to end and its death loses nothing. */
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/gate.h"
-#include "relay/passage.h"
-#include "relay/secret.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "net/authenticator.h"
+#include "net/relay_secret.h"
+#include "net/tcp_tuning.h"
+#include "relay/proxy_session.h"
 #include "relay/show.h"
-#include "relay/tuning.h"
 
 #include <stdlib.h>
 

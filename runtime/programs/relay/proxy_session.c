@@ -1,11 +1,11 @@
-#include "relay/passage.h"
+#include "relay/proxy_session.h"
 
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "relay/course.h"
-#include "relay/tuning.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "net/route_dialer.h"
+#include "net/tcp_tuning.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* One admitted connection through a relay, on a thread of its own so as to hold up no other. */
 #pragma once
 
-#include "os/channel.h"
-#include "relay/map.h"
+#include "net/channel.h"
+#include "net/route_map.h"
 
 #include <stdatomic.h>
 

@@ -1,7 +1,7 @@
 #include "relay/show.h"
 
-#include "os/daemon.h"
-#include "os/error.h"
+#include "base/daemon.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <inttypes.h>

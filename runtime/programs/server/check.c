@@ -1,8 +1,8 @@
 /* dartio-server --check. Given a destination, it checks the server that the same arguments would
  * start. Given only a contact file, it checks this node as a client of the servers there. */
 #include "check/check.h"
-#include "os/daemon.h"
-#include "os/error.h"
+#include "base/daemon.h"
+#include "base/error.h"
 #include "server/options.h"
 
 static void check_own_fabric(struct check *check, const struct server_options *options)

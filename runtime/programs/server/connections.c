@@ -1,9 +1,9 @@
 /* Admitted connections, on the Main thread. Its first message says what each one is: a client, a
  * member of the group, or an operator. */
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
 #include "fabric/fabric.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
 #include "server/server.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
-#include "server/transit.h"
+#include "server/encode_stage.h"
 
-#include "os/error.h"
-#include "os/system.h"
+#include "base/error.h"
+#include "base/system.h"
 
 /* Each worker needs blocks of its own in the link, beyond those that keep the wire busy. */
 static void set_encoding(struct transit *transit, bool encoding)

@@ -1,9 +1,9 @@
 #include "server/encoder.h"
 
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "operators/lineup.h"
+#include "pipeline/pipeline.h"
 #include "server/buffers.h"
 #include "server/mailbox.h"
 

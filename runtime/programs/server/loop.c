@@ -1,7 +1,7 @@
 /* The Main thread: it tells the core all that has happened, then does all that the core asks. */
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
 #include "server/membership.h"
 #include "server/server.h"
 

@@ -1,7 +1,7 @@
 #include "server/mailbox.h"
 
-#include "os/daemon.h"
-#include "os/system.h"
+#include "base/daemon.h"
+#include "base/system.h"
 
 #include <stdlib.h>
 #include <string.h>

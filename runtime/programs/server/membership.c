@@ -1,12 +1,13 @@
 #include "server/membership.h"
 
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "base/units.h"
 #include "core/group.h"
-#include "os/admission.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "os/units.h"
+#include "net/admission.h"
+#include "net/succession.h"
 #include "server/status.h"
 
 #include <errno.h>

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "os/contact.h"
-#include "server/board.h"
+#include "net/contact.h"
 #include "server/mailbox.h"
+#include "server/status_snapshot.h"
 
 struct membership;
 

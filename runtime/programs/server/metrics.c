@@ -1,8 +1,8 @@
 #include "server/metrics.h"
 
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/system.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/system.h"
 #include "server/status.h"
 
 #include <poll.h>

@@ -1,8 +1,8 @@
 /* --metrics: a Prometheus endpoint. It needs no secret, and tells only counts. */
 #pragma once
 
-#include "os/socket.h"
-#include "server/board.h"
+#include "net/socket.h"
+#include "server/status_snapshot.h"
 
 struct metrics;
 

@@ -1,11 +1,11 @@
 #include "server/operators.h"
 
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "core/server.h"
-#include "os/channel.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
+#include "net/channel.h"
 
 #include <errno.h>
 #include <stdio.h>

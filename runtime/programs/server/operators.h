@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "operators/lineup.h"
+#include "pipeline/pipeline.h"
 #include "server/mailbox.h"
 #include "server/options.h"
 

@@ -1,12 +1,12 @@
 #include "server/options.h"
 
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/options.h"
+#include "base/system.h"
 #include "check/check.h"
 #include "core/scheduler.h"
-#include "os/contact.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/options.h"
-#include "os/system.h"
+#include "net/contact.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "fabric/domains.h"
-#include "link/options.h"
-#include "operators/lineup.h"
-#include "os/socket.h"
+#include "net/link_options.h"
+#include "net/socket.h"
+#include "pipeline/pipeline.h"
 #include "store/store.h"
 
 enum {

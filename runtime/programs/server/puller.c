@@ -1,9 +1,9 @@
 #include "server/puller.h"
 
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/system.h"
 #include "fabric/fabric.h"
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/system.h"
 
 #include <errno.h>
 #include <poll.h>

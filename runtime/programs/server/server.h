@@ -13,10 +13,10 @@
 
 #include "core/group.h"
 #include "core/server.h"
-#include "os/gate.h"
-#include "server/board.h"
+#include "net/authenticator.h"
 #include "server/options.h"
 #include "server/puller.h"
+#include "server/status_snapshot.h"
 #include "server/streamer.h"
 #include "server/timeline.h"
 

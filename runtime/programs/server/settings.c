@@ -1,8 +1,8 @@
 #include "server/settings.h"
 
-#include "os/admission.h"
-#include "os/clock.h"
-#include "os/error.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "net/admission.h"
 #include "server/status.h"
 
 #include <errno.h>

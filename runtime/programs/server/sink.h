@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "link/sender.h"
+#include "net/sender.h"
 #include "server/mailbox.h"
 #include "store/store.h"
 

@@ -1,6 +1,6 @@
 /* --to: blocks go over a link to a receiver, straight from the pool. */
-#include "os/clock.h"
-#include "os/daemon.h"
+#include "base/clock.h"
+#include "base/daemon.h"
 #include "server/sink.h"
 
 #include <errno.h>

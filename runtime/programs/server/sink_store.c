@@ -1,6 +1,7 @@
 /* --dir and --discard: the server is its own destination. */
-#include "operators/intake.h"
-#include "os/daemon.h"
+#include "base/daemon.h"
+#include "common/decode_stage.h"
+#include "derive/deriver.h"
 #include "server/sink.h"
 
 #include <stdio.h>
@@ -87,7 +88,9 @@ struct sink *sink_to_store(const struct dio_store_config *config)
                                : asprintf(&self->sink.name, "nowhere (--discard)"),
              "asprintf");
     self->sink.discards = !config->directory;
-    self->store = dio_store_open(config);
+    struct dio_store_config observed = *config;
+    observed.observer = &dio_deriver;
+    self->store = dio_store_open(&observed);
     self->link.reply = reply;
     attach(&self->sink); /* so that Main can ask for a heartbeat from the start */
     return &self->sink;

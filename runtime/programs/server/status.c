@@ -1,10 +1,10 @@
 #include "server/status.h"
 
-#include "os/admission.h"
-#include "os/clock.h"
-#include "os/error.h"
-#include "os/json.h"
-#include "os/units.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/units.h"
+#include "net/admission.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/message.h"
-#include "os/contact.h"
+#include "net/contact.h"
 #include "server/options.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
-#include "server/board.h"
+#include "server/status_snapshot.h"
 
-#include "os/clock.h"
+#include "base/clock.h"
 
 #define SAMPLE_INTERVAL_NS DIO_SECOND_NS
 

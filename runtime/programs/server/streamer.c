@@ -1,10 +1,10 @@
 #include "server/streamer.h"
 
-#include "os/clock.h"
-#include "os/daemon.h"
-#include "os/error.h"
-#include "os/system.h"
-#include "server/transit.h"
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "server/encode_stage.h"
 
 #include <errno.h>
 #include <poll.h>

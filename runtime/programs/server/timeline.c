@@ -1,7 +1,7 @@
 #include "server/timeline.h"
 
-#include "os/clock.h"
-#include "os/error.h"
+#include "base/clock.h"
+#include "base/error.h"
 
 #include <inttypes.h>
 

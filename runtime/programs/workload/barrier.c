@@ -1,6 +1,6 @@
 #include "workload/barrier.h"
 
-#include "os/error.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <fcntl.h>

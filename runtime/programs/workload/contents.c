@@ -1,7 +1,7 @@
 #include "workload/contents.h"
 
-#include "os/error.h"
-#include "workload/jitter.h"
+#include "base/error.h"
+#include "core/jitter.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "workload/encoding.h"
 
-#include "operators/coding.h"
-#include "os/clock.h"
-#include "os/error.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "pipeline/codecs.h"
 
 #include <errno.h>
 #include <fcntl.h>

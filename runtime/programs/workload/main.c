@@ -1,6 +1,6 @@
 /* dartio-workload: a synthetic application that computes, writes outputs, and can check them. */
-#include "os/error.h"
-#include "os/options.h"
+#include "base/error.h"
+#include "base/options.h"
 #include "workload/encoding.h"
 #include "workload/player.h"
 #include "workload/team.h"

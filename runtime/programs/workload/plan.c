@@ -1,9 +1,9 @@
 #include "workload/plan.h"
 
+#include "base/error.h"
+#include "base/options.h"
+#include "core/jitter.h"
 #include "core/limits.h"
-#include "os/error.h"
-#include "os/options.h"
-#include "workload/jitter.h"
 
 #include <errno.h>
 #include <inttypes.h>

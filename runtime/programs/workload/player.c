@@ -1,8 +1,8 @@
 #include "workload/player.h"
 
-#include "os/clock.h"
-#include "os/error.h"
-#include "workload/jitter.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "core/jitter.h"
 
 #include <errno.h>
 #include <inttypes.h>

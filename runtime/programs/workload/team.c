@@ -1,6 +1,6 @@
 #include "workload/team.h"
 
-#include "os/error.h"
+#include "base/error.h"
 #include "workload/player.h"
 
 #include <errno.h>

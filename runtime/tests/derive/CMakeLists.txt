@@ -4,5 +4,3 @@ target_link_libraries(step-writer PRIVATE dartio_shared)
 add_library(dartio-mishap MODULE mishap.c)
 add_library(dartio-norm MODULE ../../examples/operator/norm.c)
 target_link_libraries(dartio-norm PRIVATE m)
-set_target_properties(dartio-mishap dartio-norm PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)

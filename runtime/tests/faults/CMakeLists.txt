@@ -1,5 +1,6 @@
 add_library(fault_world OBJECT
   application.c checker.c disk.c main.c network.c reader.c staging.c storage.c world.c)
+target_link_libraries(fault_world PRIVATE dartio_core)
 
 add_executable(fault-driver)
 target_link_libraries(fault-driver PRIVATE fault_world dartio_core)

@@ -1,7 +1,7 @@
 /* The two files that say how to reach a daemon. Any bytes are refused, or give a contact or a route
  * map whose every address can be dialled. */
-#include "os/contact.h"
-#include "relay/map.h"
+#include "net/contact.h"
+#include "net/route_map.h"
 
 #include <assert.h>
 

@@ -1,10 +1,10 @@
 /* Any bytes are refused, or decode to a message that encodes and decodes again and that no state
  * machine trips over. */
+#include "base/checksum.h"
 #include "core/client.h"
 #include "core/destination.h"
 #include "core/server.h"
 #include "core/wire.h"
-#include "os/checksum.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -1,3 +1,3 @@
 add_library(verbs-spy MODULE verbs_spy.c)
 target_link_libraries(verbs-spy PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(verbs-spy PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+set_target_properties(verbs-spy PROPERTIES PREFIX "")

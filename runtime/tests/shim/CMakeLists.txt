@@ -1,5 +1,6 @@
 add_library(fabric_shim SHARED endpoints.c poses.c regions.c)
 target_link_libraries(fabric_shim PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(fabric_shim PRIVATE ../..)
 set_target_properties(fabric_shim PROPERTIES
   OUTPUT_NAME fabric SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/shim)
 

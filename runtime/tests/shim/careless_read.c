@@ -1,4 +1,5 @@
-/* careless-read PROVIDER PLACE: one read within this process, by runtime/fabric with mistakes.h. */
+/* careless-read PROVIDER PLACE: one read within this process, by runtime/lib/fabric with
+ * mistakes.h. */
 #include "mistakes.h"
 
 #include "check/check.h"

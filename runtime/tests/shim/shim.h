@@ -4,7 +4,7 @@
  * of the provider that it has asked for. Other providers are the real ones, made to insist on
  * FI_MR_VIRT_ADDR and FI_MR_PROV_KEY.
  *
- * It has only the calls that runtime/fabric makes, and is for one endpoint per domain.
+ * It has only the calls that runtime/lib/fabric makes, and is for one endpoint per domain.
  *
  *   SHIM_LIBFABRIC  the real library
  *   SHIM_DIRECTORY  where processes leave word for each other

@@ -1,7 +1,7 @@
 /* Two stores on one directory, as two cooperating servers have them, without any network. */
 #pragma once
 
-#include "os/checksum.h"
+#include "base/checksum.h"
 #include "store/store.h"
 #include "unit.h"
 

@@ -1,7 +1,7 @@
-/* runtime/arrays, on files in memory. array_cases.py has the same through a server. */
+/* runtime/lib/arrays, on files in memory. array_cases.py has the same through a server. */
 #include "arrays/gather.h"
 #include "arrays/totals.h"
-#include "os/error.h"
+#include "base/error.h"
 #include "unit.h"
 
 #include <errno.h>

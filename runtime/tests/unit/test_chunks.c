@@ -1,5 +1,5 @@
-#include "os/checksum.h"
-#include "os/system.h"
+#include "base/checksum.h"
+#include "base/system.h"
 #include "store/chunks.h"
 #include "unit.h"
 

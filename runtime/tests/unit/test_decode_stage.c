@@ -1,5 +1,5 @@
 /* What a destination makes of chains and encoded blocks that no sound server would send. */
-#include "operators/intake.h"
+#include "common/decode_stage.h"
 #include "unit.h"
 
 #include <errno.h>

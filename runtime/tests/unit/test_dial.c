@@ -1,8 +1,8 @@
 /* Which routes a sender tries, and in what order, when each attempt ends as a script says. Nothing
  * is dialled. */
-#include "os/error.h"
-#include "relay/course.h"
-#include "relay/dial.h"
+#include "base/error.h"
+#include "net/dial.h"
+#include "net/route_dialer.h"
 #include "unit.h"
 
 #include <errno.h>

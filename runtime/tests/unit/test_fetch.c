@@ -1,6 +1,6 @@
 /* Reading back, steps and claims. */
-#include "os/clock.h"
-#include "os/system.h"
+#include "base/clock.h"
+#include "base/system.h"
 #include "store/latest.h"
 #include "store/record.h"
 #include "stores.h"

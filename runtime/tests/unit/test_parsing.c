@@ -1,6 +1,6 @@
-#include "os/contact.h"
-#include "os/error.h"
-#include "os/units.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "net/contact.h"
 #include "unit.h"
 
 #include <errno.h>

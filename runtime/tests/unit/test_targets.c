@@ -1,7 +1,7 @@
 /* Managed writes, and --keep's races. The linker sends the store's calls through this file, which
  * counts those under way and lets things happen at the worst moment. */
-#include "os/clock.h"
-#include "os/system.h"
+#include "base/clock.h"
+#include "base/system.h"
 #include "stores.h"
 
 #include <errno.h>

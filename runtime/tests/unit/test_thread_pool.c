@@ -1,4 +1,4 @@
-#include "store/crew.h"
+#include "base/thread_pool.h"
 #include "unit.h"
 
 #include <pthread.h>

@@ -1,6 +1,6 @@
+#include "base/checksum.h"
 #include "core/name.h"
 #include "core/wire.h"
-#include "os/checksum.h"
 #include "unit.h"
 
 #include <errno.h>

@@ -1,0 +1,10 @@
+/* On x86-64 the build gives this file alone -mavx2, and xxHash picks its code by that. */
+#include "base/checksum.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+uint64_t dio_checksum_avx2(const void *bytes, size_t size)
+{
+    return XXH3_64bits(bytes, size);
+}

@@ -1,0 +1,1 @@
+add_operator(histogram histogram.c)

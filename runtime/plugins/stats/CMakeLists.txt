@@ -1,0 +1,1 @@
+add_operator(stats stats.c)

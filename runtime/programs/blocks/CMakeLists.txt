@@ -1,0 +1,2 @@
+add_program(blocks main.c)
+target_link_libraries(dartio-blocks PRIVATE dartio_derive)
