@@ -5,7 +5,7 @@
 #   docker compose --profile shm up
 #
 # Each container waits as a node, and the conductor gives it the same command that `dartio emulate`
-# would run. docs/containers.md has the settings.
+# would run. docs/reference/containers.md has the settings.
 name: dartio
 
 x-image: &image

@@ -13,7 +13,7 @@ namespace dartio
 namespace
 {
 
-// Fitted to the cases in docs/performance.md, on the machine named there.
+// Fitted to the cases in docs/results/performance.md, on the machine named there.
 constexpr double start_s = 0.02, block_s = 2.5e-6, hop_s = 0.05e-6, step_s = 0.1e-6;
 constexpr double message_s = 0.3e-6, row_s = 0.4e-6;
 constexpr double clients_in_cache = 3000; // with this many on one clock, all takes twice as long

@@ -1,4 +1,4 @@
-// The files that a run leaves. docs/results.md defines the tables' columns.
+// The files that a run leaves. docs/reference/testbed.md defines the tables' columns.
 #pragma once
 
 #include "baseline.hpp"

@@ -1,4 +1,4 @@
-// The model's input: a scenario with every default resolved. docs/scenarios.md explains the keys.
+// The model's input: a scenario with every default resolved. See docs/reference/scenarios.md.
 #pragma once
 
 #include "core.hpp"

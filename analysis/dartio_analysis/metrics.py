@@ -31,7 +31,7 @@ class ModelRun(BaseModel):
 
 
 class Summary(BaseModel):
-    """summary.json. docs/results.md defines each key."""
+    """summary.json. docs/reference/testbed.md defines each key."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -1,4 +1,4 @@
-"""dartio beside its baselines and its peer. Prints the table of docs/performance.md.
+"""dartio beside its baselines and its peer. Prints the table of docs/results/performance.md.
 
 The programs come from $DARTIO_BUILD_DIR as they are, or else are built in build/test.
 """

@@ -1,4 +1,4 @@
-"""What is measured, against what, and the targets. docs/performance.md gives the reasons."""
+"""What is measured, against what, and the targets. docs/results/performance.md says why."""
 
 from dataclasses import replace
 from functools import partial

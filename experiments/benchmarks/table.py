@@ -1,4 +1,4 @@
-"""From samples to the table that docs/performance.md holds."""
+"""From samples to the table that docs/results/performance.md holds."""
 
 import csv
 import math

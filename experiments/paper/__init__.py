@@ -1,1 +1,1 @@
-"""What `snakemake paper` runs, and how it judges the results. See docs/reproducing.md."""
+"""What `snakemake paper` runs, and how it judges the results. See docs/results/papers.md."""

@@ -19,7 +19,7 @@ from paper import catalog, report, thesis, wide_area
 from paper.experiment import MEASUREMENTS, Claim, Verdict
 
 ROOT = Path(__file__).parents[2]
-DOCS = ROOT / "docs/reproducing.md"
+DOCS = ROOT / "docs/results/papers.md"
 
 
 def cells(markdown):

@@ -172,7 +172,7 @@ def test_a_real_machines_shape_is_no_larger_than_the_machine(name):
 
 
 def test_the_documented_example_loads(load_text):
-    page = (Path(__file__).parents[2] / "docs/scenarios.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/scenarios.md").read_text()
     assert load_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1]).clients == 1024
 
 

@@ -75,7 +75,7 @@ def every_candidate(grid, scenario):
 
 
 def exhaustive(grid, trials, budget_pct):
-    """The rule as docs/tuning.md states it, on the model's own figures."""
+    """The rule as docs/reference/tuning.md states it, on the model's own figures."""
     for workload in grid.workloads():
         fitting = [
             trial

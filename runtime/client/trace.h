@@ -1,5 +1,5 @@
 /* The record of what an application wrote and when, from which `dartio run` and `dartio
- * import-trace` make a scenario. docs/replay.md describes the file.
+ * import-trace` make a scenario. docs/reference/replay.md describes the file.
  *
  * Every function does nothing for a NULL trace. None may be called under the client's lock, for a
  * slow disk under the trace must not hold up the progress thread. */

@@ -8,7 +8,7 @@
  *   - a *reply* goes back up a link.
  *
  * Each epoch of a stream has a partial file of its own, so a writer that was thought dead can only
- * ever touch its own copy. docs/protocol.md explains why it cannot publish that copy either.
+ * ever touch its own copy. docs/internals/protocol.md says why it cannot publish that either.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The protocol's limits. docs/limits.md states them for users. */
+/* The protocol's limits. docs/reference/limits.md states them for users. */
 #pragma once
 
 #include "core/base.h"

@@ -1,5 +1,5 @@
 /*
- * What clients, servers and destinations say to each other. docs/protocol.md tells the story.
+ * What clients, servers and destinations say to each other. See docs/internals/protocol.md.
  *
  * A stream is a sequence of bytes in the order they were written, cut into extents that each land
  * at some offset of the file. A *position* counts bytes along that sequence, as TCP's sequence

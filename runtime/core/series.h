@@ -1,6 +1,6 @@
 /*
  * Checkpoint series: which steps are complete, and which have had their day. Rank R's part of step
- * S is the file SERIES/S/R. The driver says what it finds in place; docs/restart.md has the rules.
+ * S is the file SERIES/S/R. The driver says what it finds in place; see docs/reference/restart.md.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-! dartio for Fortran 2018: the calls of dartio.h, as subroutines. The reference is docs/fortran.md.
+! dartio for Fortran 2018: the calls of dartio.h, as subroutines. See docs/reference/fortran.md.
 !
 ! `stat` gets 0 or a negative errno. Without it, an error stops the program with its message.
 ! Any compiler's users can build this one file, and link it with -ldartio.

@@ -2,7 +2,7 @@
  * dartio: hand a checkpoint to a staging server and keep computing.
  *
  * Calls return 0 or a negative errno, and dart_last_error() says why in words. A client may be
- * shared by threads; a stream is used by one thread at a time. The reference is docs/api.md.
+ * shared by threads; a stream is used by one thread at a time. See docs/reference/api.md.
  */
 #ifndef DARTIO_H
 #define DARTIO_H

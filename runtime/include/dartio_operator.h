@@ -1,6 +1,6 @@
 /*
  * An operator is a shared library that works on data in transit, with no change to the application.
- * It defines `dartio_operator`, and its hooks say where it runs. The manual is docs/operators.md.
+ * It defines `dartio_operator`, and its hooks say where it runs. See docs/reference/operators.md.
  *
  * It needs this header and dartio.h to build, and links to nothing of dartio's.
  */

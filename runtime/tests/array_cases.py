@@ -335,7 +335,9 @@ def test_fortran_and_python_read_each_other_on_other_decompositions(rig, writers
 
 
 def test_the_example_of_the_docs(rig, monkeypatch):
-    example = re.search("```python\n(.*?)```", (ROOT / "docs" / "arrays.md").read_text(), re.S)
+    example = re.search(
+        "```python\n(.*?)```", (ROOT / "docs/reference/arrays.md").read_text(), re.S
+    )
     monkeypatch.setenv("DARTIO_CONTACT", str(rig.contact))
     monkeypatch.setenv("DARTIO_BUFFER", "1MiB")
     exec(example[1], names := {})

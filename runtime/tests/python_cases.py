@@ -400,7 +400,7 @@ def test_a_program_that_forks_and_closes_no_client_keeps_what_it_committed(rig):
 
 def test_the_example_of_the_docs_resumes(rig, client):
     example = ROOT / "runtime" / "examples" / "checkpoint.py"
-    assert example.read_text() in (ROOT / "docs" / "python.md").read_text()
+    assert example.read_text() in (ROOT / "docs/reference/python.md").read_text()
     with client.open_step("restart", 20) as stream:
         np.save(stream, np.full(5, 0.5))
     client.close()

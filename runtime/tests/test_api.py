@@ -1,4 +1,4 @@
-"""The calls of dartio.h, as docs/api.md describes them."""
+"""The calls of dartio.h, as docs/reference/api.md describes them."""
 
 import errno
 import os

@@ -97,7 +97,7 @@ def test_the_example_writes_its_checkpoints_and_resumes(rig, installation, build
     ("example", "page"), [(C_EXAMPLE, "api.md"), (FORTRAN_EXAMPLE, "fortran.md")]
 )
 def test_the_docs_show_that_very_example(example, page):
-    assert example.read_text() in (ROOT / "docs" / page).read_text()
+    assert example.read_text() in (ROOT / "docs/reference" / page).read_text()
 
 
 def test_what_is_installed_finds_an_openssl_in_a_prefix_of_its_own(tmp_path):

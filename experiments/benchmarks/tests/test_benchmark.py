@@ -138,6 +138,6 @@ def test_a_prediction_may_be_neither_too_high_nor_too_low():
 def test_the_manual_has_every_row():
     from contests import CONTESTS
 
-    manual = (BENCHMARKS.parents[1] / "docs/performance.md").read_text()
+    manual = (BENCHMARKS.parents[1] / "docs/results/performance.md").read_text()
     for row in (row for contest in CONTESTS for row in contest.rows):
         assert manual.count(f"| `{row.name}` | {row.measure} |") == 1

@@ -1,4 +1,4 @@
-"""Reads the files that clients record with the option `trace`. docs/replay.md has the format."""
+"""Reads the files that clients record with the option `trace`: see docs/reference/replay.md."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

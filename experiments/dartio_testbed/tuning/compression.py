@@ -36,7 +36,7 @@ class Compression:
 
     @property
     def pays(self) -> bool:
-        """By the order of docs/tuning.md, "What cheapest means". A tie saves the servers' work."""
+        """Cheapest as docs/reference/tuning.md has it. A tie saves the servers' work."""
         plain, compressed = self.plain, self.compressed
         fits = compressed.fits(self.budget_pct)
         if fits != plain.fits(self.budget_pct):

@@ -1,4 +1,4 @@
-"""The candidates: every combination of a few values for each key. docs/tuning.md lists them."""
+"""The candidates: every combination of a few values for each key. See docs/reference/tuning.md."""
 
 import itertools
 import math

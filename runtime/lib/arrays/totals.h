@@ -1,5 +1,5 @@
 /* The count, least, greatest and sum of some elements: taken from a box by the operator `summary`,
- * stored as its notes, and added up by a reader. docs/arrays.md lists the notes. */
+ * stored as its notes, and added up by a reader. docs/reference/arrays.md lists the notes. */
 #pragma once
 
 #include "arrays/index.h"

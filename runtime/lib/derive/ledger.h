@@ -1,6 +1,6 @@
 /*
  * The bookkeeping of derived outputs: what daemons owe, and how each output stands. Both are made
- * of the same records. docs/operators.md has the layout. Functions fail with a message.
+ * of the same records. docs/reference/operators.md has the layout. Functions fail with a message.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 /* What differs between libfabric's providers and cannot be read from an fi_info. Private to this
- * folder. docs/fabrics.md tells users what follows. */
+ * folder. docs/reference/fabrics.md tells users what follows. */
 #pragma once
 
 #include "core/base.h"

@@ -1,5 +1,5 @@
 /* A contact file says where a daemon, or a group of servers, listens, and holds the secret that
- * opens it. docs/formats.md has the format. */
+ * opens it. docs/internals/formats.md has the format. */
 #pragma once
 
 #include "net/socket.h"

@@ -1,5 +1,5 @@
 /* The route map: sites, subnets, routers and receivers, as an administrator writes them down.
- * docs/routes.md has the format. Functions fail with a negative errno and a message. */
+ * docs/reference/routes.md has the format. Functions fail with a negative errno and a message. */
 #pragma once
 
 #include "core/route.h"

@@ -1,4 +1,4 @@
-/* The records of the destination's append-only files. docs/formats.md has the layout. */
+/* The records of the destination's append-only files. docs/internals/formats.md has the layout. */
 #pragma once
 
 #include "core/message.h"

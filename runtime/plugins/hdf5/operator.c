@@ -1,4 +1,4 @@
-/* Each complete step as one HDF5 file. The manual is docs/hdf5.md. */
+/* Each complete step as one HDF5 file. The manual is docs/reference/hdf5.md. */
 #include "hdf5/file.h"
 
 #include <errno.h>

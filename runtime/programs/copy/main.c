@@ -1,4 +1,4 @@
-/* dartio-copy sends files that exist already straight to a receiver. docs/copy.md is its manual. */
+/* dartio-copy sends files that exist already straight to a receiver: docs/reference/copy.md. */
 #include "base/array.h"
 #include "base/daemon.h"
 #include "base/error.h"

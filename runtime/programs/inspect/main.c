@@ -1,5 +1,4 @@
-/* dartio-inspect does the work of `dartio ls` and `dartio verify`. docs/restart.md has its output.
- */
+/* dartio-inspect does the work of `dartio ls` and `dartio verify`: docs/reference/restart.md. */
 #include "base/error.h"
 #include "base/options.h"
 #include "core/name.h"

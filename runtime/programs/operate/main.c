@@ -1,5 +1,5 @@
 /* dartio-operate runs operators' derive and combine on a destination: for a daemon, which hands it
- * a debt, or by hand. docs/operators.md is its manual. */
+ * a debt, or by hand. docs/reference/operators.md is its manual. */
 #include "base/error.h"
 #include "base/options.h"
 #include "operate/intermediates.h"

@@ -1,4 +1,4 @@
-"""Hand a checkpoint to a staging server and keep computing. The reference is docs/python.md."""
+"""Hand a checkpoint to a staging server and keep computing. See docs/reference/python.md."""
 
 from dartio._client import Client, Stats, Step
 from dartio._options import Options

@@ -90,7 +90,7 @@ TEST(a_daemon_that_was_stopped_in_the_middle_of_a_claim_holds_up_no_other)
     assert_int_equal(claim(0, 9, 2, 0), -EEXIST);
 }
 
-/* Cuts the time of birth off each sealed record, as docs/formats.md lays them out. */
+/* Cuts the time of birth off each sealed record, as docs/internals/formats.md lays them out. */
 static int make_early(void *segments, const char *name)
 {
     enum {
