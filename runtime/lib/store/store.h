@@ -10,15 +10,16 @@
 struct dio_store;
 
 struct dio_store_config {
-    const char *directory;                     /* NULL verifies the blocks and discards them */
-    const char *on_commit;                     /* or NULL */
-    uint64_t keep_steps;                       /* complete steps of each series; 0 keeps all */
-    const struct dio_store_observer *observer; /* or NULL */
+    const char *directory; /* NULL verifies the blocks and discards them */
+    const char *on_commit; /* or NULL */
+    uint64_t keep_steps;   /* complete steps of each series; 0 keeps all */
 
     /* Managed writes. Without targets, files lie in `directory` itself. */
     const char *targets[DIO_TARGETS_MAX];
     size_t target_count;
     uint64_t max_writers; /* for each target; 0 is no limit */
+
+    const struct dio_store_observer *observer; /* or NULL */
 };
 
 /* For the option --target, with the config as its context. */
