@@ -154,7 +154,9 @@ def _slowest_stage(result: Result) -> tuple[Bottleneck, str]:
     if not result.measured and destination_s >= max(limit_s, uplink_s):
         bandwidth = rounded_rate(conditions.destination_bytes_per_s)
         return Bottleneck.DESTINATION, f"it runs at its full {bandwidth} {share(destination_s)}"
-    if uplink_s >= limit_s and stages.sending_s >= stages.pulling_s:
+    # A block counts as being stored from when it is sent, so a busy uplink looks like a busy disk.
+    explains_storing = not result.measured and limit_s <= stages.storing_s < 2 * uplink_s
+    if (uplink_s >= limit_s or explains_storing) and stages.sending_s >= stages.pulling_s:
         uplink = rounded_rate(conditions.uplink_bytes_per_s)
         return Bottleneck.UPLINK, f"it runs at its full {uplink} {share(uplink_s)}"
     if stages.pulling_s >= max(limit_s, stages.sending_s):

@@ -195,7 +195,7 @@ def has_exited(process: Process) -> bool:
 
 
 def _shm_files(pid: int) -> list[Path]:
-    """The shm provider's endpoints, which outlive a killed process. See runtime/lib/fabric/shm.c."""
+    """The shm provider's endpoints, which outlive a killed process. See fabric/shm.c."""
     pid_namespace = Path("/proc/self/ns/pid").stat().st_ino
     return list(Path("/dev/shm").glob(f"dartio-{pid_namespace:x}-{pid}-*"))
 

@@ -195,7 +195,9 @@ def test_lammps_writes_the_same_restart_files_and_resumes_from_one():
 
 
 @pytest.mark.slow
-def test_fio_passes_its_own_verification():
+@pytest.mark.parametrize(("fsync", "offloaded_mib"), [("", 1 + 8), ("order", 8 + 8)])
+def test_fio_passes_its_own_verification(fsync, offloaded_mib, monkeypatch):
+    monkeypatch.setenv("DARTIO_FSYNC", fsync)
     common = [
         "fio",
         "--size=8M",
@@ -211,5 +213,5 @@ def test_fio_passes_its_own_verification():
     ]
     done = dartio_run("--dir=.", "-o", "result", "--intercept=*.0", "--", *common, *jobs)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert bytes_delivered("result") == 2 * 8 * 2**20
+    assert bytes_delivered("result") == offloaded_mib * 2**20
     subprocess.run([*common, "--verify_only", *jobs], check=True, stdout=subprocess.DEVNULL)

@@ -156,6 +156,7 @@ def test_phase_aware_pulls_are_chosen_when_they_pay(tune, no_report):
         platform__node_bandwidth="10 MB/s",
         workload__communication="{size: 2 MB}",
         staging__servers=1,
+        staging__scheduler="round-robin",  # which keeps every node's link busy
     )
     assert load("out/tuned.yaml").staging.phase_aware
     assert "--phase-aware --max-defer 10s" in printed

@@ -54,6 +54,7 @@ def test_a_full_dev_shm_is_named(rig):
     assert "/dev/shm has 1" in refusal(rig, "shm", prefix)
 
 
+@pytest.mark.unsanitized
 def test_an_old_libfabric_is_named(rig):
     source = """
         unsigned fi_version(void) { return 1 << 16 | 14; }

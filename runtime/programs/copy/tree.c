@@ -47,7 +47,7 @@ static void add_directory(struct tree *tree, const struct found_file *found)
     struct tree_entry *entry =
         found->name[0] ? add_entry(tree, found, DIO_FETCH_MAKE_DIRECTORY, found->name) : NULL;
     tree->ancestors.count = found->depth;
-    dio_array_add(&tree->ancestors, entry);
+    dio_array_add(&tree->ancestors, entry); // NOLINT(bugprone-sizeof-expression)
 }
 
 static void add_link(struct tree *tree, const struct found_file *found)
