@@ -154,9 +154,7 @@ def _slowest_stage(result: Result) -> tuple[Bottleneck, str]:
     if not result.measured and destination_s >= max(limit_s, uplink_s):
         bandwidth = rounded_rate(conditions.destination_bytes_per_s)
         return Bottleneck.DESTINATION, f"it runs at its full {bandwidth} {share(destination_s)}"
-    # A block counts as being stored from when it is sent, so a busy uplink looks like a busy disk.
-    explains_storing = not result.measured and limit_s <= stages.storing_s < 2 * uplink_s
-    if (uplink_s >= limit_s or explains_storing) and stages.sending_s >= stages.pulling_s:
+    if uplink_s >= limit_s and stages.sending_s >= stages.pulling_s:
         uplink = rounded_rate(conditions.uplink_bytes_per_s)
         return Bottleneck.UPLINK, f"it runs at its full {uplink} {share(uplink_s)}"
     if stages.pulling_s >= max(limit_s, stages.sending_s):
@@ -206,17 +204,20 @@ class _Stages:
         rows = result.timeline[result.timeline["server"] == server["server"]]
         interval_s = rows["time_s"].diff().fillna(rows["time_s"])
 
-        def sampled_s(condition: "pd.Series[bool]") -> float:
-            return float(interval_s[condition].sum())
-
         undelivered = rows["bytes_pulled"] > rows["bytes_delivered"]
-        queued = rows["requests"] + rows["pending"] + rows["full"] > 0
+        active = undelivered | (rows["requests"] + rows["pending"] + rows["full"] > 0)
+        # A lone sample may have hit a burst far shorter than its interval.
+        lasting = active & active.shift(fill_value=False)
+
+        def sampled_s(condition: "pd.Series[bool]") -> float:
+            return float(interval_s[condition & lasting].sum())
+
         pulling_s, sending_s = server["pull_busy_s"], server["uplink_busy_s"]
         return _Stages(
             moved_bytes=server["bytes_delivered"],
             # Samples miss bursts shorter than their interval, which the counters and clients see.
             active_s=max(
-                sampled_s(queued | undelivered),
+                sampled_s(active),
                 pulling_s,
                 sending_s,
                 result.summary.wait_s + result.summary.drain_s,
