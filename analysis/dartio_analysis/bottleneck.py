@@ -204,20 +204,17 @@ class _Stages:
         rows = result.timeline[result.timeline["server"] == server["server"]]
         interval_s = rows["time_s"].diff().fillna(rows["time_s"])
 
-        undelivered = rows["bytes_pulled"] > rows["bytes_delivered"]
-        active = undelivered | (rows["requests"] + rows["pending"] + rows["full"] > 0)
-        # A lone sample may have hit a burst far shorter than its interval.
-        lasting = active & active.shift(fill_value=False)
-
         def sampled_s(condition: "pd.Series[bool]") -> float:
-            return float(interval_s[condition & lasting].sum())
+            return float(interval_s[condition].sum())
 
+        undelivered = rows["bytes_pulled"] > rows["bytes_delivered"]
+        queued = rows["requests"] + rows["pending"] + rows["full"] > 0
         pulling_s, sending_s = server["pull_busy_s"], server["uplink_busy_s"]
         return _Stages(
             moved_bytes=server["bytes_delivered"],
             # Samples miss bursts shorter than their interval, which the counters and clients see.
             active_s=max(
-                sampled_s(active),
+                sampled_s(queued | undelivered),
                 pulling_s,
                 sending_s,
                 result.summary.wait_s + result.summary.drain_s,

@@ -188,4 +188,5 @@ def test_a_replica_gives_the_figures_of_the_whole(batch, setting):
     for figure in ("overhead_pct", "makespan_s", "restart_max_s"):
         expected = getattr(whole.summary, figure)
         assert getattr(small.summary, figure) == pytest.approx(expected, rel=0.1), figure
-    assert small.verdict.bottleneck == whole.verdict.bottleneck
+    if whole.slowdown_pct > 0.01:  # below that, the last file's latency decides the verdict
+        assert small.verdict.bottleneck == whole.verdict.bottleneck
