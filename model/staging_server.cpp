@@ -7,7 +7,7 @@ namespace dartio
 namespace
 {
 
-constexpr uint32_t only_route = 0;
+constexpr uint32_t only_uplink = 0;
 
 dio_server *create_core(const Scenario::Staging &staging)
 {
@@ -16,10 +16,10 @@ dio_server *create_core(const Scenario::Staging &staging)
     config.block_bytes = staging.block_bytes;
     config.throttle = {staging.max_pulls, staging.phase_aware, staging.max_defer_ns};
     config.policy = staging.policy;
-    config.routes = 1;
+    config.uplinks = 1;
     config.link_min_bytes = DIO_LINK_MIN_BYTES;
-    config.route_streams[only_route] = staging.streams;
-    config.route_names[only_route] = "the destination";
+    config.uplink_streams[only_uplink] = staging.streams;
+    config.uplink_names[only_uplink] = "the destination";
     config.faultless = true;
     return allocated(dio_server_create(&config));
 }
@@ -30,10 +30,10 @@ StagingServer::StagingServer(World &world, uint32_t copies)
     : world_(world), copies_(copies), core_(create_core(world.scenario.staging)),
       destination_(world.events, world.scenario, world.derivation, [this] { act(); })
 {
-    dio_server_route_up(core_.get(), only_route, world_.events.now_ns());
+    dio_server_uplink_up(core_.get(), only_uplink, world_.events.now_ns());
     if (const std::optional<Scenario::Codec> &codec = world.scenario.operators.codec) {
         encoders_.emplace(*codec);
-        dio_server_set_encoders(core_.get(), only_route, codec->workers);
+        dio_server_set_encoders(core_.get(), only_uplink, codec->workers);
     }
 }
 
@@ -122,7 +122,7 @@ bool StagingServer::hear_destination()
 
 void StagingServer::hear(const dio_message &reply)
 {
-    dio_server_route_receive(core_.get(), only_route, &reply, world_.events.now_ns());
+    dio_server_uplink_receive(core_.get(), only_uplink, &reply, world_.events.now_ns());
 }
 
 // The server's work on the block, one at a time, and then an RMA: a round trip and a flow.

@@ -11,18 +11,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The first pause lets a group notice the loss too, and choose its new master. */
-#define REJOIN_FIRST_NS (50 * DIO_MILLISECOND_NS)
-#define REJOIN_BUSY_NS (200 * DIO_MILLISECOND_NS)
-#define REJOIN_IDLE_NS (2 * DIO_SECOND_NS)
-
 /* How much to checksum before sending the requests, so that pulls overlap with checksumming. */
 #define TURN_BYTES (2 * DIO_MIB)
 
 struct progress {
     dart_client *client;
     struct dio_session *session;
-    uint64_t started_ns, attempted_ns, pause_ns;
     bool more_to_do;
     bool finished_a_stream; /* since the application was last woken */
     bool heard;             /* or said something, since the fabric was last asked */
@@ -75,7 +69,7 @@ static void record(dart_client *client, const struct dio_outcome *outcome)
 
 /* These functions are entered and left with the lock held, and drop it around slow work. */
 
-static void leave(struct progress *progress, bool orderly, uint64_t pause_ns)
+static void leave(struct progress *progress, bool orderly, enum dio_departure why)
 {
     dart_client *client = progress->client;
     pthread_mutex_unlock(&client->lock);
@@ -83,46 +77,30 @@ static void leave(struct progress *progress, bool orderly, uint64_t pause_ns)
     pthread_mutex_lock(&client->lock);
     snprintf(client->join_failure, sizeof client->join_failure, "the connection to %s ended",
              progress->session->address.text);
-    progress->attempted_ns = dio_now_ns();
-    progress->pause_ns = pause_ns;
-    dio_client_disconnected(client->core, progress->attempted_ns);
+    dio_failover_left(&progress->session->failover, why, dio_now_ns());
+    dio_client_disconnected(client->core, dio_now_ns());
 }
 
 static uint64_t next_attempt_ns(const struct progress *progress)
 {
-    const dart_client *client = progress->client;
-    bool needed = !client->joined_once || dio_client_deadline_ns(client->core) != DIO_NEVER;
-    uint64_t most_ns = dio_min(REJOIN_BUSY_NS, client->settings.core.timeout_ns / 8);
-    return progress->attempted_ns +
-           (needed ? dio_min(progress->pause_ns, most_ns) : progress->pause_ns);
+    return dio_failover_due_ns(&progress->session->failover,
+                               dio_client_deadline_ns(progress->client->core) != DIO_NEVER);
 }
 
 static void try_to_join(struct progress *progress)
 {
     dart_client *client = progress->client;
-    int error;
     pthread_mutex_unlock(&client->lock);
-    enum dio_attempt attempt = dio_session_try_join(progress->session, &error);
+    int error = dio_session_try_join(progress->session);
     pthread_mutex_lock(&client->lock);
-
-    uint64_t now_ns = progress->attempted_ns = dio_now_ns();
-    if (attempt == DIO_ATTEMPT_JOINED) {
+    client->join_error = error;
+    if (progress->session->fabric) {
         client->server = progress->session->address;
-        dio_client_connected(client->core, progress->session->block_bytes, now_ns);
+        dio_client_connected(client->core, progress->session->block_bytes, dio_now_ns());
         client->joined_once = true;
-        return;
+    } else {
+        snprintf(client->join_failure, sizeof client->join_failure, "%s", dio_error_text());
     }
-    snprintf(client->join_failure, sizeof client->join_failure, "%s", dio_error_text());
-    progress->pause_ns =
-        attempt == DIO_ATTEMPT_GO_ON
-            ? 0
-            : dio_min(2 * progress->pause_ns + REJOIN_FIRST_NS / 4, REJOIN_IDLE_NS);
-    if (client->joined_once)
-        return;
-    if (attempt == DIO_ATTEMPT_HOPELESS)
-        client->join_error = error;
-    else if (now_ns - progress->started_ns >= client->settings.core.timeout_ns)
-        client->join_error = -ETIMEDOUT;
 }
 
 static void listen_to_server(struct progress *progress)
@@ -139,7 +117,7 @@ static void listen_to_server(struct progress *progress)
         }
     }
     if (error != -EAGAIN)
-        leave(progress, false, REJOIN_FIRST_NS);
+        leave(progress, false, DIO_LEFT_BY_FAULT);
 }
 
 /* The memory stays put without the lock, for only this thread lets go of any. */
@@ -188,15 +166,15 @@ static void send_message(struct progress *progress, struct dio_client_action *ac
         dio_client_fail(progress->client->core, action->stream, error, dio_error_text(),
                         dio_now_ns());
     else if (dio_channel_queue(&progress->session->channel, message) != 0)
-        leave(progress, false, REJOIN_FIRST_NS);
+        leave(progress, false, DIO_LEFT_BY_FAULT);
 }
 
 static void disconnect(struct progress *progress, const struct dio_client_action *action)
 {
     struct dio_session *session = progress->session;
     snprintf(session->suggested.text, sizeof session->suggested.text, "%s", action->address);
-    session->shunned = session->address;
-    leave(progress, action->orderly, session->suggested.text[0] ? 0 : REJOIN_FIRST_NS);
+    leave(progress, action->orderly,
+          action->address[0] ? DIO_LEFT_FOR_ANOTHER : DIO_LEFT_BY_CHOICE);
 }
 
 static void act(struct progress *progress)
@@ -243,15 +221,15 @@ static bool serve_and_sleep(struct progress *progress, bool expects_pulls, uint6
         {-1, POLLIN},
     };
     do { /* the fabric's work alone is no reason to take the lock and wake the application */
-        struct dio_fabric_nap nap = {-1, DIO_NEVER};
+        struct dio_fabric_sleep sleep = {-1, DIO_NEVER};
         if (session->fabric && expects_pulls)
-            nap = dio_fabric_progress(session->fabric, progress->heard);
+            sleep = dio_fabric_progress(session->fabric, progress->heard);
         progress->heard = false;
-        watched[2].fd = nap.fd;
-        dio_poll_until(watched, DIO_COUNT(watched), dio_min(deadline_ns, nap.until_ns));
+        watched[2].fd = sleep.fd;
+        dio_poll_until(watched, DIO_COUNT(watched), dio_min(deadline_ns, sleep.until_ns));
     } while (!watched[0].revents && !watched[1].revents && dio_now_ns() < deadline_ns);
     if (watched[0].revents)
-        dio_bell_silence(progress->client->alarm);
+        dio_event_clear(progress->client->alarm);
     return true;
 }
 
@@ -270,7 +248,7 @@ static void rest(struct progress *progress)
     pthread_mutex_lock(&client->lock);
     client->asleep_until_ns = 0;
     if (!connected)
-        leave(progress, false, REJOIN_FIRST_NS);
+        leave(progress, false, DIO_LEFT_BY_FAULT);
 }
 
 /* A thread that waits for a commit is not woken by every block. One in dart_init or dart_finalize
@@ -287,7 +265,7 @@ static void wake_application(struct progress *progress)
 void *dio_progress_run(void *argument)
 {
     dart_client *client = argument;
-    struct progress progress = {client, &client->session, .started_ns = dio_now_ns()};
+    struct progress progress = {client, &client->session};
     pthread_mutex_lock(&client->lock);
     while (!client->stopping && !client->join_error) {
         if (!client->session.fabric && dio_now_ns() >= next_attempt_ns(&progress))

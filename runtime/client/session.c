@@ -14,6 +14,7 @@ void dio_session_init(struct dio_session *session, const struct dio_settings *se
                       const void *buffer)
 {
     *session = (struct dio_session){.settings = settings, .buffer = buffer};
+    session->failover = (struct dio_failover){settings->core.timeout_ns, dio_now_ns()};
     dio_channel_init(&session->channel, -1);
 }
 
@@ -110,52 +111,34 @@ int dio_session_join(struct dio_session *session, const struct dio_address *addr
     return join(session, credentials, true, &hopeless);
 }
 
-/* The first address that answers is the master's. Returns whether any is left after this one. */
-static bool choose_address(struct dio_session *session, struct dio_contact *contact)
+static int join_next(struct dio_session *session, const struct dio_contact *contact, bool *hopeless)
 {
-    size_t shunned = dio_contact_find(contact, session->shunned.text);
-    if (shunned < contact->address_count && contact->address_count > 1)
-        dio_contact_remove(contact, shunned);
-    session->address = contact->addresses[session->tried++ % contact->address_count];
-    return session->tried < contact->address_count;
-}
-
-static enum dio_attempt try_contact(struct dio_session *session, struct dio_contact *contact,
-                                    int *error)
-{
-    bool suggested = session->suggested.text[0] != '\0', more = true, hopeless = false;
-    if (suggested)
-        session->address = session->suggested;
+    struct dio_join_target target =
+        dio_failover_choose(&session->failover, contact->address_count,
+                            dio_contact_find(contact, session->joined.text));
+    session->address = target.index == DIO_SUGGESTED_SERVER ? session->suggested
+                                                            : contact->addresses[target.index];
+    int error = join(session, &contact->credentials, target.assigned, hopeless);
+    if (error)
+        dio_session_leave(session, true);
     else
-        more = choose_address(session, contact);
-    session->suggested.text[0] = '\0';
-
-    *error = join(session, &contact->credentials, suggested || session->insist, &hopeless);
-    if (*error == 0) {
-        session->insist = false;
-        return DIO_ATTEMPT_JOINED;
-    }
-    dio_session_leave(session, true);
-    if (suggested) {
-        session->insist = true;
-        session->tried = 0;
-    }
-    if (more || session->suggested.text[0])
-        return DIO_ATTEMPT_GO_ON;
-    return hopeless ? DIO_ATTEMPT_HOPELESS : DIO_ATTEMPT_FAILED;
+        session->joined = session->address;
+    return error;
 }
 
-enum dio_attempt dio_session_try_join(struct dio_session *session, int *error)
+int dio_session_try_join(struct dio_session *session)
 {
     struct dio_contact contact;
-    *error = dio_contact_read(session->settings->contact_path, DIO_ROLE_SERVER, &contact);
-    if (*error)
-        return *error == -ENOENT || *error == -ESTALE ? DIO_ATTEMPT_FAILED : DIO_ATTEMPT_HOPELESS;
-    enum dio_attempt attempt = try_contact(session, &contact, error);
+    int error = dio_contact_read(session->settings->contact_path, DIO_ROLE_SERVER, &contact);
+    bool hopeless = error != -ENOENT && error != -ESTALE;
+    if (!error)
+        error = join_next(session, &contact, &hopeless);
     dio_contact_free(&contact);
-    if (attempt != DIO_ATTEMPT_GO_ON) {
-        session->tried = 0;
-        session->shunned.text[0] = '\0';
-    }
-    return attempt;
+    enum dio_join_result result = !error              ? DIO_JOINED
+                                  : hopeless          ? DIO_JOIN_REFUSED
+                                  : error == -EREMOTE ? DIO_JOIN_REDIRECTED
+                                                      : DIO_JOIN_FAILED;
+    if (!dio_failover_tried(&session->failover, result, dio_now_ns()))
+        return 0;
+    return hopeless ? error : -ETIMEDOUT;
 }

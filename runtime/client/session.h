@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/settings.h"
+#include "core/failover.h"
 #include "fabric/fabric.h"
 #include "net/channel.h"
 #include "net/contact.h"
@@ -17,28 +18,19 @@ struct dio_session {
     uint32_t block_bytes;
     char provider[DIO_DOMAIN_NAME_BYTES];
     struct dio_address place;   /* of the endpoint */
-    struct dio_address address; /* of the present server, or else the last */
+    struct dio_address address; /* of the present server, or else the last tried */
 
-    /* The search for a server. */
-    struct dio_address suggested; /* by the group; tried first */
-    struct dio_address shunned;   /* it was silent; tried only in a second round */
-    size_t tried;
-    bool insist; /* a suggestion came to nothing, so take whoever answers */
-};
-
-enum dio_attempt {
-    DIO_ATTEMPT_JOINED,
-    DIO_ATTEMPT_GO_ON,    /* there is another address to try at once */
-    DIO_ATTEMPT_FAILED,   /* try again in a while */
-    DIO_ATTEMPT_HOPELESS, /* somebody must change something first */
+    struct dio_failover failover;
+    struct dio_address joined;    /* the last server that took the client */
+    struct dio_address suggested; /* by the group */
 };
 
 void dio_session_init(struct dio_session *session, const struct dio_settings *settings,
                       const void *buffer);
 
 /* Tries one address, for a small part of the timeout. The contact file is read anew each time. A
- * failure sets `error` and leaves a message. */
-enum dio_attempt dio_session_try_join(struct dio_session *session, int *error);
+ * failure leaves a message. Returns the error with which to give up, or else 0. */
+int dio_session_try_join(struct dio_session *session);
 
 /* Joins the server at `address` and no other. After a failure, leave it. */
 int dio_session_join(struct dio_session *session, const struct dio_address *address,

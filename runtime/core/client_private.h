@@ -1,6 +1,4 @@
-/* Shared by the client's parts: client_data.c (the buffer's contents), client_stream.c (a stream's
- * life), client_speech.c (what to send next), client_line.c (the order of commits), client_read.c
- * (reading back) and client.c (the connection). */
+/* Shared by the client's parts, which are listed at the end. */
 #pragma once
 
 #include "core/buffer.h"
@@ -26,7 +24,7 @@ enum dio_stream_link {
 
 struct dio_client_stream {
     struct dio_table_entry by_id, by_name;
-    struct dio_list in_client; /* open, closed or resting_ghosts */
+    struct dio_list in_client; /* open, closed or resting_doubts */
     struct dio_list in_queue;  /* unannounced, ready, past_window or settled */
     struct dio_list segments;
     struct dio_segment *unannounced; /* holds position `announced`, or ends there; may be NULL */
@@ -48,10 +46,10 @@ struct dio_client_stream {
     uint64_t closed_ns;
     enum dio_stream_link link;
     bool closed, copying, is_part;
-    bool may_have_committed;   /* the commit has gone out, and no result has come */
-    bool is_ghost, is_resting; /* see client_line.c */
-    bool finish_here;          /* before the client leaves this server */
-    bool is_resumable;         /* by a later process, so its partial file is kept for long */
+    bool may_have_committed;      /* the commit has gone out, and no result has come */
+    bool is_in_doubt, is_resting; /* see client_commit_order.c */
+    bool finish_here;             /* before the client leaves this server */
+    bool is_resumable;            /* by a later process, so its partial file is kept for long */
     bool commit_was_replayed;
     bool timed_out;
     int error;
@@ -72,13 +70,13 @@ struct dio_client {
     struct dio_client_config config;
     struct dio_buffer buffer;
     struct dio_table by_id, latest_by_name;
-    struct dio_list open, closed, resting_ghosts;
+    struct dio_list open, closed, resting_doubts;
     struct dio_list unannounced, ready, past_window, settled;
     struct dio_list spent_loans;
     struct dio_client_stream *reported; /* freed by the next action: its outcome points into it */
     uint64_t tickets;
     uint32_t block_bytes;
-    uint32_t open_count, announced_count, segment_count, requests_out, resting_ghost_count;
+    uint32_t open_count, announced_count, segment_count, requests_out, resting_doubt_count;
 
     struct dio_buffer landing;
     struct dio_list reads;          /* unfinished ones */
@@ -101,7 +99,7 @@ struct dio_client {
     uint64_t progressed_ns, heard_ns, tick_ns;
 };
 
-/* client_data.c */
+/* client_data.c: the buffer's contents */
 void dio_stream_seal(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns);
 void dio_stream_release(struct dio_client *client, struct dio_client_stream *stream,
                         uint64_t position);
@@ -109,7 +107,7 @@ void dio_stream_cut_extent(const struct dio_client *client, struct dio_client_st
                            struct dio_client_action *action, uint64_t now_ns);
 void *dio_client_take_spent_loan(struct dio_client *client);
 
-/* client_stream.c */
+/* client_stream.c: a stream's life */
 void dio_stream_wake(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns);
 void dio_stream_wake_first(struct dio_client *client, struct dio_client_stream *stream,
                            uint64_t now_ns);
@@ -121,17 +119,21 @@ int dio_stream_receive(struct dio_client *client, const struct dio_message *mess
 bool dio_stream_next_action(struct dio_client *client, struct dio_client_action *action,
                             uint64_t now_ns);
 
-/* client_speech.c */
-bool dio_client_speak(struct dio_client *client, struct dio_client_action *action, uint64_t now_ns);
+/* client_send.c: what to send next */
+bool dio_client_next_message(struct dio_client *client, struct dio_client_action *action,
+                             uint64_t now_ns);
 
-/* client_line.c */
-void dio_line_join(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns);
-void dio_line_leave(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns);
-void dio_line_leave_ghost(struct dio_client *client, struct dio_client_stream *stream,
-                          uint64_t now_ns);
-bool dio_line_is_pending(struct dio_client *client, const char *name, uint64_t closed_by_ns);
+/* client_commit_order.c: streams of one name */
+void dio_commit_order_join(struct dio_client *client, struct dio_client_stream *stream,
+                           uint64_t now_ns);
+void dio_commit_order_leave(struct dio_client *client, struct dio_client_stream *stream,
+                            uint64_t now_ns);
+void dio_commit_order_leave_in_doubt(struct dio_client *client, struct dio_client_stream *stream,
+                                     uint64_t now_ns);
+bool dio_commit_order_is_pending(struct dio_client *client, const char *name,
+                                 uint64_t closed_by_ns);
 
-/* client_read.c */
+/* client_read.c: reading back */
 void dio_reads_init(struct dio_client *client);
 void dio_reads_destroy(struct dio_client *client);
 void dio_reads_disconnected(struct dio_client *client);
@@ -140,6 +142,14 @@ bool dio_reads_receive(struct dio_client *client, const struct dio_message *mess
                        uint64_t now_ns);
 bool dio_reads_next_action(struct dio_client *client, struct dio_client_action *action);
 
-/* client.c */
-void dio_client_start_clock(struct dio_client *client, uint64_t now_ns);
+/* client_connection.c */
 void dio_client_consider_moving(struct dio_client *client, uint64_t now_ns);
+bool dio_client_may_leave(const struct dio_client *client);
+void dio_client_hear_leave(struct dio_client *client, const struct dio_message *message,
+                           uint64_t now_ns);
+void dio_client_hear_heartbeat(struct dio_client *client, const struct dio_message *message,
+                               uint64_t now_ns);
+
+/* client_liveness.c */
+void dio_client_start_clock(struct dio_client *client, uint64_t now_ns);
+void dio_client_enforce_timeout(struct dio_client *client, uint64_t now_ns);

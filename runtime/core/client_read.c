@@ -267,7 +267,7 @@ static bool wants_a_piece(struct dio_client *client, const struct dio_read *read
         return false;
     bool of_a_file = read->kind == DIO_FETCH_BYTES || read->kind == DIO_FETCH_SIZE;
     if (read->stage == DIO_READ_NEW)
-        return !of_a_file || !dio_line_is_pending(client, read->name, read->started_ns);
+        return !of_a_file || !dio_commit_order_is_pending(client, read->name, read->started_ns);
     return read->stage == DIO_READ_ANSWERED && read->next_offset < end_of(read);
 }
 

@@ -30,16 +30,16 @@ static void announce(struct dio_client *client, struct dio_client_stream *stream
         .partial_epoch = stream->partial_epoch,
         .block_bytes = client->block_bytes,
         .data_lost = stream->released > stream->durable,
-        .withdrawn = stream->is_ghost,
+        .withdrawn = stream->is_in_doubt,
         .metadata = stream->metadata,
     };
     stream->commit_was_replayed |= stream->may_have_committed;
-    stream->link = stream->is_ghost ? DIO_STREAM_ENDING : DIO_STREAM_ANNOUNCED;
+    stream->link = stream->is_in_doubt ? DIO_STREAM_ENDING : DIO_STREAM_ANNOUNCED;
     client->announced_count++;
     dio_list_move_to_end(&client->ready, &stream->in_queue);
 }
 
-/* Strictly in line: a stream then never waits for a place behind its own successors. */
+/* Strictly in order: a stream then never waits for a place behind its own successors. */
 static bool announce_next(struct dio_client *client, struct dio_client_action *action,
                           uint64_t now_ns)
 {
@@ -90,8 +90,8 @@ static bool request_to_send(struct dio_client *client, struct dio_client_stream 
 }
 
 /* Returns false, having taken the stream off the ready queue, if it has nothing to say now. */
-static bool speak(struct dio_client *client, struct dio_client_stream *stream,
-                  struct dio_client_action *action, uint64_t now_ns)
+static bool next_message(struct dio_client *client, struct dio_client_stream *stream,
+                         struct dio_client_action *action, uint64_t now_ns)
 {
     if (stream->error) {
         dio_list_remove(&stream->in_queue);
@@ -108,8 +108,8 @@ static bool speak(struct dio_client *client, struct dio_client_stream *stream,
 
 /* One stream at a time, from its opening to its commit. So files are read from end to end, and an
  * interruption leaves one partial file rather than hundreds. */
-static bool speak_directly(struct dio_client *client, struct dio_client_action *action,
-                           uint64_t now_ns)
+static bool next_direct_message(struct dio_client *client, struct dio_client_action *action,
+                                uint64_t now_ns)
 {
     struct dio_client_stream *stream;
     while ((stream = dio_list_first(&client->ready, struct dio_client_stream, in_queue))) {
@@ -120,23 +120,24 @@ static bool speak_directly(struct dio_client *client, struct dio_client_action *
             dio_stream_cut_extent(client, stream, action, now_ns);
             return true;
         }
-        if (speak(client, stream, action, now_ns))
+        if (next_message(client, stream, action, now_ns))
             return true;
     }
     return announce_next(client, action, now_ns);
 }
 
-bool dio_client_speak(struct dio_client *client, struct dio_client_action *action, uint64_t now_ns)
+bool dio_client_next_message(struct dio_client *client, struct dio_client_action *action,
+                             uint64_t now_ns)
 {
     if (client->connection == DIO_DISCONNECTED)
         return false;
     if (client->config.direct)
-        return speak_directly(client, action, now_ns);
+        return next_direct_message(client, action, now_ns);
     if (announce_next(client, action, now_ns))
         return true;
     struct dio_client_stream *stream;
     while ((stream = dio_list_first(&client->ready, struct dio_client_stream, in_queue))) {
-        if (speak(client, stream, action, now_ns))
+        if (next_message(client, stream, action, now_ns))
             return true;
     }
     return false;

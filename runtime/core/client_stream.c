@@ -90,7 +90,7 @@ void dio_client_close(struct dio_client *client, struct dio_client_stream *strea
     stream->closed_ns = now_ns;
     client->open_count--;
     dio_list_move_to_end(&client->closed, &stream->in_client);
-    dio_line_join(client, stream, now_ns);
+    dio_commit_order_join(client, stream, now_ns);
     stream->finish_here = stream->link == DIO_STREAM_ANNOUNCED &&
                           (!stream->predecessor || stream->predecessor->finish_here);
     dio_stream_wake(client, stream, now_ns);
@@ -121,7 +121,7 @@ struct dio_outcome dio_client_outcome(const struct dio_client *client,
 bool dio_client_is_pending(struct dio_client *client, uint64_t ticket)
 {
     struct dio_table_entry *entry = dio_table_find(&client->by_id, id_of_ticket(client, ticket));
-    return entry && !DIO_CONTAINER(entry, struct dio_client_stream, by_id)->is_ghost;
+    return entry && !DIO_CONTAINER(entry, struct dio_client_stream, by_id)->is_in_doubt;
 }
 
 uint32_t dio_client_unfinished_streams(const struct dio_client *client)
@@ -241,26 +241,27 @@ int dio_stream_receive(struct dio_client *client, const struct dio_message *mess
     return 0;
 }
 
-/* Returns whether there is an outcome for the application, which has had a ghost's already. */
+/* Returns whether there is an outcome for the application, which has had an in-doubt commit's
+ * already. */
 static bool report(struct dio_client *client, struct dio_client_stream *stream,
                    struct dio_client_action *action, uint64_t now_ns)
 {
-    bool was_ghost = stream->is_ghost;
+    bool was_in_doubt = stream->is_in_doubt;
     action->type = DIO_CLIENT_FINISHED;
     action->outcome = dio_client_outcome(client, stream);
     action->outcome.commit_lag_ns = now_ns - dio_min(now_ns, stream->closed_ns);
     dio_table_remove(&client->by_id, &stream->by_id);
     dio_list_remove(&stream->in_client);
     if (stream->may_have_committed) {
-        dio_line_leave_ghost(client, stream, now_ns);
-        return !was_ghost;
+        dio_commit_order_leave_in_doubt(client, stream, now_ns);
+        return !was_in_doubt;
     }
-    dio_line_leave(client, stream, now_ns);
-    if (was_ghost)
+    dio_commit_order_leave(client, stream, now_ns);
+    if (was_in_doubt)
         dio_stream_free(client, stream);
     else
         client->reported = stream;
-    return !was_ghost;
+    return !was_in_doubt;
 }
 
 /* A settled stream gives back its memory at once, and is reported when it has been closed. */
@@ -291,5 +292,5 @@ static bool next_ending(struct dio_client *client, struct dio_client_action *act
 bool dio_stream_next_action(struct dio_client *client, struct dio_client_action *action,
                             uint64_t now_ns)
 {
-    return next_ending(client, action, now_ns) || dio_client_speak(client, action, now_ns);
+    return next_ending(client, action, now_ns) || dio_client_next_message(client, action, now_ns);
 }

@@ -79,8 +79,8 @@ enum dio_message_type {
     DIO_VERDICT,   /* text: what is wrong with it */
 
     /* On each TCP stream of a link to a receiver. */
-    DIO_LINK, /* hello, and its answer */
-    DIO_TURN, /* if there are several: the place of the next message among all of the link's */
+    DIO_LINK,   /* hello, and its answer */
+    DIO_PERMIT, /* if there are several: the place of the next message among all of the link's */
 
     /* Between a sender and each relay on its way. */
     DIO_RELAY,   /* text: the address to connect to */
@@ -332,7 +332,7 @@ struct dio_verdict {
 
 struct dio_operator_stats {
     uint64_t bytes_before_encoding, bytes_after_encoding, encodings_failed;
-    uint64_t operators_failing; /* on how many routes */
+    uint64_t operators_failing; /* on how many uplinks */
 };
 
 struct dio_status {

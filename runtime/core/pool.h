@@ -38,7 +38,7 @@ struct dio_slot {
     struct dio_server_stream *stream; /* unless it is full or sending */
     struct dio_request *request;      /* NULL once nobody wants the contents */
     uint32_t length;
-    uint32_t route;
+    uint32_t uplink;
 };
 
 struct dio_pool {

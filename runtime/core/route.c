@@ -1,5 +1,10 @@
 #include "core/route.h"
 
+#include <string.h>
+
+/* After so long without a failure, a new link tries the best route again. */
+#define FAILURE_MEMORY_NS (30 * DIO_SECOND_NS)
+
 /* The bandwidth metric is how many times a subnet's rate goes into 1 Tb/s. */
 #define REFERENCE_BYTES_PER_S ((uint64_t)125000000000)
 
@@ -129,4 +134,31 @@ bool dio_path_find_next(const struct dio_network *network, const struct dio_trip
         }
     }
     return found;
+}
+
+void dio_failed_hops_add(struct dio_failed_hops *hops, struct dio_hop hop, uint64_t now_ns)
+{
+    hops->failed_ns = now_ns;
+    for (size_t i = 0; i < hops->count; i++) {
+        if (memcmp(&hops->each[i], &hop, sizeof hop) == 0)
+            return;
+    }
+    if (hops->count < DIO_COUNT(hops->each))
+        hops->each[hops->count++] = hop;
+}
+
+bool dio_path_choose(const struct dio_network *network, struct dio_trip trip,
+                     const struct dio_failed_hops *failed, struct dio_failed_hops *recent,
+                     uint64_t now_ns, struct dio_path *path)
+{
+    struct dio_failed_hops closed = *failed;
+    for (size_t i = 0; i < recent->count; i++)
+        dio_failed_hops_add(&closed, recent->each[i], now_ns);
+    trip.closed = closed.each;
+    trip.closed_count = closed.count;
+    if (now_ns - recent->failed_ns < FAILURE_MEMORY_NS && dio_path_find(network, &trip, path))
+        return true;
+    recent->count = 0;
+    trip.closed_count = failed->count;
+    return dio_path_find(network, &trip, path);
 }

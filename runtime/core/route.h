@@ -70,3 +70,17 @@ bool dio_path_find(const struct dio_network *network, const struct dio_trip *tri
 /* The best path that differs from `best`. The trip must have no closed hops. */
 bool dio_path_find_next(const struct dio_network *network, const struct dio_trip *trip,
                         const struct dio_path *best, struct dio_path *next);
+
+struct dio_failed_hops {
+    struct dio_hop each[DIO_HOSTS_MAX];
+    size_t count;
+    uint64_t failed_ns; /* the last */
+};
+
+void dio_failed_hops_add(struct dio_failed_hops *hops, struct dio_hop hop, uint64_t now_ns);
+
+/* The best path without a hop that has `failed` this search. Those that are `recent` failures of
+ * others only put a path last: they are forgotten after a while, or when no other is left. */
+bool dio_path_choose(const struct dio_network *network, struct dio_trip trip,
+                     const struct dio_failed_hops *failed, struct dio_failed_hops *recent,
+                     uint64_t now_ns, struct dio_path *path);

@@ -16,8 +16,8 @@ struct dio_server;
 struct dio_peer; /* a client, as the server knows it */
 
 enum {
-    /* A route is the way to one destination: a directory or a receiver. */
-    DIO_ROUTES_MAX = 2,
+    /* An uplink is the way to one destination: a directory or a receiver. */
+    DIO_UPLINKS_MAX = 2,
     /* One block on the wire and one behind it keep a link busy. More would only take the choice
      * away from the scheduler. Short extents go in as many as make up that much. */
     DIO_BLOCKS_IN_LINK = 2,
@@ -29,14 +29,14 @@ struct dio_server_config {
     uint32_t buffers, block_bytes;
     struct dio_throttle throttle;
     enum dio_policy policy;
-    uint32_t routes;
+    uint32_t uplinks;
     uint32_t link_min_bytes; /* DIO_LINK_MIN_BYTES, but for tests whose blocks are a few bytes */
-    uint32_t route_streams[DIO_ROUTES_MAX];  /* each TCP stream is kept busy so; 0 counts as 1 */
-    const char *route_names[DIO_ROUTES_MAX]; /* for error messages; must outlive the server */
+    uint32_t uplink_streams[DIO_UPLINKS_MAX];  /* each TCP stream is kept busy so; 0 counts as 1 */
+    const char *uplink_names[DIO_UPLINKS_MAX]; /* for error messages; must outlive the server */
 
-    /* A pure function from a stream's name to its route. NULL always takes route 0. */
-    uint32_t (*route_of)(const void *context, const char *name);
-    const void *route_context;
+    /* A pure function from a stream's name to its uplink. NULL always takes uplink 0. */
+    uint32_t (*uplink_of)(const void *context, const char *name);
+    const void *uplink_context;
 
     bool faultless; /* peers never fail, as in the model: no heartbeats, no stalled pulls */
 };
@@ -63,19 +63,19 @@ void dio_server_pull_done(struct dio_server *server, struct dio_slot_ref slot, b
 /* After DIO_SERVER_REOPEN_FABRIC: no earlier pull will touch its buffer again. */
 void dio_server_fabric_reopened(struct dio_server *server, uint64_t now_ns);
 
-/* Routes. Each starts down. */
+/* Uplinks. Each starts down. */
 
-void dio_server_route_up(struct dio_server *server, uint32_t route, uint64_t now_ns);
+void dio_server_uplink_up(struct dio_server *server, uint32_t uplink, uint64_t now_ns);
 
 /* Whatever was handed to the link is void, and its buffers are no longer used. */
-void dio_server_route_down(struct dio_server *server, uint32_t route, uint64_t now_ns);
+void dio_server_uplink_down(struct dio_server *server, uint32_t uplink, uint64_t now_ns);
 void dio_server_send_done(struct dio_server *server, struct dio_slot_ref slot, uint64_t now_ns);
-void dio_server_route_receive(struct dio_server *server, uint32_t route,
-                              const struct dio_message *message, uint64_t now_ns);
-bool dio_server_routes_are_up(const struct dio_server *server);
+void dio_server_uplink_receive(struct dio_server *server, uint32_t uplink,
+                               const struct dio_message *message, uint64_t now_ns);
+bool dio_server_uplinks_are_up(const struct dio_server *server);
 
-/* So many workers encode the route's blocks on their way. Each is given as much as the wire. */
-void dio_server_set_encoders(struct dio_server *server, uint32_t route, uint32_t workers);
+/* So many workers encode the uplink's blocks on their way. Each is given as much as the wire. */
+void dio_server_set_encoders(struct dio_server *server, uint32_t uplink, uint32_t workers);
 
 /* The operator and the group. */
 
@@ -97,22 +97,22 @@ uint64_t dio_server_deadline_ns(const struct dio_server *server);
 void dio_server_tick(struct dio_server *server, uint64_t now_ns);
 
 enum dio_server_action_type {
-    DIO_SERVER_PULL,          /* read `message.extent` from `user` into `slot`; report pull_done */
-    DIO_SERVER_PUSH,          /* the other way, until `user` has it; report pull_done */
-    DIO_SERVER_FORWARD,       /* send `message` down `route`. After an extent, send `slot` and
-                                 report send_done. Put the bytes that answer a fetch in `slot`
-                                 before reporting that answer */
-    DIO_SERVER_TELL,          /* send `message` to `user` */
-    DIO_SERVER_DROP_PEER,     /* close the connection of `user`; report peer_lost */
-    DIO_SERVER_FORGET,        /* `user` is lost and its last pull has ended */
-    DIO_SERVER_DROP_LINK,     /* close the link of `route`; report route_down, and connect again */
+    DIO_SERVER_PULL,      /* read `message.extent` from `user` into `slot`; report pull_done */
+    DIO_SERVER_PUSH,      /* the other way, until `user` has it; report pull_done */
+    DIO_SERVER_FORWARD,   /* send `message` down `uplink`. After an extent, send `slot` and
+                             report send_done. Put the bytes that answer a fetch in `slot`
+                             before reporting that answer */
+    DIO_SERVER_TELL,      /* send `message` to `user` */
+    DIO_SERVER_DROP_PEER, /* close the connection of `user`; report peer_lost */
+    DIO_SERVER_FORGET,    /* `user` is lost and its last pull has ended */
+    DIO_SERVER_DROP_LINK, /* close the link of `uplink`; report uplink_down, and connect again */
     DIO_SERVER_REOPEN_FABRIC, /* the only sure way to end a pull; report fabric_reopened */
 };
 
 struct dio_server_action {
     enum dio_server_action_type type;
     void *user;
-    uint32_t route;
+    uint32_t uplink;
     struct dio_slot_ref slot;
     struct dio_message message;
 };

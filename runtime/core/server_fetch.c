@@ -15,12 +15,12 @@
 #include <string.h>
 
 static struct dio_server_stream *start_fetch(struct dio_server *server, struct dio_peer *peer,
-                                             struct dio_route *route,
+                                             struct dio_uplink *uplink,
                                              const struct dio_message *message, uint64_t now_ns)
 {
     struct dio_server_fetch *fetch = calloc(1, sizeof *fetch);
     struct dio_server_stream *stream =
-        fetch ? dio_server_stream_create(server, peer, route, message, now_ns) : NULL;
+        fetch ? dio_server_stream_create(server, peer, uplink, message, now_ns) : NULL;
     if (!stream) {
         free(fetch);
         return NULL;
@@ -35,8 +35,8 @@ static struct dio_server_stream *start_fetch(struct dio_server *server, struct d
 }
 
 /* A series is where its steps go. */
-static struct dio_route *route_of_fetch(struct dio_server *server,
-                                        const struct dio_message *message)
+static struct dio_uplink *uplink_of_fetch(struct dio_server *server,
+                                          const struct dio_message *message)
 {
     static const char first_step[] = "/0/0";
     char name[DIO_NAME_MAX_BYTES + sizeof first_step];
@@ -44,17 +44,17 @@ static struct dio_route *route_of_fetch(struct dio_server *server,
     memcpy(name, message->text, length + 1);
     if (message->fetch.kind == DIO_FETCH_LATEST_STEP)
         memcpy(name + length, first_step, sizeof first_step);
-    return dio_server_route_of(server, name);
+    return dio_server_uplink_of(server, name);
 }
 
 static struct dio_stream_id key_of(const struct dio_claim *claim)
 {
-    return (struct dio_stream_id){claim->id.client, claim->route->index};
+    return (struct dio_stream_id){claim->id.client, claim->uplink->index};
 }
 
 static void forget_claim(struct dio_server *server, struct dio_claim *claim)
 {
-    if (!claim->route)
+    if (!claim->uplink)
         return;
     if (dio_table_find(&server->claims, key_of(claim)) == &claim->by_client) {
         dio_table_remove(&server->claims, &claim->by_client);
@@ -63,14 +63,14 @@ static void forget_claim(struct dio_server *server, struct dio_claim *claim)
             dio_table_insert(&server->claims, &heir->by_client, key_of(heir));
     }
     dio_list_remove(&claim->twins);
-    claim->route = NULL;
+    claim->uplink = NULL;
 }
 
-static void note_claim(struct dio_server *server, struct dio_claim *claim, struct dio_route *route,
-                       const struct dio_message *message)
+static void note_claim(struct dio_server *server, struct dio_claim *claim,
+                       struct dio_uplink *uplink, const struct dio_message *message)
 {
     forget_claim(server, claim);
-    *claim = (struct dio_claim){route, .id = message->stream, .run = message->fetch.run,
+    *claim = (struct dio_claim){uplink, .id = message->stream, .run = message->fetch.run,
                                 .rank = message->fetch.rank};
     dio_list_init(&claim->twins);
     struct dio_table_entry *twin = dio_table_find(&server->claims, key_of(claim));
@@ -88,12 +88,12 @@ int dio_server_hear_fetch(struct dio_server *server, struct dio_peer *peer,
     if (!dio_server_has_room_for(server, peer, message->stream) ||
         asked->length > server->config.block_bytes || asked->kind == DIO_FETCH_RELEASE)
         return -EPROTO;
-    struct dio_route *route = route_of_fetch(server, message);
-    struct dio_server_stream *stream = start_fetch(server, peer, route, message, now_ns);
+    struct dio_uplink *uplink = uplink_of_fetch(server, message);
+    struct dio_server_stream *stream = start_fetch(server, peer, uplink, message, now_ns);
     if (!stream)
         return -ENOMEM;
     if (asked->kind == DIO_FETCH_CLAIM) /* it may be granted after the client has gone */
-        note_claim(server, &peer->claim, route, message);
+        note_claim(server, &peer->claim, uplink, message);
     if (asked->length == 0)
         return 0;
     stream->announced = dio_max(asked->read_bytes, asked->length);
@@ -108,11 +108,11 @@ static void state_claim(struct dio_server *server, struct dio_peer *peer, enum d
                         uint64_t now_ns)
 {
     const struct dio_claim *claim = &peer->claim;
-    if (!claim->route->up || dio_server_find_stream(server, claim->id))
+    if (!claim->uplink->up || dio_server_find_stream(server, claim->id))
         return;
     struct dio_message message = {DIO_FETCH, claim->id, .text = "",
                                   .fetch = {(uint8_t)kind, .run = claim->run, .rank = claim->rank}};
-    start_fetch(server, peer, claim->route, &message, now_ns);
+    start_fetch(server, peer, claim->uplink, &message, now_ns);
 }
 
 void dio_server_renew_claim(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
@@ -122,7 +122,7 @@ void dio_server_renew_claim(struct dio_server *server, struct dio_peer *peer, ui
 
 void dio_server_release_claim(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
 {
-    if (peer->claim.route && dio_list_empty(&peer->claim.twins))
+    if (peer->claim.uplink && dio_list_empty(&peer->claim.twins))
         state_claim(server, peer, DIO_FETCH_RELEASE, now_ns);
     forget_claim(server, &peer->claim);
 }
@@ -131,7 +131,7 @@ void dio_server_compose_fetch(struct dio_server *server, struct dio_server_strea
                               struct dio_server_action *action)
 {
     action->type = DIO_SERVER_FORWARD;
-    action->route = stream->route->index;
+    action->uplink = stream->uplink->index;
     action->message = (struct dio_message){DIO_FETCH, stream->by_id.key, stream->name,
                                            .fetch = stream->fetch->asked};
     action->message.fetch.address = action->message.fetch.key = 0; /* they open the client */
@@ -150,20 +150,20 @@ static void pass_answer_on(struct dio_server *server, struct dio_server_stream *
     dio_server_stream_review(server, stream);
 }
 
-static struct dio_slot *slot_awaiting(struct dio_server *server, const struct dio_route *route,
+static struct dio_slot *slot_awaiting(struct dio_server *server, const struct dio_uplink *uplink,
                                       struct dio_stream_id id)
 {
     dio_list_each (slot, &server->pool.queues[DIO_SLOT_LOADING], struct dio_slot, in_queue) {
-        if (slot->route == route->index && dio_same_stream(slot->stream->by_id.key, id))
+        if (slot->uplink == uplink->index && dio_same_stream(slot->stream->by_id.key, id))
             return slot;
     }
     return NULL;
 }
 
-void dio_server_hear_fetched(struct dio_server *server, struct dio_route *route,
+void dio_server_hear_fetched(struct dio_server *server, struct dio_uplink *uplink,
                              const struct dio_message *answer, uint64_t now_ns)
 {
-    struct dio_slot *slot = slot_awaiting(server, route, answer->stream);
+    struct dio_slot *slot = slot_awaiting(server, uplink, answer->stream);
     struct dio_server_stream *stream =
         slot ? slot->stream : dio_server_find_stream(server, answer->stream);
     if (!slot) {

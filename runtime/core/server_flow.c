@@ -34,7 +34,7 @@ static void move_slot(struct dio_server *server, struct dio_slot *slot, enum dio
 
 static void empty_full_slot(struct dio_server *server, struct dio_slot *slot)
 {
-    server->routes[slot->route].slots_held--;
+    server->uplinks[slot->uplink].slots_held--;
     dio_pool_move(&server->pool, slot, DIO_SLOT_EMPTY);
 }
 
@@ -53,13 +53,13 @@ void dio_server_bid(struct dio_server_stream *stream)
         return;
     if (stream->first_waiting && !stream->deferred) {
         if (!stream->for_pull.entered)
-            stream->pull_scheduler = &stream->route->pulls;
+            stream->pull_scheduler = &stream->uplink->pulls;
         dio_scheduler_enter(stream->pull_scheduler, &stream->for_pull,
                             bid_of(stream, stream->first_waiting));
     }
     const struct dio_request *first = first_request(stream);
     if (first != stream->first_unstaged)
-        dio_scheduler_enter(&stream->route->sends, &stream->for_send, bid_of(stream, first));
+        dio_scheduler_enter(&stream->uplink->sends, &stream->for_send, bid_of(stream, first));
 }
 
 static bool is_responsive(const struct dio_peer *peer)
@@ -83,7 +83,7 @@ static struct dio_server_stream *pick_for_pull(struct dio_scheduler *scheduler)
 
 static void park(struct dio_server_stream *stream)
 {
-    stream->pull_scheduler = &stream->peer->parked[stream->route->index];
+    stream->pull_scheduler = &stream->peer->parked[stream->uplink->index];
     dio_scheduler_enter(stream->pull_scheduler, &stream->for_pull,
                         bid_of(stream, stream->first_waiting));
 }
@@ -91,9 +91,9 @@ static void park(struct dio_server_stream *stream)
 /* Lets the best parked stream compete again. One is enough: its pull calls for the next. */
 void dio_server_unpark(const struct dio_server *server, struct dio_peer *peer)
 {
-    for (uint32_t route = 0; route < server->config.routes && may_pull_from(server, peer);
-         route++) {
-        struct dio_server_stream *stream = pick_for_pull(&peer->parked[route]);
+    for (uint32_t uplink = 0; uplink < server->config.uplinks && may_pull_from(server, peer);
+         uplink++) {
+        struct dio_server_stream *stream = pick_for_pull(&peer->parked[uplink]);
         if (stream)
             dio_server_bid(stream);
     }
@@ -106,12 +106,12 @@ static struct dio_slot *grant_slot(struct dio_server *server, struct dio_server_
     slot->stream = stream;
     slot->request = request;
     slot->length = request->extent.length;
-    slot->route = stream->route->index;
+    slot->uplink = stream->uplink->index;
 
     request->slot = slot;
     stream->first_waiting = request_after(stream, request);
     stream->peer->unstaged_count++;
-    stream->route->slots_held++;
+    stream->uplink->slots_held++;
     server->stats.requests--;
     dio_server_bid(stream);
     dio_server_unpark(server, stream->peer);
@@ -152,15 +152,15 @@ void dio_server_end_load(struct dio_server *server, struct dio_slot *slot, uint6
     dio_server_stream_review(server, slot->stream);
 }
 
-static struct dio_server_stream *choose_pull(struct dio_server *server, struct dio_route *route,
+static struct dio_server_stream *choose_pull(struct dio_server *server, struct dio_uplink *uplink,
                                              uint64_t now_ns)
 {
-    /* Routes split the pool, so that a slow receiver does not hold up the local directory. */
-    if (!route->up ||
-        route->slots_held >= dio_max(1, server->config.buffers / server->config.routes))
+    /* Uplinks split the pool, so that a slow receiver does not hold up the local directory. */
+    if (!uplink->up ||
+        uplink->slots_held >= dio_max(1, server->config.buffers / server->config.uplinks))
         return NULL;
     struct dio_server_stream *stream;
-    while ((stream = pick_for_pull(&route->pulls))) {
+    while ((stream = pick_for_pull(&uplink->pulls))) {
         if (!may_pull_from(server, stream->peer))
             park(stream);
         else if (!dio_server_defer(server, stream, now_ns))
@@ -173,10 +173,10 @@ static struct dio_slot *grant_next_slot(struct dio_server *server, uint64_t now_
 {
     if (server->pool.lengths[DIO_SLOT_EMPTY] == 0)
         return NULL;
-    for (uint32_t tried = 0; tried < server->config.routes; tried++) {
-        server->next_route = (server->next_route + 1) % server->config.routes;
+    for (uint32_t tried = 0; tried < server->config.uplinks; tried++) {
+        server->next_uplink = (server->next_uplink + 1) % server->config.uplinks;
         struct dio_server_stream *stream =
-            choose_pull(server, &server->routes[server->next_route], now_ns);
+            choose_pull(server, &server->uplinks[server->next_uplink], now_ns);
         if (stream)
             return grant_slot(server, stream);
     }
@@ -243,7 +243,7 @@ bool dio_server_next_pull(struct dio_server *server, struct dio_server_action *a
 void dio_server_drop_requests(struct dio_server *server, struct dio_server_stream *stream)
 {
     take_back_unstaged(server, stream);
-    dio_scheduler_withdraw(&stream->route->sends, &stream->for_send);
+    dio_scheduler_withdraw(&stream->uplink->sends, &stream->for_send);
     dio_list_each (request, &stream->requests, struct dio_request, in_stream) {
         server->stats.requests -= !request->slot;
         stream->peer->request_count--;
@@ -325,24 +325,24 @@ void dio_server_fabric_reopened(struct dio_server *server, uint64_t now_ns)
     server->stats.fabric_reopens++;
 }
 
-bool dio_server_next_send(struct dio_server *server, struct dio_route *route,
+bool dio_server_next_send(struct dio_server *server, struct dio_uplink *uplink,
                           struct dio_server_action *action, uint64_t now_ns)
 {
     uint64_t room_bytes = dio_max((uint64_t)DIO_BLOCKS_IN_LINK * server->config.block_bytes,
                                   server->config.link_min_bytes);
-    room_bytes *= dio_max(1, server->config.route_streams[route->index]) + route->encoders;
-    if (route->bytes_in_link + server->config.block_bytes > room_bytes ||
-        dio_scheduler_idle(&route->sends))
+    room_bytes *= dio_max(1, server->config.uplink_streams[uplink->index]) + uplink->encoders;
+    if (uplink->bytes_in_link + server->config.block_bytes > room_bytes ||
+        dio_scheduler_idle(&uplink->sends))
         return false;
     struct dio_server_stream *stream =
-        DIO_CONTAINER(dio_scheduler_pick(&route->sends), struct dio_server_stream, for_send);
+        DIO_CONTAINER(dio_scheduler_pick(&uplink->sends), struct dio_server_stream, for_send);
     struct dio_request *request = first_request(stream);
     request->slot->request = NULL;
     move_slot(server, request->slot, DIO_SLOT_SENDING, now_ns);
-    route->bytes_in_link += request->extent.length;
+    uplink->bytes_in_link += request->extent.length;
 
     action->type = DIO_SERVER_FORWARD;
-    action->route = route->index;
+    action->uplink = uplink->index;
     action->slot = dio_pool_ref(&server->pool, request->slot);
     action->message =
         (struct dio_message){DIO_EXTENT, stream->by_id.key, .extent = request->extent};
@@ -359,8 +359,8 @@ bool dio_server_next_send(struct dio_server *server, struct dio_route *route,
 
 static void end_send(struct dio_server *server, struct dio_slot *slot, uint64_t now_ns)
 {
-    server->routes[slot->route].bytes_in_link -= slot->length;
-    server->routes[slot->route].slots_held--;
+    server->uplinks[slot->uplink].bytes_in_link -= slot->length;
+    server->uplinks[slot->uplink].slots_held--;
     move_slot(server, slot, DIO_SLOT_EMPTY, now_ns);
 }
 
@@ -373,14 +373,14 @@ void dio_server_send_done(struct dio_server *server, struct dio_slot_ref ref, ui
     end_send(server, slot, now_ns);
 }
 
-void dio_server_void_link(struct dio_server *server, struct dio_route *route, uint64_t now_ns)
+void dio_server_void_link(struct dio_server *server, struct dio_uplink *uplink, uint64_t now_ns)
 {
     dio_list_each (slot, &server->pool.queues[DIO_SLOT_SENDING], struct dio_slot, in_queue) {
-        if (slot->route == route->index)
+        if (slot->uplink == uplink->index)
             end_send(server, slot, now_ns);
     }
     dio_list_each (slot, &server->pool.queues[DIO_SLOT_LOADING], struct dio_slot, in_queue) {
-        if (slot->route == route->index)
+        if (slot->uplink == uplink->index)
             dio_server_end_load(server, slot, now_ns);
     }
 }

@@ -1,6 +1,4 @@
-/* Shared by the server's parts: server_stream.c (what clients and destinations say of a stream),
- * server_flow.c (blocks through the pool), server_fetch.c (reading back), server_phase.c (pulls
- * that wait for the application), server_watch.c (time) and server.c (peers, routes). */
+/* Shared by the server's parts, which are listed at the end. */
 #pragma once
 
 #include "core/server.h"
@@ -32,15 +30,15 @@ struct dio_server_fetch {
 struct dio_server_stream {
     struct dio_table_entry by_id;
     struct dio_peer *peer;
-    struct dio_route *route;
-    struct dio_list in_peer, in_route;
+    struct dio_uplink *uplink;
+    struct dio_list in_peer, in_uplink;
     struct dio_list in_forward, in_tell; /* queued while it has something to say either way */
     enum dio_stream_stage stage;
 
     struct dio_list requests;
     struct dio_request *first_unstaged, *first_waiting;
     struct dio_candidate for_pull, for_send;
-    struct dio_scheduler *pull_scheduler; /* the route's, or the peer's while parked */
+    struct dio_scheduler *pull_scheduler; /* the uplink's, or the peer's while parked */
     uint32_t pulls_in_flight;
     bool deferred; /* out of the schedulers until its client computes, or until ... */
     struct dio_heap_node by_due_time;
@@ -62,7 +60,7 @@ struct dio_server_stream {
 /* A client's hold on its run and rank, which the destination keeps. A client may be back before
  * its old connection is known to be lost, so several peers can stand for one claim. */
 struct dio_claim {
-    struct dio_route *route; /* NULL without one */
+    struct dio_uplink *uplink; /* NULL without one */
     struct dio_list twins;
     struct dio_table_entry by_client; /* one of the twins is in the table */
     struct dio_stream_id id;
@@ -81,7 +79,7 @@ struct dio_peer {
 
     /* A peer holds only a few buffers that it alone can free. Past that, its streams are parked. */
     uint32_t unstaged_count;
-    struct dio_scheduler parked[DIO_ROUTES_MAX];
+    struct dio_scheduler parked[DIO_UPLINKS_MAX];
     uint32_t quarantined_count, failures_in_a_row;
     bool suspect; /* no pulls until it answers a heartbeat */
 
@@ -89,13 +87,13 @@ struct dio_peer {
     uint32_t deferred_count;
 
     uint64_t progress, progressed_ns, heartbeat_ns;
-    uint64_t route_progress_seen[DIO_ROUTES_MAX];
-    uint32_t slow_route;
+    uint64_t uplink_progress_seen[DIO_UPLINKS_MAX];
+    uint32_t slow_uplink;
     uint64_t dismissed_ns; /* when it was told to finish its closed streams and go, or DIO_NEVER */
     bool owes_leave, asked_to_move, to_drop, lost;
 };
 
-struct dio_route {
+struct dio_uplink {
     uint32_t index;
     struct dio_list streams;
     struct dio_list held, forward;
@@ -124,16 +122,16 @@ enum dio_fabric_state {
 struct dio_server {
     struct dio_server_config config;
     struct dio_pool pool;
-    struct dio_route routes[DIO_ROUTES_MAX];
-    uint32_t next_route;
+    struct dio_uplink uplinks[DIO_UPLINKS_MAX];
+    uint32_t next_uplink;
     struct dio_table streams, claims;
     struct dio_list idle_peers, busy_peers, lost_peers;
-    struct dio_list outbox;    /* peers that are owed a word of their own */
-    struct dio_list tell;      /* streams that owe their client one */
-    struct dio_list graveyard; /* streams to free once no action points into them */
+    struct dio_list outbox;  /* peers that are owed a word of their own */
+    struct dio_list tell;    /* streams that owe their client one */
+    struct dio_list to_free; /* streams to free once no action points into them */
     struct dio_heap deferred;
     enum dio_fabric_state fabric;
-    uint64_t stall_ns, roll_called_ns, tick_ns;
+    uint64_t stall_ns, probed_ns, tick_ns;
     bool draining;
     uint64_t streams_lost_in_drain;
     char *move_address;
@@ -141,14 +139,24 @@ struct dio_server {
     struct dio_busy_clock pull_clock, uplink_clock;
 };
 
-/* server_stream.c */
+/* server_peer.c */
+void dio_server_free_peer(struct dio_peer *peer);
+void dio_server_dismiss_peers(struct dio_server *server, uint64_t now_ns);
+bool dio_server_next_for_peer(struct dio_server *server, struct dio_server_action *action);
+
+/* server_uplink.c */
+void dio_server_init_uplink(struct dio_server *server, uint32_t index);
+bool dio_server_next_for_uplink(struct dio_server *server, struct dio_uplink *uplink,
+                                struct dio_server_action *action, uint64_t now_ns);
+
+/* server_stream.c: what clients and destinations say of a stream */
 struct dio_server_stream *dio_server_find_stream(struct dio_server *server,
                                                  struct dio_stream_id id);
-struct dio_route *dio_server_route_of(struct dio_server *server, const char *name);
+struct dio_uplink *dio_server_uplink_of(struct dio_server *server, const char *name);
 bool dio_server_has_room_for(struct dio_server *server, const struct dio_peer *peer,
                              struct dio_stream_id id);
 struct dio_server_stream *dio_server_stream_create(struct dio_server *server, struct dio_peer *peer,
-                                                   struct dio_route *route,
+                                                   struct dio_uplink *uplink,
                                                    const struct dio_message *message,
                                                    uint64_t now_ns);
 int dio_server_add_request(struct dio_server *server, struct dio_server_stream *stream,
@@ -159,42 +167,42 @@ void dio_server_stream_end(struct dio_server *server, struct dio_server_stream *
 void dio_server_stream_free(struct dio_server *server, struct dio_server_stream *stream);
 int dio_server_hear_client(struct dio_server *server, struct dio_peer *peer,
                            const struct dio_message *message, uint64_t now_ns);
-void dio_server_hear_destination(struct dio_server *server, struct dio_route *route,
+void dio_server_hear_destination(struct dio_server *server, struct dio_uplink *uplink,
                                  const struct dio_message *message);
-bool dio_server_next_forward(struct dio_server *server, struct dio_route *route,
+bool dio_server_next_forward(struct dio_server *server, struct dio_uplink *uplink,
                              struct dio_server_action *action);
 bool dio_server_next_tell(struct dio_server *server, struct dio_server_action *action);
 
-/* server_flow.c */
+/* server_flow.c: blocks through the pool */
 void dio_server_bid(struct dio_server_stream *stream);
 void dio_server_unpark(const struct dio_server *server, struct dio_peer *peer);
 void dio_server_drop_requests(struct dio_server *server, struct dio_server_stream *stream);
 void dio_server_quarantine(struct dio_server *server, struct dio_slot *slot, uint64_t now_ns);
 void dio_server_end_load(struct dio_server *server, struct dio_slot *slot, uint64_t now_ns);
-void dio_server_void_link(struct dio_server *server, struct dio_route *route, uint64_t now_ns);
-bool dio_server_next_send(struct dio_server *server, struct dio_route *route,
+void dio_server_void_link(struct dio_server *server, struct dio_uplink *uplink, uint64_t now_ns);
+bool dio_server_next_send(struct dio_server *server, struct dio_uplink *uplink,
                           struct dio_server_action *action, uint64_t now_ns);
 bool dio_server_next_pull(struct dio_server *server, struct dio_server_action *action,
                           uint64_t now_ns);
 
-/* server_fetch.c */
+/* server_fetch.c: reading back */
 int dio_server_hear_fetch(struct dio_server *server, struct dio_peer *peer,
                           const struct dio_message *message, uint64_t now_ns);
-void dio_server_hear_fetched(struct dio_server *server, struct dio_route *route,
+void dio_server_hear_fetched(struct dio_server *server, struct dio_uplink *uplink,
                              const struct dio_message *answer, uint64_t now_ns);
 void dio_server_compose_fetch(struct dio_server *server, struct dio_server_stream *stream,
                               struct dio_server_action *action);
 void dio_server_renew_claim(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns);
 void dio_server_release_claim(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns);
 
-/* server_phase.c */
+/* server_phase.c: pulls that wait for the application */
 bool dio_server_defer(struct dio_server *server, struct dio_server_stream *stream, uint64_t now_ns);
 void dio_server_undefer(struct dio_server *server, struct dio_server_stream *stream);
 void dio_server_resume_deferred(struct dio_server *server, uint64_t due_by_ns);
 void dio_server_hear_phase(struct dio_server *server, struct dio_peer *peer, struct dio_phase phase,
                            uint64_t now_ns);
 
-/* server_watch.c */
+/* server_liveness.c */
 void dio_server_start_clock(struct dio_server *server, uint64_t now_ns);
 void dio_server_suspect(struct dio_peer *peer);
 void dio_server_compose_heartbeat(const struct dio_server *server, const struct dio_peer *peer,

@@ -21,7 +21,7 @@ void dio_server_stream_review(struct dio_server *server, struct dio_server_strea
         stream->to_destination = DIO_COMMIT;
     }
     if (stream->to_destination)
-        dio_list_enqueue(&stream->route->forward, &stream->in_forward);
+        dio_list_enqueue(&stream->uplink->forward, &stream->in_forward);
 
     /* The last word lets the client take back lent memory, so it waits for the last pull. */
     bool over = stream->stage == DIO_STAGE_OVER;
@@ -30,7 +30,7 @@ void dio_server_stream_review(struct dio_server *server, struct dio_server_strea
     else if (stream->to_client)
         dio_list_enqueue(&server->tell, &stream->in_tell);
     else if (over && !stream->to_destination)
-        dio_list_move_to_end(&server->graveyard, &stream->in_tell);
+        dio_list_move_to_end(&server->to_free, &stream->in_tell);
 }
 
 void dio_server_stream_end(struct dio_server *server, struct dio_server_stream *stream,
@@ -53,7 +53,7 @@ void dio_server_stream_free(struct dio_server *server, struct dio_server_stream 
 {
     struct dio_peer *peer = stream->peer;
     dio_list_remove(&stream->in_peer);
-    dio_list_remove(&stream->in_route);
+    dio_list_remove(&stream->in_uplink);
     dio_list_remove(&stream->in_forward);
     dio_list_remove(&stream->in_tell);
     free(stream->final_name);
@@ -81,10 +81,11 @@ static void finish(struct dio_server *server, struct dio_server_stream *stream, 
     dio_server_stream_end(server, stream, DIO_RESULT, error, reason);
 }
 
-struct dio_route *dio_server_route_of(struct dio_server *server, const char *name)
+struct dio_uplink *dio_server_uplink_of(struct dio_server *server, const char *name)
 {
     const struct dio_server_config *config = &server->config;
-    return &server->routes[config->route_of ? config->route_of(config->route_context, name) : 0];
+    return &server
+                ->uplinks[config->uplink_of ? config->uplink_of(config->uplink_context, name) : 0];
 }
 
 /* Beside a client's fetches there may be its claim, and the server's renewal of that. */
@@ -96,7 +97,7 @@ bool dio_server_has_room_for(struct dio_server *server, const struct dio_peer *p
 }
 
 struct dio_server_stream *dio_server_stream_create(struct dio_server *server, struct dio_peer *peer,
-                                                   struct dio_route *route,
+                                                   struct dio_uplink *uplink,
                                                    const struct dio_message *message,
                                                    uint64_t now_ns)
 {
@@ -110,14 +111,14 @@ struct dio_server_stream *dio_server_stream_create(struct dio_server *server, st
         server->stats.busy_clients++;
         peer->progressed_ns = now_ns;
     }
-    struct dio_list *nodes[] = {&stream->in_peer, &stream->in_route, &stream->in_forward,
+    struct dio_list *nodes[] = {&stream->in_peer, &stream->in_uplink, &stream->in_forward,
                                 &stream->in_tell, &stream->requests};
     for (size_t i = 0; i < DIO_COUNT(nodes); i++)
         dio_list_init(nodes[i]);
     dio_list_move_to_end(&peer->streams, &stream->in_peer);
-    dio_list_move_to_end(&route->streams, &stream->in_route);
+    dio_list_move_to_end(&uplink->streams, &stream->in_uplink);
     dio_table_insert(&server->streams, &stream->by_id, message->stream);
-    stream->route = route;
+    stream->uplink = uplink;
     stream->peer = peer;
     peer->stream_count++;
     dio_server_start_clock(server, now_ns);
@@ -130,15 +131,15 @@ static int on_open(struct dio_server *server, struct dio_peer *peer,
     if (!dio_server_has_room_for(server, peer, message->stream) ||
         message->open.block_bytes != server->config.block_bytes)
         return -EPROTO;
-    struct dio_route *route = dio_server_route_of(server, message->text);
+    struct dio_uplink *uplink = dio_server_uplink_of(server, message->text);
     struct dio_server_stream *stream =
-        dio_server_stream_create(server, peer, route, message, now_ns);
+        dio_server_stream_create(server, peer, uplink, message, now_ns);
     if (!stream)
         return -ENOMEM;
     stream->open = message->open;
     stream->announced = stream->ack.staged = message->open.position;
-    bool too_late = route->closing && peer->dismissed_ns == DIO_NEVER;
-    dio_list_move_to_end(too_late ? &route->postponed : &route->held, &stream->in_forward);
+    bool too_late = uplink->closing && peer->dismissed_ns == DIO_NEVER;
+    dio_list_move_to_end(too_late ? &uplink->postponed : &uplink->held, &stream->in_forward);
     return 0;
 }
 
@@ -229,11 +230,11 @@ static void count_delivered(struct dio_server *server, struct dio_server_stream 
     stream->ack.durable = position;
 }
 
-void dio_server_hear_destination(struct dio_server *server, struct dio_route *route,
+void dio_server_hear_destination(struct dio_server *server, struct dio_uplink *uplink,
                                  const struct dio_message *message)
 {
     struct dio_server_stream *stream = dio_server_find_stream(server, message->stream);
-    if (!stream || stream->route != route || stream->fetch)
+    if (!stream || stream->uplink != uplink || stream->fetch)
         return;
     if (message->type == DIO_ACK) {
         count_delivered(server, stream, dio_min(message->ack.durable, stream->announced));
@@ -248,13 +249,13 @@ void dio_server_hear_destination(struct dio_server *server, struct dio_route *ro
     dio_server_stream_review(server, stream);
 }
 
-static struct dio_server_stream *next_to_forward(struct dio_route *route)
+static struct dio_server_stream *next_to_forward(struct dio_uplink *uplink)
 {
     struct dio_server_stream *stream =
-        dio_list_first(&route->forward, struct dio_server_stream, in_forward);
+        dio_list_first(&uplink->forward, struct dio_server_stream, in_forward);
     if (stream)
         return stream;
-    stream = dio_list_first(&route->held, struct dio_server_stream, in_forward);
+    stream = dio_list_first(&uplink->held, struct dio_server_stream, in_forward);
     if (stream) {
         stream->stage = DIO_STAGE_FLOWING;
         stream->to_destination = DIO_OPEN;
@@ -263,14 +264,14 @@ static struct dio_server_stream *next_to_forward(struct dio_route *route)
     return stream;
 }
 
-bool dio_server_next_forward(struct dio_server *server, struct dio_route *route,
+bool dio_server_next_forward(struct dio_server *server, struct dio_uplink *uplink,
                              struct dio_server_action *action)
 {
-    struct dio_server_stream *stream = next_to_forward(route);
+    struct dio_server_stream *stream = next_to_forward(uplink);
     if (!stream)
         return false;
     action->type = DIO_SERVER_FORWARD;
-    action->route = route->index;
+    action->uplink = uplink->index;
     action->message = (struct dio_message){stream->to_destination, .stream = stream->by_id.key};
     if (stream->to_destination == DIO_OPEN) {
         action->message.open = stream->open;

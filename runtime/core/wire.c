@@ -14,219 +14,220 @@ enum {
     ERRNO_MAX = 4095,
 };
 
-static void code_block_size(struct dio_codec *codec, uint32_t *bytes)
+static void pack_block_size(struct dio_packer *packer, uint32_t *bytes)
 {
-    dio_code_u32(codec, bytes);
-    dio_code_require(codec, *bytes >= DIO_BLOCK_MIN_BYTES && *bytes <= DIO_BLOCK_MAX_BYTES);
+    dio_pack_u32(packer, bytes);
+    dio_pack_require(packer, *bytes >= DIO_BLOCK_MIN_BYTES && *bytes <= DIO_BLOCK_MAX_BYTES);
 }
 
 /* Keeps positions and durations so far from UINT64_MAX that sums of them cannot wrap. */
-static void code_amount(struct dio_codec *codec, uint64_t *amount)
+static void pack_amount(struct dio_packer *packer, uint64_t *amount)
 {
-    dio_code_u64(codec, amount);
-    dio_code_require(codec, *amount <= UINT64_MAX / 8);
+    dio_pack_u64(packer, amount);
+    dio_pack_require(packer, *amount <= UINT64_MAX / 8);
 }
 
-static void code_stream_id(struct dio_codec *codec, struct dio_stream_id *id)
+static void pack_stream_id(struct dio_packer *packer, struct dio_stream_id *id)
 {
-    dio_code_u64(codec, &id->client);
-    dio_code_u64(codec, &id->serial);
-    dio_code_u32(codec, &id->epoch);
-    dio_code_require(codec, id->epoch <= DIO_EPOCH_MAX);
+    dio_pack_u64(packer, &id->client);
+    dio_pack_u64(packer, &id->serial);
+    dio_pack_u32(packer, &id->epoch);
+    dio_pack_require(packer, id->epoch <= DIO_EPOCH_MAX);
 }
 
-static void code_admission(struct dio_codec *codec, struct dio_admission *admission)
+static void pack_admission(struct dio_packer *packer, struct dio_admission *admission)
 {
-    dio_code_u32(codec, &admission->magic);
-    dio_code_u32(codec, &admission->version);
-    dio_code_u64(codec, &admission->identity);
-    dio_code_bytes(codec, admission->nonce, sizeof admission->nonce);
-    dio_code_bytes(codec, admission->proof, sizeof admission->proof);
+    dio_pack_u32(packer, &admission->magic);
+    dio_pack_u32(packer, &admission->version);
+    dio_pack_u64(packer, &admission->identity);
+    dio_pack_bytes(packer, admission->nonce, sizeof admission->nonce);
+    dio_pack_bytes(packer, admission->proof, sizeof admission->proof);
 }
 
-static void code_hello(struct dio_codec *codec, struct dio_hello *hello)
+static void pack_hello(struct dio_packer *packer, struct dio_hello *hello)
 {
-    dio_code_u64(codec, &hello->link);
-    code_amount(codec, &hello->timeout_ns);
-    dio_code_u32(codec, &hello->streams);
-    dio_code_u32(codec, &hello->index);
-    dio_code_u8(codec, &hello->privacy);
-    dio_code_bool(codec, &hello->remote);
-    dio_code_bytes(codec, hello->proof, sizeof hello->proof);
-    dio_code_require(codec, hello->index < hello->streams);
-    dio_code_require(codec, hello->streams <= DIO_LINK_STREAMS_MAX);
-    dio_code_require(codec, hello->privacy <= DIO_PRIVACY_PLAINTEXT);
+    dio_pack_u64(packer, &hello->link);
+    pack_amount(packer, &hello->timeout_ns);
+    dio_pack_u32(packer, &hello->streams);
+    dio_pack_u32(packer, &hello->index);
+    dio_pack_u8(packer, &hello->privacy);
+    dio_pack_bool(packer, &hello->remote);
+    dio_pack_bytes(packer, hello->proof, sizeof hello->proof);
+    dio_pack_require(packer, hello->index < hello->streams);
+    dio_pack_require(packer, hello->streams <= DIO_LINK_STREAMS_MAX);
+    dio_pack_require(packer, hello->privacy <= DIO_PRIVACY_PLAINTEXT);
 }
 
-static void code_join(struct dio_codec *codec, struct dio_join *join)
+static void pack_join(struct dio_packer *packer, struct dio_join *join)
 {
-    code_amount(codec, &join->timeout_ns);
-    dio_code_u32(codec, &join->rank);
-    dio_code_u8(codec, &join->ack_mode);
-    dio_code_bool(codec, &join->assigned);
-    dio_code_require(codec, join->ack_mode <= DIO_ACK_STAGED);
+    pack_amount(packer, &join->timeout_ns);
+    dio_pack_u32(packer, &join->rank);
+    dio_pack_u8(packer, &join->ack_mode);
+    dio_pack_bool(packer, &join->assigned);
+    dio_pack_require(packer, join->ack_mode <= DIO_ACK_STAGED);
 }
 
-static void code_fabric_address(struct dio_codec *codec, struct dio_fabric_address *address)
+static void pack_fabric_address(struct dio_packer *packer, struct dio_fabric_address *address)
 {
-    dio_code_u32(codec, &address->length);
-    dio_code_require(codec, address->length <= sizeof address->bytes);
-    dio_code_bytes(codec, address->bytes, address->length);
+    dio_pack_u32(packer, &address->length);
+    dio_pack_require(packer, address->length <= sizeof address->bytes);
+    dio_pack_bytes(packer, address->bytes, address->length);
 }
 
-static void code_timestamp(struct dio_codec *codec, struct dio_timestamp *time)
+static void pack_timestamp(struct dio_packer *packer, struct dio_timestamp *time)
 {
-    dio_code_u64(codec, &time->seconds);
-    dio_code_u32(codec, &time->nanoseconds);
-    dio_code_require(codec, time->nanoseconds < DIO_SECOND_NS);
+    dio_pack_u64(packer, &time->seconds);
+    dio_pack_u32(packer, &time->nanoseconds);
+    dio_pack_require(packer, time->nanoseconds < DIO_SECOND_NS);
 }
 
-static void code_metadata(struct dio_codec *codec, struct dio_metadata *metadata)
+static void pack_metadata(struct dio_packer *packer, struct dio_metadata *metadata)
 {
-    dio_code_bool(codec, &metadata->has_mode);
-    dio_code_bool(codec, &metadata->has_times);
+    dio_pack_bool(packer, &metadata->has_mode);
+    dio_pack_bool(packer, &metadata->has_times);
     if (metadata->has_mode)
-        dio_code_u16(codec, &metadata->mode);
+        dio_pack_u16(packer, &metadata->mode);
     if (metadata->has_times) {
-        code_timestamp(codec, &metadata->accessed);
-        code_timestamp(codec, &metadata->modified);
+        pack_timestamp(packer, &metadata->accessed);
+        pack_timestamp(packer, &metadata->modified);
     }
-    dio_code_require(codec, (metadata->mode & ~DIO_MODE_BITS) == 0);
+    dio_pack_require(packer, (metadata->mode & ~DIO_MODE_BITS) == 0);
 }
 
-static void code_open(struct dio_codec *codec, struct dio_open *open)
+static void pack_open(struct dio_packer *packer, struct dio_open *open)
 {
-    code_amount(codec, &open->position);
-    code_amount(codec, &open->keep_ns);
-    code_amount(codec, &open->lookback_ns);
-    dio_code_u32(codec, &open->partial_epoch);
-    code_block_size(codec, &open->block_bytes);
-    dio_code_bool(codec, &open->data_lost);
-    dio_code_bool(codec, &open->withdrawn);
-    code_metadata(codec, &open->metadata);
+    pack_amount(packer, &open->position);
+    pack_amount(packer, &open->keep_ns);
+    pack_amount(packer, &open->lookback_ns);
+    dio_pack_u32(packer, &open->partial_epoch);
+    pack_block_size(packer, &open->block_bytes);
+    dio_pack_bool(packer, &open->data_lost);
+    dio_pack_bool(packer, &open->withdrawn);
+    pack_metadata(packer, &open->metadata);
 }
 
-static void code_extent(struct dio_codec *codec, struct dio_extent *extent)
+static void pack_extent(struct dio_packer *packer, struct dio_extent *extent)
 {
-    code_amount(codec, &extent->position);
-    code_amount(codec, &extent->offset);
-    dio_code_u64(codec, &extent->checksum);
-    dio_code_u64(codec, &extent->address);
-    dio_code_u64(codec, &extent->key);
-    code_amount(codec, &extent->age_ns);
-    dio_code_u32(codec, &extent->length);
-    dio_code_u32(codec, &extent->encoded_length);
-    dio_code_u8(codec, &extent->direction);
-    dio_code_u8(codec, &extent->kind);
-    dio_code_u8(codec, &extent->codec);
-    dio_code_require(codec, extent->length > 0 && extent->length <= DIO_BLOCK_MAX_BYTES);
-    dio_code_require(codec, extent->offset + extent->length <= DIO_FILE_MAX_BYTES);
-    dio_code_require(codec, extent->direction == DIO_DIRECTION_PULL);
-    dio_code_require(codec, extent->kind == DIO_KIND_BYTES);
-    dio_code_require(codec, extent->encoded_length > 0 && extent->encoded_length <= extent->length);
-    dio_code_require(codec, (extent->codec == DIO_CODEC_NONE) ==
-                                (extent->encoded_length == extent->length));
+    pack_amount(packer, &extent->position);
+    pack_amount(packer, &extent->offset);
+    dio_pack_u64(packer, &extent->checksum);
+    dio_pack_u64(packer, &extent->address);
+    dio_pack_u64(packer, &extent->key);
+    pack_amount(packer, &extent->age_ns);
+    dio_pack_u32(packer, &extent->length);
+    dio_pack_u32(packer, &extent->encoded_length);
+    dio_pack_u8(packer, &extent->direction);
+    dio_pack_u8(packer, &extent->kind);
+    dio_pack_u8(packer, &extent->codec);
+    dio_pack_require(packer, extent->length > 0 && extent->length <= DIO_BLOCK_MAX_BYTES);
+    dio_pack_require(packer, extent->offset + extent->length <= DIO_FILE_MAX_BYTES);
+    dio_pack_require(packer, extent->direction == DIO_DIRECTION_PULL);
+    dio_pack_require(packer, extent->kind == DIO_KIND_BYTES);
+    dio_pack_require(packer,
+                     extent->encoded_length > 0 && extent->encoded_length <= extent->length);
+    dio_pack_require(packer, (extent->codec == DIO_CODEC_NONE) ==
+                                 (extent->encoded_length == extent->length));
 }
 
-static void code_commit(struct dio_codec *codec, struct dio_commit *commit)
+static void pack_commit(struct dio_packer *packer, struct dio_commit *commit)
 {
-    code_amount(codec, &commit->position);
-    dio_code_u64(codec, &commit->size_bytes);
-    dio_code_u64(codec, &commit->run);
-    dio_code_u32(codec, &commit->rank);
-    dio_code_u32(codec, &commit->writers);
-    dio_code_require(codec, commit->size_bytes <= DIO_FILE_MAX_BYTES);
+    pack_amount(packer, &commit->position);
+    dio_pack_u64(packer, &commit->size_bytes);
+    dio_pack_u64(packer, &commit->run);
+    dio_pack_u32(packer, &commit->rank);
+    dio_pack_u32(packer, &commit->writers);
+    dio_pack_require(packer, commit->size_bytes <= DIO_FILE_MAX_BYTES);
 }
 
-static void code_ack(struct dio_codec *codec, struct dio_ack *ack)
+static void pack_ack(struct dio_packer *packer, struct dio_ack *ack)
 {
-    code_amount(codec, &ack->durable);
-    code_amount(codec, &ack->staged);
-    dio_code_u32(codec, &ack->retired);
+    pack_amount(packer, &ack->durable);
+    pack_amount(packer, &ack->staged);
+    dio_pack_u32(packer, &ack->retired);
 }
 
-static void code_failure(struct dio_codec *codec, struct dio_failure *failure)
+static void pack_failure(struct dio_packer *packer, struct dio_failure *failure)
 {
     uint16_t number = (uint16_t)-failure->error;
-    dio_code_u16(codec, &number);
-    dio_code_require(codec, number <= ERRNO_MAX);
+    dio_pack_u16(packer, &number);
+    dio_pack_require(packer, number <= ERRNO_MAX);
     failure->error = -(int32_t)number;
 }
 
-static void code_fetch(struct dio_codec *codec, struct dio_fetch *fetch)
+static void pack_fetch(struct dio_packer *packer, struct dio_fetch *fetch)
 {
-    dio_code_u8(codec, &fetch->kind);
-    dio_code_u32(codec, &fetch->length);
-    code_amount(codec, &fetch->offset);
-    dio_code_u64(codec, &fetch->version);
-    code_amount(codec, &fetch->read_bytes);
-    dio_code_u64(codec, &fetch->address);
-    dio_code_u64(codec, &fetch->key);
-    dio_code_u64(codec, &fetch->at_most);
-    dio_code_u64(codec, &fetch->run);
-    dio_code_u32(codec, &fetch->rank);
-    code_metadata(codec, &fetch->metadata);
-    dio_code_require(codec, fetch->kind < DIO_FETCH_KINDS && fetch->length <= DIO_BLOCK_MAX_BYTES);
-    dio_code_require(codec, (fetch->length > 0) == (fetch->kind == DIO_FETCH_BYTES));
+    dio_pack_u8(packer, &fetch->kind);
+    dio_pack_u32(packer, &fetch->length);
+    pack_amount(packer, &fetch->offset);
+    dio_pack_u64(packer, &fetch->version);
+    pack_amount(packer, &fetch->read_bytes);
+    dio_pack_u64(packer, &fetch->address);
+    dio_pack_u64(packer, &fetch->key);
+    dio_pack_u64(packer, &fetch->at_most);
+    dio_pack_u64(packer, &fetch->run);
+    dio_pack_u32(packer, &fetch->rank);
+    pack_metadata(packer, &fetch->metadata);
+    dio_pack_require(packer, fetch->kind < DIO_FETCH_KINDS && fetch->length <= DIO_BLOCK_MAX_BYTES);
+    dio_pack_require(packer, (fetch->length > 0) == (fetch->kind == DIO_FETCH_BYTES));
 }
 
-static void code_fetched(struct dio_codec *codec, struct dio_fetched *fetched)
+static void pack_fetched(struct dio_packer *packer, struct dio_fetched *fetched)
 {
-    code_failure(codec, &fetched->failure);
-    dio_code_u32(codec, &fetched->length);
-    dio_code_u64(codec, &fetched->checksum);
-    dio_code_u64(codec, &fetched->version);
-    dio_code_u64(codec, &fetched->size_bytes);
-    dio_code_u64(codec, &fetched->step);
-    dio_code_u32(codec, &fetched->writers);
-    dio_code_u32(codec, &fetched->partial_epoch);
-    dio_code_u32(codec, &fetched->last_epoch);
-    dio_code_require(codec, fetched->length <= DIO_BLOCK_MAX_BYTES);
+    pack_failure(packer, &fetched->failure);
+    dio_pack_u32(packer, &fetched->length);
+    dio_pack_u64(packer, &fetched->checksum);
+    dio_pack_u64(packer, &fetched->version);
+    dio_pack_u64(packer, &fetched->size_bytes);
+    dio_pack_u64(packer, &fetched->step);
+    dio_pack_u32(packer, &fetched->writers);
+    dio_pack_u32(packer, &fetched->partial_epoch);
+    dio_pack_u32(packer, &fetched->last_epoch);
+    dio_pack_require(packer, fetched->length <= DIO_BLOCK_MAX_BYTES);
 }
 
-static void code_heartbeat(struct dio_codec *codec, struct dio_heartbeat *heartbeat)
+static void pack_heartbeat(struct dio_packer *packer, struct dio_heartbeat *heartbeat)
 {
-    dio_code_u64(codec, &heartbeat->progress);
-    dio_code_u8(codec, &heartbeat->obstacle);
-    dio_code_bool(codec, &heartbeat->wants_answer);
+    dio_pack_u64(packer, &heartbeat->progress);
+    dio_pack_u8(packer, &heartbeat->obstacle);
+    dio_pack_bool(packer, &heartbeat->wants_answer);
 }
 
-static void code_report(struct dio_codec *codec, struct dio_report *report)
+static void pack_report(struct dio_packer *packer, struct dio_report *report)
 {
-    dio_code_u64(codec, &report->destination);
-    code_block_size(codec, &report->block_bytes);
-    dio_code_u32(codec, &report->clients);
-    dio_code_u32(codec, &report->busy_clients);
-    dio_code_u32(codec, &report->capacity);
-    dio_code_u32(codec, &report->arrivals);
-    dio_code_u32(codec, &report->backlog);
+    dio_pack_u64(packer, &report->destination);
+    pack_block_size(packer, &report->block_bytes);
+    dio_pack_u32(packer, &report->clients);
+    dio_pack_u32(packer, &report->busy_clients);
+    dio_pack_u32(packer, &report->capacity);
+    dio_pack_u32(packer, &report->arrivals);
+    dio_pack_u32(packer, &report->backlog);
 }
 
-static void code_throttle(struct dio_codec *codec, struct dio_throttle *throttle)
+static void pack_throttle(struct dio_packer *packer, struct dio_throttle *throttle)
 {
-    dio_code_u32(codec, &throttle->max_pulls);
-    dio_code_bool(codec, &throttle->phase_aware);
-    code_amount(codec, &throttle->max_defer_ns);
-    dio_code_require(codec, throttle->max_pulls > 0);
+    dio_pack_u32(packer, &throttle->max_pulls);
+    dio_pack_bool(packer, &throttle->phase_aware);
+    pack_amount(packer, &throttle->max_defer_ns);
+    dio_pack_require(packer, throttle->max_pulls > 0);
 }
 
-static void code_operators(struct dio_codec *codec, struct dio_operators *operators)
+static void pack_operators(struct dio_packer *packer, struct dio_operators *operators)
 {
-    dio_code_u8(codec, &operators->intent);
-    dio_code_u8(codec, &operators->encoders);
-    dio_code_u8(codec, &operators->derivers);
-    dio_code_u32(codec, &operators->serial);
-    dio_code_require(codec, operators->intent <= DIO_OPERATORS_SHOW);
+    dio_pack_u8(packer, &operators->intent);
+    dio_pack_u8(packer, &operators->encoders);
+    dio_pack_u8(packer, &operators->derivers);
+    dio_pack_u32(packer, &operators->serial);
+    dio_pack_require(packer, operators->intent <= DIO_OPERATORS_SHOW);
 }
 
-static void code_verdict(struct dio_codec *codec, struct dio_verdict *verdict)
+static void pack_verdict(struct dio_packer *packer, struct dio_verdict *verdict)
 {
-    code_failure(codec, &verdict->failure);
-    dio_code_u32(codec, &verdict->serial);
-    dio_code_bool(codec, &verdict->decodes);
+    pack_failure(packer, &verdict->failure);
+    dio_pack_u32(packer, &verdict->serial);
+    dio_pack_bool(packer, &verdict->decodes);
 }
 
-static void code_status(struct dio_codec *codec, struct dio_status *status)
+static void pack_status(struct dio_packer *packer, struct dio_status *status)
 {
     struct dio_server_stats *stats = &status->stats;
     uint64_t *const counters[] = {
@@ -261,88 +262,88 @@ static void code_status(struct dio_codec *codec, struct dio_status *status)
         &status->operators.operators_failing,
     };
     for (size_t i = 0; i < DIO_COUNT(counters); i++)
-        dio_code_u64(codec, counters[i]);
-    code_report(codec, &status->report);
-    code_throttle(codec, &status->throttle);
-    dio_code_bool(codec, &status->master);
-    dio_code_bool(codec, &status->settled);
-    dio_code_bool(codec, &status->destination_up);
+        dio_pack_u64(packer, counters[i]);
+    pack_report(packer, &status->report);
+    pack_throttle(packer, &status->throttle);
+    dio_pack_bool(packer, &status->master);
+    dio_pack_bool(packer, &status->settled);
+    dio_pack_bool(packer, &status->destination_up);
 }
 
-static void code_fields(struct dio_codec *codec, struct dio_message *message)
+static void pack_fields(struct dio_packer *packer, struct dio_message *message)
 {
     switch (message->type) {
     case DIO_CHALLENGE:
     case DIO_PROOF:
     case DIO_ADMITTED:
-        code_admission(codec, &message->admission);
+        pack_admission(packer, &message->admission);
         break;
     case DIO_JOIN:
-        code_join(codec, &message->join);
+        pack_join(packer, &message->join);
         break;
     case DIO_WELCOME:
-        code_block_size(codec, &message->welcome.block_bytes);
-        code_fabric_address(codec, &message->welcome.address);
+        pack_block_size(packer, &message->welcome.block_bytes);
+        pack_fabric_address(packer, &message->welcome.address);
         break;
     case DIO_ATTACH:
-        code_fabric_address(codec, &message->attach);
+        pack_fabric_address(packer, &message->attach);
         break;
     case DIO_OPEN:
-        code_open(codec, &message->open);
+        pack_open(packer, &message->open);
         break;
     case DIO_EXTENT:
-        code_extent(codec, &message->extent);
+        pack_extent(packer, &message->extent);
         break;
     case DIO_COMMIT:
-        code_commit(codec, &message->commit);
+        pack_commit(packer, &message->commit);
         break;
     case DIO_ACK:
-        code_ack(codec, &message->ack);
+        pack_ack(packer, &message->ack);
         break;
     case DIO_REFUSED:
     case DIO_RELAYED:
     case DIO_REWIND:
     case DIO_RESULT:
-        code_failure(codec, &message->failure);
+        pack_failure(packer, &message->failure);
         break;
     case DIO_HEARTBEAT:
-        code_heartbeat(codec, &message->heartbeat);
+        pack_heartbeat(packer, &message->heartbeat);
         break;
     case DIO_LEAVE:
-        dio_code_bool(codec, &message->leave.closing);
+        dio_pack_bool(packer, &message->leave.closing);
         break;
     case DIO_REPORT:
-        code_report(codec, &message->report);
+        pack_report(packer, &message->report);
         break;
     case DIO_SHED:
-        dio_code_u32(codec, &message->shed.clients);
+        dio_pack_u32(packer, &message->shed.clients);
         break;
     case DIO_STATUS:
-        code_status(codec, &message->status);
+        pack_status(packer, &message->status);
         break;
     case DIO_THROTTLE:
-        code_throttle(codec, &message->throttle);
+        pack_throttle(packer, &message->throttle);
         break;
     case DIO_PHASE:
-        dio_code_bool(codec, &message->phase.hold_pulls);
+        dio_pack_bool(packer, &message->phase.hold_pulls);
         break;
     case DIO_FETCH:
-        code_fetch(codec, &message->fetch);
+        pack_fetch(packer, &message->fetch);
         break;
     case DIO_FETCHED:
-        code_fetched(codec, &message->fetched);
+        pack_fetched(packer, &message->fetched);
         break;
     case DIO_OPERATORS:
-        code_operators(codec, &message->operators);
+        pack_operators(packer, &message->operators);
         break;
     case DIO_VERDICT:
-        code_verdict(codec, &message->verdict);
+        pack_verdict(packer, &message->verdict);
         break;
     case DIO_LINK:
-        code_hello(codec, &message->hello);
+        pack_hello(packer, &message->hello);
         break;
-    case DIO_TURN:
-        code_amount(codec, &message->turn);
+    case DIO_PERMIT:
+        pack_amount(packer, &message->turn);
         break;
     default:
         break;
@@ -350,39 +351,40 @@ static void code_fields(struct dio_codec *codec, struct dio_message *message)
 }
 
 /* A decoder ignores what follows the text, which leaves room for optional fields. */
-static void code_message(struct dio_codec *codec, struct dio_message *message)
+static void pack_message(struct dio_packer *packer, struct dio_message *message)
 {
     uint16_t type = (uint16_t)message->type;
-    dio_code_u16(codec, &type);
-    dio_code_require(codec, type >= DIO_CHALLENGE && type < DIO_MESSAGE_TYPES_END);
-    if (codec->failed)
+    dio_pack_u16(packer, &type);
+    dio_pack_require(packer, type >= DIO_CHALLENGE && type < DIO_MESSAGE_TYPES_END);
+    if (packer->failed)
         return;
     message->type = (enum dio_message_type)type;
     if ((type >= DIO_OPEN && type <= DIO_RESULT) || type == DIO_FETCH || type == DIO_FETCHED)
-        code_stream_id(codec, &message->stream);
-    code_fields(codec, message);
-    dio_code_text(codec, &message->text, DIO_NAME_MAX_BYTES);
+        pack_stream_id(packer, &message->stream);
+    pack_fields(packer, message);
+    dio_pack_text(packer, &message->text, DIO_NAME_MAX_BYTES);
 }
 
-static void code_size(struct dio_codec *codec, uint16_t *size)
+static void pack_size(struct dio_packer *packer, uint16_t *size)
 {
     uint16_t inverse = (uint16_t) ~*size;
-    dio_code_u16(codec, size);
-    dio_code_u16(codec, &inverse);
-    dio_code_require(codec, (*size ^ inverse) == UINT16_MAX);
-    dio_code_require(codec, *size >= PREFIX_BYTES + CHECKSUM_BYTES && *size <= DIO_FRAME_MAX_BYTES);
+    dio_pack_u16(packer, size);
+    dio_pack_u16(packer, &inverse);
+    dio_pack_require(packer, (*size ^ inverse) == UINT16_MAX);
+    dio_pack_require(packer,
+                     *size >= PREFIX_BYTES + CHECKSUM_BYTES && *size <= DIO_FRAME_MAX_BYTES);
 }
 
 size_t dio_wire_encode(const struct dio_message *message, uint8_t frame[DIO_FRAME_MAX_BYTES])
 {
     struct dio_message copy = *message;
-    struct dio_codec body = {.output = frame, .size = DIO_FRAME_MAX_BYTES, .used = PREFIX_BYTES};
-    code_message(&body, &copy);
+    struct dio_packer body = {.output = frame, .size = DIO_FRAME_MAX_BYTES, .used = PREFIX_BYTES};
+    pack_message(&body, &copy);
 
     uint16_t size = (uint16_t)(body.used + CHECKSUM_BYTES);
-    code_size(&(struct dio_codec){.output = frame, .size = PREFIX_BYTES}, &size);
+    pack_size(&(struct dio_packer){.output = frame, .size = PREFIX_BYTES}, &size);
     uint64_t checksum = XXH3_64bits(frame, body.used);
-    dio_code_u64(&body, &checksum);
+    dio_pack_u64(&body, &checksum);
     assert(!body.failed);
     return size;
 }
@@ -392,8 +394,8 @@ int dio_wire_decode(const uint8_t *bytes, size_t size, struct dio_message *messa
     if (size < PREFIX_BYTES)
         return 0;
     uint16_t frame_size = 0;
-    struct dio_codec body = {.input = bytes, .size = size};
-    code_size(&body, &frame_size);
+    struct dio_packer body = {.input = bytes, .size = size};
+    pack_size(&body, &frame_size);
     if (body.failed)
         return -EPROTO;
     if (size < frame_size)
@@ -401,10 +403,10 @@ int dio_wire_decode(const uint8_t *bytes, size_t size, struct dio_message *messa
 
     body.size = (size_t)frame_size - CHECKSUM_BYTES;
     uint64_t checksum = 0;
-    dio_code_u64(&(struct dio_codec){.input = bytes + body.size, .size = CHECKSUM_BYTES},
+    dio_pack_u64(&(struct dio_packer){.input = bytes + body.size, .size = CHECKSUM_BYTES},
                  &checksum);
-    dio_code_require(&body, checksum == XXH3_64bits(bytes, body.size));
+    dio_pack_require(&body, checksum == XXH3_64bits(bytes, body.size));
     *message = (struct dio_message){0};
-    code_message(&body, message);
+    pack_message(&body, message);
     return body.failed ? -EPROTO : frame_size;
 }

@@ -2,25 +2,25 @@
 
 /* In rotation. A file's size is not known yet, and going by load would send everything to a broken
  * target, which is always idle. */
-uint32_t dio_rota_choose(struct dio_rota *rota)
+uint32_t dio_write_limiter_choose(struct dio_write_limiter *limiter)
 {
-    uint32_t target = rota->next_target % rota->target_count;
-    rota->next_target = target + 1;
+    uint32_t target = limiter->next_target % limiter->target_count;
+    limiter->next_target = target + 1;
     return target;
 }
 
-struct dio_ticket dio_rota_ask(struct dio_rota *rota, uint32_t target)
+struct dio_ticket dio_write_limiter_ask(struct dio_write_limiter *limiter, uint32_t target)
 {
-    return (struct dio_ticket){target, rota->turns[target].asked++};
+    return (struct dio_ticket){target, limiter->permits[target].asked++};
 }
 
 /* First come, first served, so that writes cannot starve the syncs that acknowledge them. */
-bool dio_rota_is_due(const struct dio_rota *rota, struct dio_ticket ticket)
+bool dio_write_limiter_is_due(const struct dio_write_limiter *limiter, struct dio_ticket ticket)
 {
-    return ticket.number < rota->turns[ticket.target].ended + rota->writers_max;
+    return ticket.number < limiter->permits[ticket.target].ended + limiter->writers_max;
 }
 
-void dio_rota_end_turn(struct dio_rota *rota, uint32_t target)
+void dio_write_limiter_release(struct dio_write_limiter *limiter, uint32_t target)
 {
-    rota->turns[target].ended++;
+    limiter->permits[target].ended++;
 }

@@ -14,10 +14,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define CHORES_MAX (2 * OPEN_FILES_MAX)
+#define DEFERRED_MAX (2 * OPEN_FILES_MAX)
 #define COMMIT_WAIT_S 0.02
 
-struct chore {
+struct operation {
     enum {
         COMMIT,
         RENAME,
@@ -30,13 +30,13 @@ struct chore {
 };
 
 /* Static, because a thread that a fatal signal has stopped may hold the allocator's lock. */
-static struct chore ring[CHORES_MAX];
+static struct operation ring[DEFERRED_MAX];
 static _Atomic uint64_t done, added;
 static atomic_bool has_synced;
 
-static struct chore *chore_at(uint64_t serial)
+static struct operation *operation_at(uint64_t serial)
 {
-    return &ring[serial % CHORES_MAX];
+    return &ring[serial % DEFERRED_MAX];
 }
 
 void note_loss(const struct path *path, const char *reason)
@@ -91,88 +91,88 @@ int commit_finish(const struct path *path, const struct commit *commit, int flag
     return -1;
 }
 
-bool chores_have_room(void)
+bool deferred_have_room(void)
 {
-    return added - done < CHORES_MAX - OPEN_FILES_MAX;
+    return added - done < DEFERRED_MAX - OPEN_FILES_MAX;
 }
 
-static void add(struct chore chore, const struct path *path)
+static void add(struct operation operation, const struct path *path)
 {
-    chore.path = *path;
-    chore.time_key = key_of_now();
-    locks_assert(PENDING, chore.time_key);
-    if (chore.kind != COMMIT) /* whose file was begun when it was opened */
+    operation.path = *path;
+    operation.time_key = key_of_now();
+    locks_assert(PENDING, operation.time_key);
+    if (operation.kind != COMMIT) /* whose file was begun when it was opened */
         report_begun(path_name(path));
-    *chore_at(added) = chore;
+    *operation_at(added) = operation;
     added++;
     wake_worker();
 }
 
-void chores_add_commit(const struct path *path, const struct commit *commit)
+void deferred_add_commit(const struct path *path, const struct commit *commit)
 {
-    add((struct chore){COMMIT, .commit = *commit}, path);
+    add((struct operation){COMMIT, .commit = *commit}, path);
 }
 
-void chores_add_rename(const struct path *path, const struct path *target)
+void deferred_add_rename(const struct path *path, const struct path *target)
 {
-    add((struct chore){RENAME, .target = *target}, path);
+    add((struct operation){RENAME, .target = *target}, path);
 }
 
-void chores_add_unlink(const struct path *path)
+void deferred_add_unlink(const struct path *path)
 {
-    add((struct chore){UNLINK}, path);
+    add((struct operation){UNLINK}, path);
 }
 
-bool chores_pending(void)
+bool deferred_pending(void)
 {
     return done != added;
 }
 
-bool chores_hold_synced_file(void)
+bool deferred_hold_synced_file(void)
 {
     for (uint64_t serial = done; serial < added; serial++) {
-        if (chore_at(serial)->commit.synced)
+        if (operation_at(serial)->commit.synced)
             return true;
     }
     return false;
 }
 
-enum fate chores_fate(const struct path *path)
+enum fate deferred_fate(const struct path *path)
 {
     for (uint64_t serial = added; serial-- > done;) {
-        const struct chore *chore = chore_at(serial);
-        if (path_equals(path, &chore->target))
+        const struct operation *operation = operation_at(serial);
+        if (path_equals(path, &operation->target))
             return WILL_EXIST;
-        if (path_equals(path, &chore->path))
-            return chore->kind == COMMIT ? WILL_EXIST : WILL_BE_GONE;
+        if (path_equals(path, &operation->path))
+            return operation->kind == COMMIT ? WILL_EXIST : WILL_BE_GONE;
     }
     return UNTOUCHED;
 }
 
-void chores_await_streams(void)
+void deferred_await_streams(void)
 {
     for (uint64_t serial = done; serial < added; serial++) {
-        if (chore_at(serial)->kind == COMMIT)
-            dart.wait(dart.client, chore_at(serial)->commit.ticket, -1);
+        if (operation_at(serial)->kind == COMMIT)
+            dart.wait(dart.client, operation_at(serial)->commit.ticket, -1);
     }
 }
 
-static bool try_commit(const struct chore *chore, double wait_s)
+static bool try_commit(const struct operation *operation, double wait_s)
 {
-    if (dart.wait(dart.client, chore->commit.ticket, wait_s) == -EAGAIN)
+    if (dart.wait(dart.client, operation->commit.ticket, wait_s) == -EAGAIN)
         return false;
-    int fd = commit_finish(&chore->path, &chore->commit, O_PATH);
+    int fd = commit_finish(&operation->path, &operation->commit, O_PATH);
     if (fd >= 0)
         close(fd);
     return true;
 }
 
 /* The program's own fsync of the directory, if it made one, came before the rename. */
-static int rename_durably(const struct chore *chore)
+static int rename_durably(const struct operation *operation)
 {
-    if (rename(chore->path.text, chore->target.text) != 0)
+    if (rename(operation->path.text, operation->target.text) != 0)
         return -errno;
-    int directory = open(path_parent(&chore->target).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int directory = open(path_parent(&operation->target).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0)
         return -errno;
     int error = fsync(directory) == 0 || errno == EINVAL ? 0 : -errno;
@@ -180,73 +180,73 @@ static int rename_durably(const struct chore *chore)
     return error;
 }
 
-/* Other ranks' files are part of the new checkpoint too. Only earlier chores are waited for, so the
- * waits cannot form a circle. */
-static bool try_removal(const struct chore *chore)
+/* Other ranks' files are part of the new checkpoint too. Only earlier deferred operations are
+ * waited for, so the waits cannot form a circle. */
+static bool try_removal(const struct operation *operation)
 {
-    if (locks_other_up_to(PENDING, chore->time_key - 1))
+    if (locks_other_up_to(PENDING, operation->time_key - 1))
         return false;
     if (any_loss()) {
-        report_refusal(path_name(&chore->path));
+        report_refusal(path_name(&operation->path));
         return true;
     }
     unlock();
-    int error = chore->kind == RENAME           ? rename_durably(chore)
-                : unlink(chore->path.text) == 0 ? 0
-                                                : -errno;
+    int error = operation->kind == RENAME           ? rename_durably(operation)
+                : unlink(operation->path.text) == 0 ? 0
+                                                    : -errno;
     lock();
     if (error)
-        note_loss(&chore->path, strerror(-error));
+        note_loss(&operation->path, strerror(-error));
     return true;
 }
 
 static void release(const struct path *path)
 {
-    if (path->text[0] && chores_fate(path) == UNTOUCHED)
+    if (path->text[0] && deferred_fate(path) == UNTOUCHED)
         locks_retract(CLAIMED, key_of_path(path));
 }
 
-static void retire(const struct chore *chore)
+static void retire(const struct operation *operation)
 {
-    report_ended(path_name(&chore->path));
+    report_ended(path_name(&operation->path));
     done++;
-    release(&chore->path);
-    release(&chore->target);
-    locks_retract(PENDING, chore->time_key);
+    release(&operation->path);
+    release(&operation->target);
+    locks_retract(PENDING, operation->time_key);
 }
 
 /* The worker only polls, because a trace counts time in dart_wait as the program's. */
-void chores_advance(void)
+void deferred_advance(void)
 {
-    struct chore *chore = chore_at(done);
-    if (chore->kind == COMMIT ? try_commit(chore, 0) : try_removal(chore))
-        retire(chore);
+    struct operation *operation = operation_at(done);
+    if (operation->kind == COMMIT ? try_commit(operation, 0) : try_removal(operation))
+        retire(operation);
     else
-        doze(chore->rounds_waited++);
+        back_off(operation->rounds_waited++);
 }
 
-void chores_doze(unsigned round)
+void deferred_sleep(unsigned round)
 {
-    const struct chore *chore = chore_at(done);
-    if (!chores_pending() || chore->kind != COMMIT)
-        doze(round);
-    else if (try_commit(chore, COMMIT_WAIT_S))
-        retire(chore);
+    const struct operation *operation = operation_at(done);
+    if (!deferred_pending() || operation->kind != COMMIT)
+        back_off(round);
+    else if (try_commit(operation, COMMIT_WAIT_S))
+        retire(operation);
     else
-        doze(0);
+        back_off(0);
 }
 
-void chores_await_own(void)
+void deferred_await_own(void)
 {
     uint64_t goal = added;
     for (unsigned round = 0; done < goal; round++)
-        chores_doze(round);
+        deferred_sleep(round);
 }
 
-void chores_await_all(void)
+void deferred_await_all(void)
 {
     uint64_t now_key = key_of_now();
-    chores_await_own();
+    deferred_await_own();
     for (unsigned round = 0; locks_other_up_to(PENDING, now_key); round++)
-        doze(round);
+        back_off(round);
 }

@@ -30,30 +30,33 @@ bool lost_synced_file(void); /* whether this process has had a loss, and has use
 void note_fsync(void);
 
 /* Whether there is room for one more, beside the commits of all files that may be open. */
-bool chores_have_room(void);
-void chores_add_commit(const struct path *path, const struct commit *commit);
-void chores_add_rename(const struct path *path, const struct path *target);
-void chores_add_unlink(const struct path *path);
+bool deferred_have_room(void);
+void deferred_add_commit(const struct path *path, const struct commit *commit);
+void deferred_add_rename(const struct path *path, const struct path *target);
+void deferred_add_unlink(const struct path *path);
 
-bool chores_pending(void); /* needs no lock */
-bool chores_hold_synced_file(void);
+bool deferred_pending(void); /* needs no lock */
+bool deferred_hold_synced_file(void);
 
 enum fate {
     UNTOUCHED,
     WILL_EXIST,
     WILL_BE_GONE
 };
-enum fate chores_fate(const struct path *path);
+enum fate deferred_fate(const struct path *path);
 
 /* Waits, holding the lock, until the streams closed so far have their results. */
-void chores_await_streams(void);
+void deferred_await_streams(void);
 
-/* Like doze, for a thread of the program that waits for a chore. It may finish one meanwhile. */
-void chores_doze(unsigned round);
+/* Like back off, for a thread of the program that waits for a deferred operation. It may finish one
+ * meanwhile. */
+void deferred_sleep(unsigned round);
 
-/* Waits, dropping the lock, until the chores so far are done: this process's, or everybody's. */
-void chores_await_own(void);
-void chores_await_all(void);
+/* Waits, dropping the lock, until the deferred operations so far are done: this process's, or
+ * everybody's. */
+void deferred_await_own(void);
+void deferred_await_all(void);
 
-/* For the worker. Does the first chore, or waits a short while for it without the lock. */
-void chores_advance(void);
+/* For the worker. Does the first deferred operation, or waits a short while for it without the
+ * lock. */
+void deferred_advance(void);

@@ -237,7 +237,7 @@ static int close_file(struct file *file)
     if (error)
         let_go(file);
     else
-        chores_add_commit(&file->path, &commit);
+        deferred_add_commit(&file->path, &commit);
     open_count--; /* only now, so that there is no moment at which nothing seems under way */
     return error;
 }
@@ -283,7 +283,7 @@ bool file_hand_over(struct file *file, const char *reason)
 {
     if (reason)
         report_bypass(path_name(&file->path), reason);
-    chores_await_streams(); /* half a file is about to replace an older checkpoint */
+    deferred_await_streams(); /* half a file is about to replace an older checkpoint */
     struct commit commit;
     int real = -1, flags = file->flags & ~CREATION_FLAGS;
     if (end_stream(file, true, &commit) == 0)

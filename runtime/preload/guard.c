@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define SHORTEST_DOZE_NS 100000L
-#define DOZE_DOUBLINGS_MAX 8
+#define SHORTEST_SLEEP_NS 100000L
+#define SLEEP_DOUBLINGS_MAX 8
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -64,11 +64,11 @@ long leave_with(long result)
     return -1;
 }
 
-void doze(unsigned round)
+void back_off(unsigned round)
 {
-    unsigned doublings = round < DOZE_DOUBLINGS_MAX ? round : DOZE_DOUBLINGS_MAX;
+    unsigned doublings = round < SLEEP_DOUBLINGS_MAX ? round : SLEEP_DOUBLINGS_MAX;
     unlock();
-    nanosleep(&(struct timespec){.tv_nsec = SHORTEST_DOZE_NS << doublings}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = SHORTEST_SLEEP_NS << doublings}, NULL);
     lock();
 }
 

@@ -20,6 +20,6 @@ void lock(void);
 
 /* Sleeps without the lock, so anything may have changed afterwards. `round` counts from 0, and
  * later rounds sleep longer. */
-void doze(unsigned round);
+void back_off(unsigned round);
 
 void guard_reset_after_fork(void);

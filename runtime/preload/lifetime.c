@@ -59,9 +59,9 @@ static void rest(void)
 static void *run_worker(void *unused)
 {
     lock();
-    while (dart.client && (!dying || chores_pending())) {
-        if (chores_pending())
-            chores_advance();
+    while (dart.client && (!dying || deferred_pending())) {
+        if (deferred_pending())
+            deferred_advance();
         else
             rest();
         files_hand_over_wanted();
@@ -100,13 +100,13 @@ bool offloading_is_suspended(void)
     return suspensions > 0 || dying;
 }
 
-/* Other threads run during the wait, but add no file and no chore. */
+/* Other threads run during the wait, but add no file and no deferred operation. */
 static void suspend(const char *reason)
 {
     suspensions++;
     suspension_reason = reason ? reason : "the process is ending";
     files_hand_over(NULL, reason);
-    chores_await_own();
+    deferred_await_own();
 }
 
 void offloading_suspend(const char *reason)
@@ -183,7 +183,8 @@ static void before_fork(void)
     offloading_suspend(CHILD);
 }
 
-/* The parent had no file open and no chore, so only its threads and its client are to forget. */
+/* The parent had no file open and no deferred operation, so only its threads and its client are to
+ * forget. */
 static void start_afresh(void)
 {
     guard_reset_after_fork();

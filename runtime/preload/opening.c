@@ -72,9 +72,9 @@ static const char *obstacle(const struct path *path, int flags)
 /* Waits for the name's claim. False if locks do not work. */
 static bool claim(const struct path *path)
 {
-    for (unsigned round = 0;; chores_doze(round++)) {
+    for (unsigned round = 0;; deferred_sleep(round++)) {
         path_settle(path);
-        int error = chores_have_room() ? locks_assert(CLAIMED, key_of_path(path)) : -EAGAIN;
+        int error = deferred_have_room() ? locks_assert(CLAIMED, key_of_path(path)) : -EAGAIN;
         if (error != -EAGAIN)
             return error == 0;
     }
@@ -135,7 +135,7 @@ static int open_for_writing(int directory, const char *given, const struct path 
     else
         locks_retract(CLAIMED, key_of_path(path));
     if (reason && flags & O_TRUNC && access(path->text, F_OK) == 0)
-        chores_await_all(); /* an older checkpoint is about to go */
+        deferred_await_all(); /* an older checkpoint is about to go */
     return PASS;
 }
 

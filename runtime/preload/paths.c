@@ -30,7 +30,7 @@ static bool resolve(int directory, const char *given, bool follow, struct path *
 
 static bool is_busy(void)
 {
-    return files_open() || chores_pending();
+    return files_open() || deferred_pending();
 }
 
 bool path_enter(int directory, const char *given, bool follow, struct path *path)
@@ -48,11 +48,11 @@ void path_settle(const struct path *path)
     bool asked = false;
     for (unsigned round = 0;; round++) {
         files_hand_over(path, NAMED);
-        if (chores_fate(path) != UNTOUCHED) {
-            chores_doze(round);
+        if (deferred_fate(path) != UNTOUCHED) {
+            deferred_sleep(round);
         } else if (locks_other(CLAIMED, key)) {
             asked |= locks_assert(WANTED, key) == 0;
-            doze(round);
+            back_off(round);
         } else {
             break;
         }
@@ -86,7 +86,7 @@ void before_truncation(const char *given)
 {
     struct path path;
     if (path_enter(AT_FDCWD, given, true, &path)) {
-        chores_await_all();
+        deferred_await_all();
         path_settle(&path);
         leave();
     }
@@ -98,7 +98,7 @@ void before_listing(int directory, const char *given)
     if (!is_ours_to_see(".") || (given && !resolve(directory, given, true, &path)))
         return;
     enter();
-    chores_await_all();
+    deferred_await_all();
     leave();
 }
 
@@ -127,7 +127,7 @@ static bool is_predictable(const struct operand *operand, bool must_exist)
     if (!operand->matches)
         return false;
     files_hand_over(&operand->path, NAMED);
-    enum fate fate = chores_fate(&operand->path);
+    enum fate fate = deferred_fate(&operand->path);
     if (fate != UNTOUCHED)
         return fate == WILL_EXIST || !must_exist;
     struct stat status;
@@ -145,7 +145,7 @@ static bool claim(const struct operand *operand)
 
 static void unclaim(const struct operand *operand)
 {
-    if (chores_fate(&operand->path) == UNTOUCHED)
+    if (deferred_fate(&operand->path) == UNTOUCHED)
         locks_retract(CLAIMED, key_of_path(&operand->path));
 }
 
@@ -157,7 +157,7 @@ static bool are_siblings(const struct path *path, const struct path *other)
 
 static bool try_to_queue(const struct operand *source, const struct operand *target)
 {
-    if (!chores_pending() || !chores_have_room() || offloading_is_suspended() ||
+    if (!deferred_pending() || !deferred_have_room() || offloading_is_suspended() ||
         !is_predictable(source, true))
         return false;
     if (target && !(is_predictable(target, false) && are_siblings(&source->path, &target->path)))
@@ -169,9 +169,9 @@ static bool try_to_queue(const struct operand *source, const struct operand *tar
         return false;
     }
     if (target)
-        chores_add_rename(&source->path, &target->path);
+        deferred_add_rename(&source->path, &target->path);
     else
-        chores_add_unlink(&source->path);
+        deferred_add_unlink(&source->path);
     return true;
 }
 
@@ -188,12 +188,12 @@ static bool await_safety(struct operand *operand)
         return operand->matches;
     if (operand->matches || S_ISDIR(operand->status.st_mode)) {
         files_hand_over(&operand->path, "its directory is moved or removed while it is open");
-        chores_await_all();
+        deferred_await_all();
         return true;
     }
-    if (!chores_hold_synced_file())
+    if (!deferred_hold_synced_file())
         return false;
-    chores_await_own();
+    deferred_await_own();
     return true;
 }
 

@@ -88,60 +88,60 @@ bool dio_entry_is_box_of(const struct dio_entry *entry, const char *variable)
     return entry->kind == DIO_ENTRY_BOX && strcmp(entry->variable, variable) == 0;
 }
 
-static void code_box(struct dio_codec *codec, struct dio_entry *entry)
+static void pack_box(struct dio_packer *packer, struct dio_entry *entry)
 {
     uint8_t ndim = (uint8_t)entry->box.ndim;
-    dio_code_u8(codec, &ndim);
-    dio_code_require(codec, ndim <= DART_MAX_DIMS);
-    entry->box.ndim = codec->failed ? 0 : ndim;
+    dio_pack_u8(packer, &ndim);
+    dio_pack_require(packer, ndim <= DART_MAX_DIMS);
+    entry->box.ndim = packer->failed ? 0 : ndim;
     for (int d = 0; d < entry->box.ndim; d++) {
-        dio_code_u64(codec, &entry->shape[d]);
-        dio_code_u64(codec, &entry->box.start[d]);
-        dio_code_u64(codec, &entry->box.count[d]);
+        dio_pack_u64(packer, &entry->shape[d]);
+        dio_pack_u64(packer, &entry->box.start[d]);
+        dio_pack_u64(packer, &entry->box.count[d]);
     }
-    dio_code_u64(codec, &entry->offset);
+    dio_pack_u64(packer, &entry->offset);
 }
 
-static void code_attribute(struct dio_codec *codec, struct dio_entry *entry)
+static void pack_attribute(struct dio_packer *packer, struct dio_entry *entry)
 {
-    dio_code_text(codec, &entry->name, DIO_VARIABLE_NAME_MAX_BYTES);
-    dio_code_u64(codec, &entry->count);
+    dio_pack_text(packer, &entry->name, DIO_VARIABLE_NAME_MAX_BYTES);
+    dio_pack_u64(packer, &entry->count);
     size_t size = entry->count * dio_type_bytes(entry->type);
-    dio_code_require(codec,
-                     entry->count <= DIO_ATTRIBUTE_MAX_BYTES && size <= codec->size - codec->used);
-    if (codec->failed)
+    dio_pack_require(packer, entry->count <= DIO_ATTRIBUTE_MAX_BYTES &&
+                                 size <= packer->size - packer->used);
+    if (packer->failed)
         return;
-    if (codec->input)
-        entry->values = codec->input + codec->used;
+    if (packer->input)
+        entry->values = packer->input + packer->used;
     else if (size > 0)
-        memcpy(codec->output + codec->used, entry->values, size);
-    codec->used += size;
+        memcpy(packer->output + packer->used, entry->values, size);
+    packer->used += size;
 }
 
-static void code_entry(struct dio_codec *codec, struct dio_entry *entry)
+static void pack_entry(struct dio_packer *packer, struct dio_entry *entry)
 {
     uint8_t kind = (uint8_t)entry->kind, type = (uint8_t)entry->type;
-    dio_code_u8(codec, &kind);
-    dio_code_u8(codec, &type);
-    dio_code_require(codec, kind >= DIO_ENTRY_BOX && kind <= DIO_ENTRY_NOTE);
+    dio_pack_u8(packer, &kind);
+    dio_pack_u8(packer, &type);
+    dio_pack_require(packer, kind >= DIO_ENTRY_BOX && kind <= DIO_ENTRY_NOTE);
     entry->kind = (enum dio_entry_kind)kind;
     entry->type = (dart_type)type;
-    dio_code_text(codec, &entry->variable, DIO_VARIABLE_NAME_MAX_BYTES);
+    dio_pack_text(packer, &entry->variable, DIO_VARIABLE_NAME_MAX_BYTES);
     if (kind == DIO_ENTRY_BOX)
-        code_box(codec, entry);
+        pack_box(packer, entry);
     else
-        code_attribute(codec, entry);
+        pack_attribute(packer, entry);
 }
 
-static void code_trailer(struct dio_codec *codec, struct trailer *trailer)
+static void pack_trailer(struct dio_packer *packer, struct trailer *trailer)
 {
-    dio_code_u64(codec, &trailer->checksum);
-    dio_code_u32(codec, &trailer->index_bytes);
-    dio_code_u32(codec, &trailer->version);
-    dio_code_u64(codec, &trailer->magic);
+    dio_pack_u64(packer, &trailer->checksum);
+    dio_pack_u32(packer, &trailer->index_bytes);
+    dio_pack_u32(packer, &trailer->version);
+    dio_pack_u64(packer, &trailer->magic);
 }
 
-static int make_room(struct dio_index *index, size_t size, struct dio_codec *codec)
+static int make_room(struct dio_index *index, size_t size, struct dio_packer *packer)
 {
     if (index->capacity - index->size < size) {
         size_t capacity = 2 * index->size + size;
@@ -151,37 +151,37 @@ static int make_room(struct dio_index *index, size_t size, struct dio_codec *cod
         index->bytes = grown;
         index->capacity = capacity;
     }
-    *codec =
-        (struct dio_codec){.output = index->bytes, .size = index->capacity, .used = index->size};
+    *packer =
+        (struct dio_packer){.output = index->bytes, .size = index->capacity, .used = index->size};
     return 0;
 }
 
 int dio_index_add(struct dio_index *index, const struct dio_entry *entry)
 {
-    struct dio_codec codec = {0};
+    struct dio_packer packer = {0};
     int error = make_room(index, ENTRY_FIXED_MAX_BYTES + entry->count * dio_type_bytes(entry->type),
-                          &codec);
+                          &packer);
     if (error)
         return error;
     struct dio_entry copy = *entry;
-    code_entry(&codec, &copy);
-    assert(!codec.failed);
-    if (codec.used > DIO_INDEX_MAX_BYTES)
+    pack_entry(&packer, &copy);
+    assert(!packer.failed);
+    if (packer.used > DIO_INDEX_MAX_BYTES)
         return dio_fail(-E2BIG,
                         "a stream's boxes and attributes take more than 16 MiB to describe");
-    index->size = codec.used;
+    index->size = packer.used;
     return 0;
 }
 
 int dio_index_seal(struct dio_index *index)
 {
-    struct dio_codec codec = {0};
-    int error = make_room(index, TRAILER_BYTES, &codec);
+    struct dio_packer packer = {0};
+    int error = make_room(index, TRAILER_BYTES, &packer);
     if (error)
         return error;
-    code_trailer(&codec, &(struct trailer){dio_checksum(index->bytes, index->size),
-                                           (uint32_t)index->size, VERSION, MAGIC});
-    index->size = codec.used;
+    pack_trailer(&packer, &(struct trailer){dio_checksum(index->bytes, index->size),
+                                            (uint32_t)index->size, VERSION, MAGIC});
+    index->size = packer.used;
     return 0;
 }
 
@@ -189,12 +189,12 @@ bool dio_index_next(const struct dio_index *index, size_t *position, struct dio_
 {
     if (*position >= index->size)
         return false;
-    struct dio_codec codec = {.input = index->bytes, .size = index->size, .used = *position};
+    struct dio_packer packer = {.input = index->bytes, .size = index->size, .used = *position};
     *entry = (struct dio_entry){0};
-    code_entry(&codec, entry);
-    if (!codec.failed)
-        *position = codec.used;
-    return !codec.failed;
+    pack_entry(&packer, entry);
+    if (!packer.failed)
+        *position = packer.used;
+    return !packer.failed;
 }
 
 static bool is_sound(const struct dio_index *index, uint64_t elements_end)
@@ -241,7 +241,7 @@ int dio_index_load(struct dio_source file, uint64_t file_bytes, struct dio_index
         return error;
     struct dio_index tail = {last_bytes, size - TRAILER_BYTES};
     struct trailer trailer = {0};
-    code_trailer(&(struct dio_codec){.input = last_bytes, .size = size, .used = tail.size},
+    pack_trailer(&(struct dio_packer){.input = last_bytes, .size = size, .used = tail.size},
                  &trailer);
     if (trailer.magic != MAGIC)
         return 0;

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -108,4 +109,17 @@ void *dio_must_allocate(size_t size)
         return memory;
     dio_fail(-ENOMEM, "out of memory");
     dio_die(1);
+}
+
+pthread_t dio_must_start_thread(const char *name, void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    if (dio_thread_start(&thread, name, run, argument) != 0)
+        dio_die(1);
+    return thread;
+}
+
+int dio_must_open_event(void)
+{
+    return dio_must(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
 }

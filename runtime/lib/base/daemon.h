@@ -4,6 +4,8 @@
 
 #include "core/base.h"
 
+#include <pthread.h>
+
 /* Raises the descriptor limit, ignores the signals that would turn an I/O error into death, and
  * returns a descriptor that becomes readable on SIGTERM or SIGINT. Call it before any thread. */
 int dio_daemon_start(void);
@@ -26,3 +28,6 @@ int dio_must(int result, const char *what);
 
 /* Zeroed. */
 void *dio_must_allocate(size_t size);
+
+pthread_t dio_must_start_thread(const char *name, void *(*run)(void *), void *argument);
+int dio_must_open_event(void);

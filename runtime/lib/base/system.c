@@ -69,21 +69,15 @@ int dio_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
     return 0;
 }
 
-int dio_bell_open(void)
+void dio_event_signal(int event)
 {
-    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return bell >= 0 ? bell : dio_fail_errno("cannot create an event descriptor");
+    eventfd_write(event, 1);
 }
 
-void dio_bell_ring(int bell)
+void dio_event_clear(int event)
 {
-    eventfd_write(bell, 1);
-}
-
-void dio_bell_silence(int bell)
-{
-    eventfd_t rings;
-    eventfd_read(bell, &rings);
+    eventfd_t count;
+    eventfd_read(event, &count);
 }
 
 int dio_alarm_open(void)

@@ -17,12 +17,11 @@ void dio_payload_unmap(void *memory, uint64_t size_bytes);
 /* Starts a named thread with every signal blocked. */
 int dio_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
-/* A descriptor that one thread rings and another polls. */
-int dio_bell_open(void);
-void dio_bell_ring(int bell);
-void dio_bell_silence(int bell);
+/* An event is an eventfd, which one thread signals and another polls. */
+void dio_event_signal(int event);
+void dio_event_clear(int event);
 
-/* A bell that rings at a time of dio_now_ns. Setting it again replaces that time. */
+/* An event that is signalled at a time of dio_now_ns. Setting it again replaces that time. */
 int dio_alarm_open(void);
 void dio_alarm_set(int alarm, uint64_t time_ns);
 

@@ -5,100 +5,85 @@
 
 #include <stdlib.h>
 
-enum {
-    HELPERS_MAX = 15
-};
-
-struct dio_crew {
-    pthread_t helpers[HELPERS_MAX];
-    size_t helper_count;
+struct dio_thread_pool {
+    const char *name;
+    size_t threads_max;
+    dio_perform *perform;
+    void *context;
 
     pthread_mutex_t lock;
-    pthread_cond_t work_waiting, work_done;
-    struct dio_list *files;
-    struct dio_file *next; /* NULL when every file has been taken */
-    size_t steps_running;
-    int (*step)(void *context, struct dio_file *file);
-    void *context;
-    bool disbanded;
+    pthread_cond_t submitted, idle;
+    struct dio_list waiting;
+    size_t unfinished, thread_count;
+    pthread_t threads[DIO_POOL_THREADS_MAX];
+    bool stopping;
 };
 
-static void take_steps(struct dio_crew *crew)
+static void *work(void *argument)
 {
-    for (struct dio_file *file; (file = crew->next);) {
-        crew->next = dio_list_next(crew->files, file, struct dio_file, in_job);
-        crew->steps_running++;
-        pthread_mutex_unlock(&crew->lock);
-        file->job_error = crew->step(crew->context, file);
-        pthread_mutex_lock(&crew->lock);
-        crew->steps_running--;
+    struct dio_thread_pool *pool = argument;
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->stopping) {
+        struct dio_list *task = pool->waiting.next;
+        if (task == &pool->waiting) {
+            pthread_cond_wait(&pool->submitted, &pool->lock);
+            continue;
+        }
+        dio_list_remove(task);
+        pthread_mutex_unlock(&pool->lock);
+        pool->perform(pool->context, task);
+        pthread_mutex_lock(&pool->lock);
+        if (--pool->unfinished == 0)
+            pthread_cond_broadcast(&pool->idle);
     }
-}
-
-static void *help(void *argument)
-{
-    struct dio_crew *crew = argument;
-    pthread_mutex_lock(&crew->lock);
-    while (!crew->disbanded) {
-        take_steps(crew);
-        if (crew->steps_running == 0)
-            pthread_cond_signal(&crew->work_done);
-        if (!crew->disbanded)
-            pthread_cond_wait(&crew->work_waiting, &crew->lock);
-    }
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
-/* One for each file but the caller's. Where no thread can be had, the work only takes longer. */
-static void call_helpers(struct dio_crew *crew)
+struct dio_thread_pool *dio_thread_pool_create(const char *name, size_t threads_max,
+                                               dio_perform *perform, void *context)
 {
-    size_t called = 0;
-    dio_list_each (file, crew->files, struct dio_file, in_job) {
-        if (file == crew->next)
-            continue;
-        if (called < crew->helper_count)
-            pthread_cond_signal(&crew->work_waiting);
-        else if (called < HELPERS_MAX &&
-                 dio_thread_start(&crew->helpers[called], "sync", help, crew) == 0)
-            crew->helper_count++;
-        else
-            return;
-        called++;
-    }
+    struct dio_thread_pool *pool = dio_must_allocate(sizeof *pool);
+    *pool = (struct dio_thread_pool){name, dio_min(threads_max, DIO_POOL_THREADS_MAX), perform,
+                                     context};
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->submitted, NULL);
+    pthread_cond_init(&pool->idle, NULL);
+    dio_list_init(&pool->waiting);
+    return pool;
 }
 
-void dio_crew_run(struct dio_crew *crew, struct dio_list *files,
-                  int (*step)(void *context, struct dio_file *file), void *context)
+/* Where no further thread can be had, the work only takes longer. */
+void dio_thread_pool_submit(struct dio_thread_pool *pool, struct dio_list *task)
 {
-    pthread_mutex_lock(&crew->lock);
-    crew->files = files;
-    crew->next = dio_list_first(files, struct dio_file, in_job);
-    crew->step = step;
-    crew->context = context;
-    call_helpers(crew);
-    take_steps(crew);
-    while (crew->steps_running > 0)
-        pthread_cond_wait(&crew->work_done, &crew->lock);
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&pool->lock);
+    dio_list_move_to_end(&pool->waiting, task);
+    pool->unfinished++;
+    if (pool->thread_count < dio_min(pool->unfinished, pool->threads_max))
+        pool->thread_count +=
+            dio_thread_start(&pool->threads[pool->thread_count], pool->name, work, pool) == 0;
+    if (pool->thread_count == 0)
+        dio_die(1);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_signal(&pool->submitted);
 }
 
-struct dio_crew *dio_crew_create(void)
+void dio_thread_pool_wait(struct dio_thread_pool *pool)
 {
-    struct dio_crew *crew = dio_must_allocate(sizeof *crew);
-    pthread_mutex_init(&crew->lock, NULL);
-    pthread_cond_init(&crew->work_waiting, NULL);
-    pthread_cond_init(&crew->work_done, NULL);
-    return crew;
+    pthread_mutex_lock(&pool->lock);
+    while (pool->unfinished > 0)
+        pthread_cond_wait(&pool->idle, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
 }
 
-void dio_crew_destroy(struct dio_crew *crew)
+void dio_thread_pool_destroy(struct dio_thread_pool *pool)
 {
-    pthread_mutex_lock(&crew->lock);
-    crew->disbanded = true;
-    pthread_cond_broadcast(&crew->work_waiting);
-    pthread_mutex_unlock(&crew->lock);
-    for (size_t i = 0; i < crew->helper_count; i++)
-        pthread_join(crew->helpers[i], NULL);
-    free(crew);
+    dio_thread_pool_wait(pool);
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->submitted);
+    pthread_mutex_unlock(&pool->lock);
+    for (size_t i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    free(pool);
 }

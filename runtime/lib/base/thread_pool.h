@@ -1,18 +1,23 @@
-/*
- * Threads that take one slow step for many files side by side. A disk makes one flush do for all
- * the syncs that wait on it, and a parallel file system answers each in a round trip of its own, so
- * syncing files together costs little more than syncing one.
- */
+/* Threads that take tasks, which are list nodes, in the order of their submission. They are started
+ * as they are first needed. A pool of one also finishes its tasks in order. */
 #pragma once
 
-#include "core/destination.h"
+#include "core/list.h"
 
-struct dio_crew;
+enum {
+    DIO_POOL_THREADS_MAX = 16
+};
 
-struct dio_crew *dio_crew_create(void);
-void dio_crew_destroy(struct dio_crew *crew);
+struct dio_thread_pool;
 
-/* Sets each file's `job_error` to what `step` returns for it. One thread calls this, and takes
- * part; others are started as they are first needed. */
-void dio_crew_run(struct dio_crew *crew, struct dio_list *files,
-                  int (*step)(void *context, struct dio_file *file), void *context);
+/* The task is in no list by then, and the pool does not touch it again. */
+typedef void dio_perform(void *context, struct dio_list *task);
+
+struct dio_thread_pool *dio_thread_pool_create(const char *name, size_t threads_max,
+                                               dio_perform *perform, void *context);
+
+/* Both wait until every task is done. */
+void dio_thread_pool_wait(struct dio_thread_pool *pool);
+void dio_thread_pool_destroy(struct dio_thread_pool *pool);
+
+void dio_thread_pool_submit(struct dio_thread_pool *pool, struct dio_list *task);

@@ -1,11 +1,13 @@
 /*
- * Before a daemon publishes a part of a step, it writes down what it will then owe, in a debt that
- * it keeps locked. A thread hands each debt to dartio-operate, which removes it when it is paid. A
- * debt that nobody has locked is a dead daemon's, and anyone's to take up.
+ * Before a daemon publishes a part of a step, it records the outputs that will then be due in a
+ * *pending job*, a file that it keeps locked. A thread hands each job to dartio-operate, which
+ * removes it when it is done. A job that nobody has locked is a dead daemon's, and anyone may run
+ * it.
  */
 #include "derive/deriver.h"
 
 #include "arrays/index.h"
+#include "base/background.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/program.h"
@@ -24,9 +26,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define REST_NS (250 * DIO_MILLISECOND_NS) /* between hosts, while commits gather */
-#define LOOKOUT_NS DIO_SECOND_NS           /* between looks for the debts of the dead */
-#define RETRY_NS (30 * DIO_SECOND_NS)      /* after a host has left a debt unpaid */
+#define REST_NS (250 * DIO_MILLISECOND_NS) /* between jobs, while commits gather */
+#define SCAN_NS DIO_SECOND_NS              /* between scans for dead daemons' jobs */
+#define RETRY_NS (30 * DIO_SECOND_NS)      /* after a job was left unfinished */
 
 struct dio_kept_chain {
     struct dio_kept_chain *next;
@@ -35,23 +37,22 @@ struct dio_kept_chain {
     char text[DIO_CHAIN_MAX_BYTES + 1];
 };
 
-struct debt {
-    int fd; /* negative while nothing is owed */
+struct pending_job {
+    int fd; /* negative while nothing is pending */
     uint64_t size_bytes;
-    char path[sizeof DIO_LEDGER_DEBTS + DIO_NAME_PART_MAX_BYTES];
+    char path[sizeof DIO_LEDGER_PENDING_JOBS + DIO_NAME_PART_MAX_BYTES];
 };
 
-struct dio_services {
+struct deriver {
     const char *directory;
     int root;
-    pthread_t thread;
+    struct dio_background runner;
     char host[PATH_MAX + 16];
-    uint64_t lookout_ns;
+    uint64_t scan_ns, rested_ns;
 
-    pthread_mutex_t lock; /* held from expect to post, so no debt is paid before it is due */
-    pthread_cond_t changed;
-    struct debt debt;
-    bool owes_for_job, finishing;
+    pthread_mutex_t lock; /* held around a rename, so that no job runs too early */
+    struct pending_job job;
+    bool has_work;
 };
 
 static struct dio_kept_chain *describe(const char *text)
@@ -87,32 +88,33 @@ const void *dio_deriver_tag(const char *chain)
     return kept->output_count > 0 ? kept : NULL;
 }
 
-/* Running up a debt. */
+/* Recording jobs. */
 
-static int open_debt(int root, struct debt *debt)
+static int open_pending_job(int root, struct pending_job *job)
 {
-    snprintf(debt->path, sizeof debt->path, DIO_LEDGER_DEBTS "%016" PRIx64 DIO_DEBT_ENDING,
-             dio_random_u64());
-    debt->size_bytes = 0;
-    debt->fd = dio_ledger_open(root, debt->path, O_RDWR | O_CREAT | O_EXCL);
-    if (debt->fd < 0)
-        return debt->fd;
-    flock(debt->fd, LOCK_EX);
-    return dio_ledger_sync_entry(root, debt->path);
+    snprintf(job->path, sizeof job->path,
+             DIO_LEDGER_PENDING_JOBS "%016" PRIx64 DIO_PENDING_JOB_ENDING, dio_random_u64());
+    job->size_bytes = 0;
+    job->fd = dio_ledger_open(root, job->path, O_RDWR | O_CREAT | O_EXCL);
+    if (job->fd < 0)
+        return job->fd;
+    flock(job->fd, LOCK_EX);
+    return dio_ledger_sync_entry(root, job->path);
 }
 
 /* A part without a chain may still complete a step whose other parts had one. */
-static int owe(struct dio_services *services, struct dio_step_id step, const struct dio_file *file)
+static int record_outputs(struct deriver *deriver, struct dio_step_id step,
+                          const struct dio_file *file)
 {
     static const struct dio_kept_chain none = {.output_count = 1};
     const struct dio_partial *partial = file->storage;
     const struct dio_kept_chain *chain = partial->tag ? partial->tag : &none;
-    struct debt *debt = &services->debt;
-    int error = debt->fd < 0 ? open_debt(services->root, debt) : 0;
+    struct pending_job *job = &deriver->job;
+    int error = job->fd < 0 ? open_pending_job(deriver->root, job) : 0;
     for (size_t i = 0; i < chain->output_count && !error; i++) {
         struct dio_output output = {step, chain->suffixes[i], chain->text, "",
                                     .rank = file->commit.rank};
-        error = dio_output_append(debt->fd, &output, &debt->size_bytes);
+        error = dio_output_append(job->fd, &output, &job->size_bytes);
     }
     return error;
 }
@@ -157,11 +159,11 @@ static void retire_outputs(int root, struct dio_step_id step)
     dio_outputs_free(&statuses);
 }
 
-/* Returns whether anything is owed for the files. */
-static bool note_files(struct dio_services *services, struct dio_list *files, bool published)
+/* Returns whether anything is pending for the files. */
+static bool note_files(struct deriver *deriver, struct dio_list *files, bool published)
 {
-    int root = services->root, error = 0;
-    bool owes = false, in_use = false, has_looked = false;
+    int root = deriver->root, error = 0;
+    bool has_work = false, in_use = false, has_looked = false;
     dio_list_each (file, files, struct dio_file, in_job) {
         struct dio_step_name name;
         if (file->job_error || !dio_parse_step_name(file->final_name, &file->commit, &name))
@@ -176,134 +178,119 @@ static bool note_files(struct dio_services *services, struct dio_list *files, bo
             continue;
         if (!published)
             retire_outputs(root, step);
-        owes = true;
-        error = error ? error : owe(services, step, file);
+        has_work = true;
+        error = error ? error : record_outputs(deriver, step, file);
     }
-    if (owes && !error && fdatasync(services->debt.fd) != 0)
-        error = dio_fail_errno("cannot sync %s", services->debt.path);
+    if (has_work && !error && fdatasync(deriver->job.fd) != 0)
+        error = dio_fail_errno("cannot sync %s", deriver->job.path);
     if (error)
         dio_log("%s. Steps may lack outputs until dartio-operate is run by hand", dio_error_text());
-    return owes;
+    return has_work;
 }
 
 static void will_publish(void *state, struct dio_list *files)
 {
-    struct dio_services *services = state;
-    pthread_mutex_lock(&services->lock);
-    services->owes_for_job = note_files(services, files, false);
+    struct deriver *deriver = state;
+    pthread_mutex_lock(&deriver->lock);
+    deriver->has_work = note_files(deriver, files, false);
 }
 
 /* Another server may have begun the step's ledger since, and looked before these were in place. */
 static void did_publish(void *state, struct dio_list *files)
 {
-    struct dio_services *services = state;
-    if (services->owes_for_job || note_files(services, files, true))
-        pthread_cond_signal(&services->changed);
-    pthread_mutex_unlock(&services->lock);
+    struct deriver *deriver = state;
+    if (deriver->has_work || note_files(deriver, files, true))
+        dio_background_wake(&deriver->runner);
+    pthread_mutex_unlock(&deriver->lock);
 }
 
-/* Paying. */
+/* Running jobs. */
 
-static int run_host(const struct dio_services *services, const struct debt *debt)
+static int run_host(const struct deriver *deriver, const struct pending_job *job)
 {
-    const char *words[] = {services->host, "--dir",    services->directory,
-                           "--owed",       debt->path, NULL};
-    int status = dio_program_run((struct dio_program){words, debt->fd, .inherits_signals = true});
+    const char *words[] = {deriver->host, "--dir", deriver->directory, "--owed", job->path, NULL};
+    int status = dio_program_run((struct dio_program){words, job->fd, .inherits_signals = true});
     if (status < 0)
         return dio_fail(status, "cannot run %s: %s", words[0], dio_strerror(status));
-    if (faccessat(services->root, debt->path, F_OK, 0) == 0)
+    if (faccessat(deriver->root, job->path, F_OK, 0) == 0)
         return dio_fail(-EIO, "dartio-operate did not finish");
     return 0;
 }
 
-static int pay(struct dio_services *services, struct debt *debt)
+static int run_job(struct deriver *deriver, struct pending_job *job)
 {
-    int error = run_host(services, debt);
+    int error = run_host(deriver, job);
     if (error) {
         dio_log("%s. Its outputs stay pending, and will be tried again", dio_error_text());
-        services->lookout_ns = dio_now_ns() + RETRY_NS;
+        deriver->scan_ns = dio_now_ns() + RETRY_NS;
     }
-    dio_close(&debt->fd);
+    dio_close(&job->fd);
     return error;
 }
 
-/* A debt names libraries to load, so it must be this user's. An empty one is about to be locked, or
- * has just been paid. */
-static int take_up(void *context, const char *entry)
+/* A pending job names libraries to load, so it must be this user's. An empty one is about to be
+ * locked, or has just been done. */
+static int adopt(void *context, const char *entry)
 {
-    struct dio_services *services = context;
-    struct debt debt;
-    snprintf(debt.path, sizeof debt.path, DIO_LEDGER_DEBTS "%s", entry);
-    debt.fd = dio_ledger_open(services->root, debt.path, O_RDWR);
+    struct deriver *deriver = context;
+    struct pending_job job;
+    snprintf(job.path, sizeof job.path, DIO_LEDGER_PENDING_JOBS "%s", entry);
+    job.fd = dio_ledger_open(deriver->root, job.path, O_RDWR);
     struct stat status;
-    if (debt.fd >= 0 && dio_is_own_file(debt.fd) && flock(debt.fd, LOCK_EX | LOCK_NB) == 0 &&
-        fstat(debt.fd, &status) == 0 && status.st_size > 0 && status.st_nlink > 0)
-        pay(services, &debt);
-    dio_close(&debt.fd);
+    if (job.fd >= 0 && dio_is_own_file(job.fd) && flock(job.fd, LOCK_EX | LOCK_NB) == 0 &&
+        fstat(job.fd, &status) == 0 && status.st_size > 0 && status.st_nlink > 0)
+        run_job(deriver, &job);
+    dio_close(&job.fd);
     return 0;
 }
 
-static void look_out(struct dio_services *services)
+static void scan_for_orphans(struct deriver *deriver)
 {
-    services->lookout_ns = dio_now_ns() + LOOKOUT_NS;
-    if (faccessat(services->root, DIO_LEDGER_DEBTS, F_OK, 0) != 0)
+    deriver->scan_ns = dio_now_ns() + SCAN_NS;
+    if (faccessat(deriver->root, DIO_LEDGER_PENDING_JOBS, F_OK, 0) != 0)
         return;
-    int debts = dio_path_open_parent(services->root, DIO_LEDGER_DEBTS, false);
-    if (debts >= 0)
-        dio_path_each_entry(debts, DIO_DEBT_ENDING, take_up, services);
-    dio_close(&debts);
+    int pending_jobs = dio_path_open_parent(deriver->root, DIO_LEDGER_PENDING_JOBS, false);
+    if (pending_jobs >= 0)
+        dio_path_each_entry(pending_jobs, DIO_PENDING_JOB_ENDING, adopt, deriver);
+    dio_close(&pending_jobs);
 }
 
-static void *serve(void *argument)
+static struct dio_next_round serve(void *context, bool is_last)
 {
-    struct dio_services *services = argument;
-    uint64_t rested_ns = 0;
-    for (bool finishing = false; !finishing;) {
-        pthread_mutex_lock(&services->lock);
-        while (!services->finishing &&
-               dio_cond_wait_until(&services->changed, &services->lock,
-                                   services->debt.fd < 0 ? services->lookout_ns : rested_ns))
-            continue;
-        finishing = services->finishing;
-        struct debt debt = services->debt;
-        services->debt.fd = -1;
-        pthread_mutex_unlock(&services->lock);
-        if (debt.fd >= 0) {
-            pay(services, &debt);
-            rested_ns = dio_now_ns() + REST_NS;
-        }
-        if (finishing || dio_now_ns() >= services->lookout_ns)
-            look_out(services);
+    struct deriver *deriver = context;
+    pthread_mutex_lock(&deriver->lock);
+    struct pending_job job = deriver->job;
+    deriver->job.fd = -1;
+    pthread_mutex_unlock(&deriver->lock);
+    if (job.fd >= 0) {
+        run_job(deriver, &job);
+        deriver->rested_ns = dio_now_ns() + REST_NS;
     }
-    return NULL;
+    if (is_last || dio_now_ns() >= deriver->scan_ns)
+        scan_for_orphans(deriver);
+    return (struct dio_next_round){deriver->rested_ns, deriver->scan_ns};
 }
 
 static void *start(int root, const char *directory)
 {
-    struct dio_services *services = dio_must_allocate(sizeof *services);
-    services->directory = directory;
-    services->root = root;
-    services->debt.fd = -1;
+    struct deriver *deriver = dio_must_allocate(sizeof *deriver);
+    deriver->directory = directory;
+    deriver->root = root;
+    deriver->job.fd = -1;
     char program[PATH_MAX] = "";
     dio_must((int)readlink("/proc/self/exe", program, sizeof program - 1), "/proc/self/exe");
-    snprintf(services->host, sizeof services->host, "%.*sdartio-operate",
+    snprintf(deriver->host, sizeof deriver->host, "%.*sdartio-operate",
              (int)(dio_path_last_part(program) - program), program);
-    pthread_mutex_init(&services->lock, NULL);
-    dio_cond_init(&services->changed);
-    if (dio_thread_start(&services->thread, "services", serve, services) != 0)
-        dio_die(1);
-    return services;
+    pthread_mutex_init(&deriver->lock, NULL);
+    dio_background_start(&deriver->runner, "derive", serve, deriver);
+    return deriver;
 }
 
 static void finish(void *state)
 {
-    struct dio_services *services = state;
-    pthread_mutex_lock(&services->lock);
-    services->finishing = true;
-    pthread_cond_signal(&services->changed);
-    pthread_mutex_unlock(&services->lock);
-    pthread_join(services->thread, NULL);
-    free(services);
+    struct deriver *deriver = state;
+    dio_background_finish(&deriver->runner);
+    free(deriver);
 }
 
 const struct dio_store_observer dio_deriver = {start, finish, will_publish, did_publish,

@@ -102,7 +102,7 @@ static int read_sparsely(const dart_variable *variable, const struct dio_home *h
     int error = 0;
     for (; !pieces.over && !error; dio_next_piece(&pieces)) {
         stored = as_stored(variable, &pieces.piece);
-        error = dio_gather(dio_share_source(home->share), &home->tile, &stored, scratch);
+        error = dio_gather(dio_rank_part_source(home->rank_part), &home->tile, &stored, scratch);
         if (!error)
             pick(variable, &pieces.piece, scratch, target);
     }
@@ -121,9 +121,9 @@ int dio_elements_read(const dart_variable *variable, const struct dio_home *home
         if (!overlap(&variable->parts[i], box, &common))
             continue;
         struct dio_box wanted = as_stored(variable, &common);
-        error = is_dense
-                    ? dio_gather(dio_share_source(homes[i].share), &homes[i].tile, &wanted, target)
-                    : read_sparsely(variable, &homes[i], &common, target);
+        error = is_dense ? dio_gather(dio_rank_part_source(homes[i].rank_part), &homes[i].tile,
+                                      &wanted, target)
+                         : read_sparsely(variable, &homes[i], &common, target);
     }
     return error;
 }

@@ -1,6 +1,7 @@
 /*
- * The bookkeeping of derived outputs: what daemons owe, and how each output stands. Both are made
- * of the same records. docs/reference/operators.md has the layout. Functions fail with a message.
+ * The bookkeeping of derived outputs: daemons' pending jobs, and how each output stands. Both are
+ * made of the same records. docs/reference/operators.md has the layout. Functions fail with a
+ * message.
  */
 #pragma once
 
@@ -8,10 +9,10 @@
 #include "core/name.h"
 
 #define DIO_LEDGER DIO_RESERVED_PREFIX "/services-1/"
-#define DIO_LEDGER_DEBTS DIO_LEDGER "owed/"
+#define DIO_LEDGER_PENDING_JOBS DIO_LEDGER "owed/"
 #define DIO_LEDGER_STEPS DIO_LEDGER "steps/"
 #define DIO_LEDGER_WORK DIO_LEDGER "work/"
-#define DIO_DEBT_ENDING ".owed"
+#define DIO_PENDING_JOB_ENDING ".owed"
 #define DIO_STATUS_ENDING ".status"
 
 struct dio_step_id {
@@ -31,7 +32,7 @@ struct dio_output {
     struct dio_step_id step;
     const char *suffix, *chain, *reason;
     uint64_t state;
-    uint64_t rank;              /* in a debt: whose commit gave rise to it */
+    uint64_t rank;              /* in a pending job: whose commit gave rise to it */
     uint64_t version;           /* the step's, or 0 while it waits for the step to be complete */
     uint64_t recipe;            /* a hash of the operator, its parameters and its selections */
     uint64_t inode, size_bytes; /* of the file, if one was made */

@@ -42,7 +42,7 @@ uint64_t dio_hash_text(uint64_t hash, const char *text)
     return dio_hash_more(hash, text, strlen(text));
 }
 
-struct dio_step_path dio_share_name(struct dio_step_id step, uint64_t rank)
+struct dio_step_path dio_rank_part_name(struct dio_step_id step, uint64_t rank)
 {
     struct dio_step_path name;
     snprintf(name.text, sizeof name.text, "%s/%" PRIu64 "/%" PRIu64, step.series, step.number,
@@ -50,67 +50,67 @@ struct dio_step_path dio_share_name(struct dio_step_id step, uint64_t rank)
     return name;
 }
 
-static void add_share(void *context, const struct dio_committed *part)
+static void add_rank_part(void *context, const struct dio_committed *part)
 {
     struct dio_snapshot *snapshot = context;
-    struct dio_share share = {snapshot, part->seal.provenance.commit,
-                              dio_seal_version(&part->seal)};
-    dio_array_add(&snapshot->shares, share);
+    struct dio_rank_part rank_part = {snapshot, part->seal.provenance.commit,
+                                      dio_seal_version(&part->seal)};
+    dio_array_add(&snapshot->rank_parts, rank_part);
 }
 
 int dio_snapshot_take(struct dio_snapshot *snapshot, struct dio_catalog *catalog,
                       struct dio_step_id step)
 {
     *snapshot = (struct dio_snapshot){catalog, step, dio_now_ns()};
-    const struct dio_step_walk walk = {catalog, step.series, snapshot->taken_ns, .visit = add_share,
-                                       .context = snapshot};
+    const struct dio_step_walk walk = {catalog, step.series, snapshot->taken_ns,
+                                       .visit = add_rank_part, .context = snapshot};
     struct dio_step found;
     int error = dio_step_survey(&walk, step.number, &found);
     if (error || !dio_step_is_complete(&found))
         return error;
-    snapshot->shares.count = found.matching;
+    snapshot->rank_parts.count = found.matching;
     for (size_t rank = 0; rank < found.matching; rank++)
-        snapshot->version = dio_hash_more(snapshot->version, &snapshot->shares.items[rank].version,
-                                          sizeof(uint64_t));
+        snapshot->version = dio_hash_more(
+            snapshot->version, &snapshot->rank_parts.items[rank].version, sizeof(uint64_t));
     return 0;
 }
 
 static void close_slot(struct dio_snapshot *snapshot, size_t slot)
 {
-    if (snapshot->open[slot].share)
+    if (snapshot->open[slot].rank_part)
         dio_committed_close(&snapshot->open[slot].file);
-    snapshot->open[slot].share = NULL;
+    snapshot->open[slot].rank_part = NULL;
 }
 
 void dio_snapshot_free(struct dio_snapshot *snapshot)
 {
-    for (size_t slot = 0; slot < DIO_OPEN_SHARES_MAX; slot++)
+    for (size_t slot = 0; slot < DIO_OPEN_PARTS_MAX; slot++)
         close_slot(snapshot, slot);
-    for (size_t i = 0; i < snapshot->shares.count; i++)
-        free(snapshot->shares.items[i].index.bytes);
-    free(snapshot->shares.items);
+    for (size_t i = 0; i < snapshot->rank_parts.count; i++)
+        free(snapshot->rank_parts.items[i].index.bytes);
+    free(snapshot->rank_parts.items);
 }
 
-static size_t slot_of(const struct dio_share *share)
+static size_t slot_of(const struct dio_rank_part *rank_part)
 {
-    return share->commit.rank % DIO_OPEN_SHARES_MAX;
+    return rank_part->commit.rank % DIO_OPEN_PARTS_MAX;
 }
 
-static int open_share(const struct dio_share *share)
+static int open_rank_part(const struct dio_rank_part *rank_part)
 {
-    struct dio_snapshot *snapshot = share->snapshot;
-    size_t slot = slot_of(share);
-    if (snapshot->open[slot].share == share)
+    struct dio_snapshot *snapshot = rank_part->snapshot;
+    size_t slot = slot_of(rank_part);
+    if (snapshot->open[slot].rank_part == rank_part)
         return 0;
     close_slot(snapshot, slot);
     struct dio_committed *file = &snapshot->open[slot].file;
     int error = dio_committed_open(snapshot->catalog,
-                                   dio_share_name(snapshot->step, share->commit.rank).text,
+                                   dio_rank_part_name(snapshot->step, rank_part->commit.rank).text,
                                    snapshot->taken_ns, file);
     if (error)
         return error;
-    snapshot->open[slot].share = share;
-    if (dio_seal_version(&file->seal) == share->version)
+    snapshot->open[slot].rank_part = rank_part;
+    if (dio_seal_version(&file->seal) == rank_part->version)
         return 0;
     close_slot(snapshot, slot);
     return dio_fail(-ESTALE, "it has been written anew");
@@ -118,36 +118,37 @@ static int open_share(const struct dio_share *share)
 
 static int read_unnamed(void *context, void *data, size_t size, uint64_t offset)
 {
-    const struct dio_share *share = context;
-    struct dio_snapshot *snapshot = share->snapshot;
-    int error = open_share(share);
+    const struct dio_rank_part *rank_part = context;
+    struct dio_snapshot *snapshot = rank_part->snapshot;
+    int error = open_rank_part(rank_part);
     return error ? error
-                 : dio_committed_read(snapshot->catalog, &snapshot->open[slot_of(share)].file, data,
-                                      size, offset, &(uint64_t){0});
+                 : dio_committed_read(snapshot->catalog, &snapshot->open[slot_of(rank_part)].file,
+                                      data, size, offset, &(uint64_t){0});
 }
 
-static int name_failure(const struct dio_share *share, int error)
+static int name_failure(const struct dio_rank_part *rank_part, int error)
 {
     if (!error)
         return 0;
-    return dio_fail(error, "%s: %s", dio_share_name(share->snapshot->step, share->commit.rank).text,
+    return dio_fail(error, "%s: %s",
+                    dio_rank_part_name(rank_part->snapshot->step, rank_part->commit.rank).text,
                     dio_error_text());
 }
 
-static int read_named(void *share, void *data, size_t size, uint64_t offset)
+static int read_named(void *rank_part, void *data, size_t size, uint64_t offset)
 {
-    return name_failure(share, read_unnamed(share, data, size, offset));
+    return name_failure(rank_part, read_unnamed(rank_part, data, size, offset));
 }
 
-struct dio_source dio_share_source(struct dio_share *share)
+struct dio_source dio_rank_part_source(struct dio_rank_part *rank_part)
 {
-    return (struct dio_source){read_named, share};
+    return (struct dio_source){read_named, rank_part};
 }
 
-int dio_share_load_index(struct dio_share *share)
+int dio_rank_part_load_index(struct dio_rank_part *rank_part)
 {
-    if (share->index.bytes)
+    if (rank_part->index.bytes)
         return 0;
-    return name_failure(share, dio_index_load((struct dio_source){read_unnamed, share},
-                                              share->commit.size_bytes, &share->index));
+    return name_failure(rank_part, dio_index_load((struct dio_source){read_unnamed, rank_part},
+                                                  rank_part->commit.size_bytes, &rank_part->index));
 }

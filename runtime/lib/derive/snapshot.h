@@ -11,7 +11,7 @@ void dio_catalog_open(struct dio_catalog *catalog, const char *path);
 void dio_catalog_close(struct dio_catalog *catalog);
 
 /* One rank's file. */
-struct dio_share {
+struct dio_rank_part {
     struct dio_snapshot *snapshot;
     struct dio_commit commit;
     uint64_t version;
@@ -19,7 +19,7 @@ struct dio_share {
 };
 
 enum {
-    DIO_OPEN_SHARES_MAX = 16 /* each may hold a chunk in memory */
+    DIO_OPEN_PARTS_MAX = 16 /* each may hold a chunk in memory */
 };
 
 /* It must not be moved. */
@@ -28,12 +28,13 @@ struct dio_snapshot {
     struct dio_step_id step;
     uint64_t taken_ns;
     uint64_t version; /* names the commits that it is made of; 0 unless it is complete */
-    DIO_ARRAY(struct dio_share) shares; /* by rank. A complete step has its writers' and no more */
+    DIO_ARRAY(struct dio_rank_part)
+    rank_parts; /* by rank. A complete step has its writers' and no more */
 
     struct {
-        const struct dio_share *share;
+        const struct dio_rank_part *rank_part;
         struct dio_committed file;
-    } open[DIO_OPEN_SHARES_MAX];
+    } open[DIO_OPEN_PARTS_MAX];
 };
 
 /* It must be freed even after a failure. */
@@ -41,14 +42,14 @@ int dio_snapshot_take(struct dio_snapshot *snapshot, struct dio_catalog *catalog
                       struct dio_step_id step);
 void dio_snapshot_free(struct dio_snapshot *snapshot);
 
-int dio_share_load_index(struct dio_share *share);
+int dio_rank_part_load_index(struct dio_rank_part *rank_part);
 
 /* Its reads give -ESTALE if the file has been replaced. */
-struct dio_source dio_share_source(struct dio_share *share);
+struct dio_source dio_rank_part_source(struct dio_rank_part *rank_part);
 
 /* Folds bytes into a hash that is never 0. */
 uint64_t dio_hash_more(uint64_t hash, const void *bytes, size_t size);
 uint64_t dio_hash_text(uint64_t hash, const char *text);
 
 /* SERIES/STEP/RANK */
-struct dio_step_path dio_share_name(struct dio_step_id step, uint64_t rank);
+struct dio_step_path dio_rank_part_name(struct dio_step_id step, uint64_t rank);

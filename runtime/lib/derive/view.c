@@ -8,7 +8,7 @@
 struct mention {
     const char *variable;
     const char *attribute; /* NULL for a box */
-    struct dio_share *share;
+    struct dio_rank_part *rank_part;
     struct dio_index entries;
     size_t note_count;
 };
@@ -34,17 +34,17 @@ static void *allocate(struct dio_view *view, size_t size)
     return memory;
 }
 
-static void add_mentions(mention_list *mentions, struct dio_share *share)
+static void add_mentions(mention_list *mentions, struct dio_rank_part *rank_part)
 {
     size_t start = 0, end = 0;
     struct mention *box = NULL;
-    for (struct dio_entry entry; dio_index_next(&share->index, &end, &entry); start = end) {
+    for (struct dio_entry entry; dio_index_next(&rank_part->index, &end, &entry); start = end) {
         if (entry.kind != DIO_ENTRY_NOTE) {
             bool is_box = entry.kind == DIO_ENTRY_BOX;
             struct mention mention = {entry.variable,
                                       is_box ? NULL : entry.name,
-                                      share,
-                                      {share->index.bytes + start, end - start}};
+                                      rank_part,
+                                      {rank_part->index.bytes + start, end - start}};
             dio_array_add(mentions, mention);
             box = is_box ? &mentions->items[mentions->count - 1] : NULL;
         } else if (box) {
@@ -62,8 +62,8 @@ static int in_order(const void *a, const void *b)
     if (!order)
         order = strcmp(left->attribute ? left->attribute : "",
                        right->attribute ? right->attribute : "");
-    if (!order && left->share != right->share)
-        order = left->share < right->share ? -1 : 1;
+    if (!order && left->rank_part != right->rank_part)
+        order = left->rank_part < right->rank_part ? -1 : 1;
     return order ? order : left->entries.bytes < right->entries.bytes ? -1 : 1;
 }
 
@@ -87,7 +87,7 @@ static const dart_attribute *list_attributes(struct dio_view *view, const struct
     while (first < end) {
         const struct mention *chosen = first;
         for (; first < end && strcmp(first->attribute, chosen->attribute) == 0; first++)
-            chosen = first->share == chosen->share ? first : chosen;
+            chosen = first->rank_part == chosen->rank_part ? first : chosen;
         attributes[(*count)++] = next_attribute(view, &chosen->entries, &(size_t){0});
     }
     return attributes;
@@ -214,7 +214,7 @@ static struct dio_home *list_parts(struct dio_view *view, const struct assembly 
         struct dio_box box = selected_of(variable, &fragment->box);
         if (dio_box_volume(&box) == 0)
             continue;
-        homes[variable->part_count] = (struct dio_home){mention->share, *tile};
+        homes[variable->part_count] = (struct dio_home){mention->rank_part, *tile};
         dart_part *part = &parts[variable->part_count++];
         *part = (dart_part){.rank = tile->rank,
                             .is_whole_box = dio_box_volume(&box) == dio_box_volume(&tile->box),
@@ -258,7 +258,8 @@ static int add_variable(struct dio_view *view, struct dio_stage stage, const str
     struct assembly assembly = {{next->variable}};
     int error = 0;
     for (; next < end && !next->attribute && !error; next++) {
-        error = dio_variable_add(&assembly.stored, next->share->commit.rank, &next->entries, NULL);
+        error =
+            dio_variable_add(&assembly.stored, next->rank_part->commit.rank, &next->entries, NULL);
         if (assembly.stored.tile_count > assembly.boxes.count)
             dio_array_add(&assembly.boxes, *next);
     }
@@ -270,13 +271,13 @@ static int add_variable(struct dio_view *view, struct dio_stage stage, const str
     return error;
 }
 
-int dio_view_build(struct dio_view *view, struct dio_share *shares, size_t count,
+int dio_view_build(struct dio_view *view, struct dio_rank_part *rank_parts, size_t count,
                    struct dio_stage stage)
 {
     *view = (struct dio_view){0};
     mention_list mentions = {0};
     for (size_t i = 0; i < count; i++)
-        add_mentions(&mentions, &shares[i]);
+        add_mentions(&mentions, &rank_parts[i]);
     dio_array_sort(&mentions, in_order);
     const struct mention *all = mentions.items;
     int error = 0;

@@ -1,4 +1,4 @@
-/* What an operator sees of a step, or of one rank's share: the ranks' indexes put together, with
+/* What an operator sees of a step, or of one rank's part: the ranks' indexes put together, with
  * overlaps resolved and selections applied. Functions fail with a message. */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 /* Where a part's elements are. */
 struct dio_home {
-    struct dio_share *share;
+    struct dio_rank_part *rank_part;
     struct dio_tile tile;
 };
 
@@ -26,8 +26,8 @@ struct dio_stage {
     const struct dio_operator *which;
 };
 
-/* The shares' indexes must be loaded. The view must be freed even after a failure. */
-int dio_view_build(struct dio_view *view, struct dio_share *shares, size_t count,
+/* The ranks' parts' indexes must be loaded. The view must be freed even after a failure. */
+int dio_view_build(struct dio_view *view, struct dio_rank_part *rank_parts, size_t count,
                    struct dio_stage stage);
 void dio_view_free(struct dio_view *view);
 
@@ -35,5 +35,5 @@ void dio_view_free(struct dio_view *view);
  * from. While the step is incomplete `whole` is NULL, and they are guessed. */
 void dio_view_confine(struct dio_view *view, uint32_t rank, const struct dio_view *whole);
 
-/* Tells views of one share apart. */
+/* Tells views of one rank's part apart. */
 uint64_t dio_view_hash(const struct dio_view *view, uint64_t hash);

@@ -18,9 +18,9 @@
 /* A provider that cannot wake us is polled, less and less often. On shm, hundreds of clients that
  * wait in line must leave the server some of the processor. Elsewhere a read may take many calls
  * by its target, which learns of it only by making them. */
-#define NAP_MIN_NS (20 * (uint64_t)1000)
-#define NAP_MAX_NS DIO_MILLISECOND_NS
-#define SHM_TARGET_NAP_MAX_NS (100 * DIO_MILLISECOND_NS)
+#define POLL_MIN_NS (20 * (uint64_t)1000)
+#define POLL_MAX_NS DIO_MILLISECOND_NS
+#define SHM_TARGET_POLL_MAX_NS (100 * DIO_MILLISECOND_NS)
 
 /* A provider's descriptor is trusted with only so long, for it may not tell of a new connection.
  * Where it does, thousands of clients that wait in line need not keep waking. */
@@ -42,12 +42,12 @@ struct dio_fabric {
     struct fid_av *peers;
     struct fid_ep *endpoint;
     struct dio_fabric_address address;
-    struct dio_shm_door *door; /* of a target on shm */
+    struct dio_shm_doorbell *doorbell; /* of a target on shm */
     struct dio_list regions;
     uint64_t insertions; /* into `peers` */
     bool is_shm, can_wait, has_logged_a_failure;
     int wait_fd;
-    uint64_t nap_ns;
+    uint64_t sleep_ns;
 };
 
 _Static_assert(sizeof(struct fi_context2) <=
@@ -133,7 +133,7 @@ int dio_fabric_open(const char *provider, const char *place, enum dio_fabric_sid
         error = dio_fabric_advise(provider, open_objects(fabric));
     dio_provider_unlock();
     if (!error && fabric->is_shm && side == DIO_FABRIC_TARGET)
-        error = dio_shm_door_create(&fabric->address, &fabric->door);
+        error = dio_shm_doorbell_create(&fabric->address, &fabric->doorbell);
     if (error)
         dio_fabric_close(fabric);
     *opened = error ? NULL : fabric;
@@ -152,9 +152,9 @@ void dio_fabric_close(struct dio_fabric *fabric)
 {
     if (!fabric)
         return;
-    if (fabric->door)
-        dio_shm_door_remove(&fabric->address);
-    dio_shm_door_close(&fabric->door);
+    if (fabric->doorbell)
+        dio_shm_doorbell_remove(&fabric->address);
+    dio_shm_doorbell_close(&fabric->doorbell);
     if (fabric->endpoint && fabric->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
         close_regions(fabric);
     if (fabric->endpoint)
@@ -262,10 +262,11 @@ void dio_fabric_deregister(struct dio_region *region)
     dio_list_remove(&region->in_fabric);
 }
 
-static uint64_t next_nap_ns(struct dio_fabric *fabric, bool busy, uint64_t most_ns)
+static uint64_t next_sleep_ns(struct dio_fabric *fabric, bool busy, uint64_t most_ns)
 {
-    fabric->nap_ns = busy ? NAP_MIN_NS : dio_min(fabric->nap_ns * 9 / 8 + NAP_MIN_NS, most_ns);
-    return fabric->nap_ns;
+    fabric->sleep_ns =
+        busy ? POLL_MIN_NS : dio_min(fabric->sleep_ns * 9 / 8 + POLL_MIN_NS, most_ns);
+    return fabric->sleep_ns;
 }
 
 /* The core only counts failed reads and tries again. On hardware the reason is what the operator
@@ -318,22 +319,22 @@ static void serve_reads(struct dio_fabric *fabric)
     completion_of(fabric, fi_cq_read(fabric->queue, &entry, 1), &entry);
 }
 
-struct dio_fabric_nap dio_fabric_progress(struct dio_fabric *fabric, bool busy)
+struct dio_fabric_sleep dio_fabric_progress(struct dio_fabric *fabric, bool busy)
 {
-    if (!fabric->door) {
+    if (!fabric->doorbell) {
         serve_reads(fabric);
-    } else if (dio_shm_door_try_take(fabric->door)) {
-        busy |= dio_shm_door_answer(fabric->door, fabric->peers);
+    } else if (dio_shm_doorbell_try_take(fabric->doorbell)) {
+        busy |= dio_shm_doorbell_answer(fabric->doorbell, fabric->peers);
         serve_reads(fabric);
-        dio_shm_door_release(fabric->door);
+        dio_shm_doorbell_release(fabric->doorbell);
     }
-    uint64_t most_ns = fabric->is_shm ? SHM_TARGET_NAP_MAX_NS : NAP_MAX_NS;
+    uint64_t most_ns = fabric->is_shm ? SHM_TARGET_POLL_MAX_NS : POLL_MAX_NS;
     if (!fabric->can_wait)
-        return (struct dio_fabric_nap){-1, dio_now_ns() + next_nap_ns(fabric, busy, most_ns)};
+        return (struct dio_fabric_sleep){-1, dio_now_ns() + next_sleep_ns(fabric, busy, most_ns)};
     struct fid *queue = &fabric->queue->fid;
     bool may_sleep = fi_trywait(fabric->network, &queue, 1) == FI_SUCCESS;
     most_ns = fabric->quirks->wakes_on_connection ? SOUND_SLEEP_MAX_NS : SLEEP_MAX_NS;
-    return (struct dio_fabric_nap){fabric->wait_fd, may_sleep ? dio_now_ns() + most_ns : 0};
+    return (struct dio_fabric_sleep){fabric->wait_fd, may_sleep ? dio_now_ns() + most_ns : 0};
 }
 
 void dio_fabric_forget(struct dio_fabric *fabric, struct dio_fabric_peer *peer)
@@ -341,7 +342,7 @@ void dio_fabric_forget(struct dio_fabric *fabric, struct dio_fabric_peer *peer)
     if (peer->endpoint_serial == fabric->serial)
         fi_av_remove(fabric->peers, &peer->handle, 1, 0);
     peer->endpoint_serial = 0;
-    dio_shm_door_close(&peer->door);
+    dio_shm_doorbell_close(&peer->doorbell);
     if (fabric->is_shm)
         dio_shm_sweep();
 }
@@ -374,7 +375,7 @@ static int start_transfer(struct dio_fabric *fabric, struct dio_fabric_transfer 
     }
     ssize_t status = post(fabric, transfer);
     if (status == 0)
-        fabric->nap_ns = 0;
+        fabric->sleep_ns = 0;
     if (status == 0 || status == -FI_EAGAIN)
         return (int)status;
     return dio_provider_fail(status, transfer->push ? "fi_writemsg" : "fi_read");
@@ -385,12 +386,13 @@ int dio_fabric_start_transfer(struct dio_fabric *fabric, struct dio_fabric_trans
     struct dio_fabric_peer *peer = transfer->peer;
     if (!fabric->is_shm)
         return start_transfer(fabric, transfer);
-    int error = peer->door ? 0 : dio_shm_door_open(&peer->address, &peer->door);
-    if (error || !dio_shm_door_try_take(peer->door))
+    int error = peer->doorbell ? 0 : dio_shm_doorbell_open(&peer->address, &peer->doorbell);
+    if (error || !dio_shm_doorbell_try_take(peer->doorbell))
         return error ? error : -EAGAIN;
-    error = dio_shm_door_knock(peer->door, &fabric->address) ? start_transfer(fabric, transfer)
-                                                             : -EAGAIN;
-    dio_shm_door_release(peer->door);
+    error = dio_shm_doorbell_ring(peer->doorbell, &fabric->address)
+                ? start_transfer(fabric, transfer)
+                : -EAGAIN;
+    dio_shm_doorbell_release(peer->doorbell);
     return error;
 }
 
@@ -401,7 +403,7 @@ struct dio_fabric_transfer *dio_fabric_complete(struct dio_fabric *fabric, int t
     ssize_t status = waits ? fi_cq_sread(fabric->queue, &entry, 1, NULL, timeout_ms)
                            : fi_cq_read(fabric->queue, &entry, 1);
     if (status == -FI_EAGAIN && !waits && timeout_ms > 0)
-        dio_sleep_until(dio_now_ns() + next_nap_ns(fabric, false, NAP_MAX_NS));
+        dio_sleep_until(dio_now_ns() + next_sleep_ns(fabric, false, POLL_MAX_NS));
     return completion_of(fabric, status, &entry);
 }
 

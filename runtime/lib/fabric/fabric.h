@@ -2,7 +2,7 @@
  * Remote memory access: the only code that calls libfabric.
  *
  * An endpoint and its regions belong to one thread, except for dio_fabric_interrupt. Functions
- * return 0 or a negative errno with a message (see os/error.h).
+ * return 0 or a negative errno with a message (see base/error.h).
  */
 #pragma once
 
@@ -52,7 +52,7 @@ void dio_fabric_deregister(struct dio_region *region);
  * A target. Most providers serve a read only while the target calls them, so between calls of
  * dio_fabric_progress it sleeps on the result, and no longer.
  */
-struct dio_fabric_nap {
+struct dio_fabric_sleep {
     int fd; /* or -1 */
     uint64_t until_ns;
 };
@@ -61,7 +61,7 @@ struct dio_fabric_nap {
 int dio_fabric_expect_reader(struct dio_fabric *fabric, const struct dio_fabric_address *reader);
 
 /* `busy` says that something has just happened, so more is likely soon. */
-struct dio_fabric_nap dio_fabric_progress(struct dio_fabric *fabric, bool busy);
+struct dio_fabric_sleep dio_fabric_progress(struct dio_fabric *fabric, bool busy);
 
 /* A reader. */
 
@@ -69,7 +69,7 @@ struct dio_fabric_nap dio_fabric_progress(struct dio_fabric *fabric, bool busy);
 struct dio_fabric_peer {
     struct dio_fabric_address address;
     uint64_t endpoint_serial, handle;
-    struct dio_shm_door *door;
+    struct dio_shm_doorbell *doorbell;
 };
 
 /* Only when the peer has no read in flight. */

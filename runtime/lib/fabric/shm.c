@@ -21,7 +21,7 @@
 
 #define DIRECTORY "/dev/shm"
 #define ENDPOINT_MAX_BYTES (32 * DIO_MIB)
-#define DOOR_SUFFIX ".door"
+#define DOORBELL_SUFFIX ".door"
 #define SCHEME "fi_ns://" /* the provider takes such a name as it is */
 
 /* Containers may share /dev/shm and not their process ids, so a name says whose ids it uses. */
@@ -78,7 +78,7 @@ int dio_shm_check_room(void)
 }
 
 struct path {
-    char text[sizeof DIRECTORY + DIO_FABRIC_ADDRESS_MAX_BYTES + sizeof DOOR_SUFFIX];
+    char text[sizeof DIRECTORY + DIO_FABRIC_ADDRESS_MAX_BYTES + sizeof DOORBELL_SUFFIX];
 };
 
 static struct path path_of(const struct dio_fabric_address *address, const char *suffix)
@@ -100,89 +100,93 @@ int dio_shm_check_reach(const struct dio_fabric_address *address)
     return 0;
 }
 
-struct dio_shm_door {
+struct dio_shm_doorbell {
     atomic_bool taken;
     bool knocked, admitted;
     uint32_t readers_entered;
     struct dio_fabric_address reader;
 };
 
-static int map_door(const struct dio_fabric_address *target, int flags, struct dio_shm_door **door)
+static int map_doorbell(const struct dio_fabric_address *target, int flags,
+                        struct dio_shm_doorbell **doorbell)
 {
-    struct path path = path_of(target, DOOR_SUFFIX);
+    struct path path = path_of(target, DOORBELL_SUFFIX);
     int fd = open(path.text, flags | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0)
         return dio_fail_errno("cannot open %s", path.text);
-    int failure = posix_fallocate(fd, 0, sizeof **door); /* or a full tmpfs would be a SIGBUS */
-    void *memory = mmap(NULL, sizeof **door, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    *door = memory == MAP_FAILED ? NULL : memory;
-    failure = *door ? failure : errno;
+    int failure = posix_fallocate(fd, 0, sizeof **doorbell); /* or a full tmpfs would be a SIGBUS */
+    void *memory = mmap(NULL, sizeof **doorbell, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    *doorbell = memory == MAP_FAILED ? NULL : memory;
+    failure = *doorbell ? failure : errno;
     close(fd);
     if (!failure)
         return 0;
-    dio_shm_door_close(door);
+    dio_shm_doorbell_close(doorbell);
     return dio_fail(-failure, "cannot map %s: %s", path.text, dio_strerror(-failure));
 }
 
-int dio_shm_door_create(const struct dio_fabric_address *target, struct dio_shm_door **door)
+int dio_shm_doorbell_create(const struct dio_fabric_address *target,
+                            struct dio_shm_doorbell **doorbell)
 {
-    return map_door(target, O_CREAT | O_EXCL, door);
+    return map_doorbell(target, O_CREAT | O_EXCL, doorbell);
 }
 
-int dio_shm_door_open(const struct dio_fabric_address *target, struct dio_shm_door **door)
+int dio_shm_doorbell_open(const struct dio_fabric_address *target,
+                          struct dio_shm_doorbell **doorbell)
 {
-    return map_door(target, 0, door);
+    return map_doorbell(target, 0, doorbell);
 }
 
-void dio_shm_door_close(struct dio_shm_door **door)
+void dio_shm_doorbell_close(struct dio_shm_doorbell **doorbell)
 {
-    if (*door)
-        munmap(*door, sizeof **door);
-    *door = NULL;
+    if (*doorbell)
+        munmap(*doorbell, sizeof **doorbell);
+    *doorbell = NULL;
 }
 
-void dio_shm_door_remove(const struct dio_fabric_address *target)
+void dio_shm_doorbell_remove(const struct dio_fabric_address *target)
 {
-    unlink(path_of(target, DOOR_SUFFIX).text);
+    unlink(path_of(target, DOORBELL_SUFFIX).text);
 }
 
-bool dio_shm_door_try_take(struct dio_shm_door *door)
+bool dio_shm_doorbell_try_take(struct dio_shm_doorbell *doorbell)
 {
-    return !atomic_exchange(&door->taken, true);
+    return !atomic_exchange(&doorbell->taken, true);
 }
 
-void dio_shm_door_release(struct dio_shm_door *door)
+void dio_shm_doorbell_release(struct dio_shm_doorbell *doorbell)
 {
-    door->taken = false;
+    doorbell->taken = false;
 }
 
-bool dio_shm_door_knock(struct dio_shm_door *door, const struct dio_fabric_address *reader)
+bool dio_shm_doorbell_ring(struct dio_shm_doorbell *doorbell,
+                           const struct dio_fabric_address *reader)
 {
-    if (memcmp(&door->reader, reader, sizeof *reader) != 0) {
-        door->reader = *reader;
-        door->admitted = false;
+    if (memcmp(&doorbell->reader, reader, sizeof *reader) != 0) {
+        doorbell->reader = *reader;
+        doorbell->admitted = false;
     }
-    door->knocked = true;
-    return door->admitted;
+    doorbell->knocked = true;
+    return doorbell->admitted;
 }
 
 /* Inserting succeeds even without the reader's file. Names are never used twice, so a file that is
  * there afterwards has been mapped. */
-static bool admit(struct dio_shm_door *door, struct fid_av *peers)
+static bool admit(struct dio_shm_doorbell *doorbell, struct fid_av *peers)
 {
-    if (door->readers_entered == DIO_SHM_PEERS_MAX)
+    if (doorbell->readers_entered == DIO_SHM_PEERS_MAX)
         return false;
-    door->readers_entered++;
+    doorbell->readers_entered++;
     fi_addr_t handle;
-    return fi_av_insert(peers, door->reader.bytes, 1, &handle, 0, NULL) == 1 &&
-           access(path_of(&door->reader, "").text, F_OK) == 0;
+    return fi_av_insert(peers, doorbell->reader.bytes, 1, &handle, 0, NULL) == 1 &&
+           access(path_of(&doorbell->reader, "").text, F_OK) == 0;
 }
 
-bool dio_shm_door_answer(struct dio_shm_door *door, struct fid_av *peers)
+bool dio_shm_doorbell_answer(struct dio_shm_doorbell *doorbell, struct fid_av *peers)
 {
-    if (!door->knocked)
+    if (!doorbell->knocked)
         return false;
-    door->knocked = false;
-    door->admitted = door->admitted || admit(door, peers);
+    doorbell->knocked = false;
+    doorbell->admitted = doorbell->admitted || admit(doorbell, peers);
     return true;
 }

@@ -26,28 +26,31 @@ int dio_shm_check_room(void);
 int dio_shm_check_reach(const struct dio_fabric_address *address);
 
 /*
- * A target's door: a small file beside its endpoint, which it shares with its reader. It guards
+ * A target's doorbell: a small file beside its endpoint, which it shares with its reader. It guards
  * against two faults of libfabric 1.17:
  *
  *   - Both sides take a spin lock in the target's file, so if one is killed or stopped while it
- *     holds that, the other spins without end. Only who has taken the door may call the provider,
- *     and nobody waits for a door.
+ *     holds that, the other spins without end. Only who has taken the doorbell may call the
+ * provider, and nobody waits for a doorbell.
  *   - A target crashes on the greeting of a reader whose file is gone by then. So a reader knocks
  *     first, and reads only once the target has mapped its file.
  */
-struct dio_shm_door;
+struct dio_shm_doorbell;
 
 /* These take the target's address, and fail with a message. */
-int dio_shm_door_create(const struct dio_fabric_address *target, struct dio_shm_door **door);
-int dio_shm_door_open(const struct dio_fabric_address *target, struct dio_shm_door **door);
-void dio_shm_door_close(struct dio_shm_door **door);
-void dio_shm_door_remove(const struct dio_fabric_address *target);
+int dio_shm_doorbell_create(const struct dio_fabric_address *target,
+                            struct dio_shm_doorbell **doorbell);
+int dio_shm_doorbell_open(const struct dio_fabric_address *target,
+                          struct dio_shm_doorbell **doorbell);
+void dio_shm_doorbell_close(struct dio_shm_doorbell **doorbell);
+void dio_shm_doorbell_remove(const struct dio_fabric_address *target);
 
-bool dio_shm_door_try_take(struct dio_shm_door *door);
-void dio_shm_door_release(struct dio_shm_door *door);
+bool dio_shm_doorbell_try_take(struct dio_shm_doorbell *doorbell);
+void dio_shm_doorbell_release(struct dio_shm_doorbell *doorbell);
 
-/* With the door taken: whether the target has let this reader in. */
-bool dio_shm_door_knock(struct dio_shm_door *door, const struct dio_fabric_address *reader);
-/* With the door taken: lets in a new reader by entering it into `peers`. Returns whether any has
- * knocked since the last call. */
-bool dio_shm_door_answer(struct dio_shm_door *door, struct fid_av *peers);
+/* With the doorbell taken: whether the target has let this reader in. */
+bool dio_shm_doorbell_ring(struct dio_shm_doorbell *doorbell,
+                           const struct dio_fabric_address *reader);
+/* With the doorbell taken: lets in a new reader by entering it into `peers`. Returns whether any
+ * has knocked since the last call. */
+bool dio_shm_doorbell_answer(struct dio_shm_doorbell *doorbell, struct fid_av *peers);

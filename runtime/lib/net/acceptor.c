@@ -5,193 +5,265 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "core/list.h"
-#include "net/authenticator.h"
+#include "net/admission.h"
 #include "net/handshake.h"
 #include "net/tls.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 
-#define PATIENCE_NS (30 * DIO_SECOND_NS)
-
-/* A sender that is refused tries again and again. */
-#define COMPLAINT_INTERVAL_NS (10 * DIO_SECOND_NS)
+#define ADMISSION_NS (5 * DIO_SECOND_NS)
+#define LINK_NS (30 * DIO_SECOND_NS) /* for an admitted stream, until all of its link has come */
+#define ACCEPT_PAUSE_NS (100 * DIO_MILLISECOND_NS)
+#define COMPLAINT_INTERVAL_NS (10 * DIO_SECOND_NS) /* a refused sender tries again and again */
 
 enum {
-    EVENTS_PER_TURN = 256
+    STRANGERS_MAX = 4096,
+    EVENTS_PER_TURN = 256, /* so that a crowd of callers does not stop the daemon's work */
 };
 
 enum stage {
-    STAGE_ADMITTED,
-    STAGE_GREETED,
+    STAGE_CHALLENGED,
+    STAGE_ADMITTED, /* only a link's streams go further */
+    STAGE_ANSWERED,
     STAGE_READY,
 };
 
-struct arrival {
-    struct dio_list in_door; /* oldest first */
-    uint64_t expires_ns;
+struct caller {
+    struct dio_list in_acceptor;
     enum stage stage;
+    uint64_t expires_ns;
     struct dio_hello hello;
     struct dio_channel channel;
 };
 
-struct dio_door {
-    struct dio_gate *gate;
-    int epoll;
+struct dio_acceptor {
+    int listener, epoll;
     struct dio_credentials credentials;
-    struct dio_link_options options;
-    struct dio_list arrivals;
-    uint64_t quiet_until_ns;
+    const struct dio_link_options *link;
+    struct dio_list strangers, admitted; /* callers, oldest first */
+    uint64_t stranger_count, strangers_max;
+    uint64_t resume_ns; /* when to accept again, after running out of descriptors */
+    uint64_t refusals, quiet_until_ns;
 };
 
-static void watch(struct dio_door *door, int operation, struct arrival *arrival, uint32_t events)
+/* A NULL caller stands for the listener. */
+static void watch(struct dio_acceptor *acceptor, int operation, struct caller *caller,
+                  uint32_t events)
 {
-    struct epoll_event event = {.events = events, .data.ptr = arrival};
-    epoll_ctl(door->epoll, operation, arrival ? arrival->channel.socket : dio_gate_fd(door->gate),
+    struct epoll_event event = {events, .data.ptr = caller};
+    epoll_ctl(acceptor->epoll, operation, caller ? caller->channel.socket : acceptor->listener,
               &event);
 }
 
-struct dio_door *dio_door_open(int listener, const struct dio_credentials *credentials,
-                               const struct dio_link_options *options)
+struct dio_acceptor *dio_acceptor_open(int listener, const struct dio_credentials *credentials,
+                                       const struct dio_link_options *link)
 {
-    struct dio_door *door = dio_must_allocate(sizeof *door);
-    door->gate = dio_gate_open(listener, credentials);
-    door->epoll = dio_must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
-    door->credentials = *credentials;
-    door->options = *options;
-    dio_list_init(&door->arrivals);
-    watch(door, EPOLL_CTL_ADD, NULL, EPOLLIN);
-    return door;
+    struct dio_acceptor *acceptor = dio_must_allocate(sizeof *acceptor);
+    int epoll = dio_must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
+    *acceptor = (struct dio_acceptor){listener, epoll, *credentials, link, .resume_ns = DIO_NEVER};
+    acceptor->strangers_max = dio_min(STRANGERS_MAX, dio_descriptor_limit() / 4);
+    dio_list_init(&acceptor->strangers);
+    dio_list_init(&acceptor->admitted);
+    watch(acceptor, EPOLL_CTL_ADD, NULL, EPOLLIN);
+    return acceptor;
 }
 
-static struct dio_channel let_go(struct dio_door *door, struct arrival *arrival)
+static struct dio_channel release(struct dio_acceptor *acceptor, struct caller *caller)
 {
-    struct dio_channel channel = arrival->channel;
-    watch(door, EPOLL_CTL_DEL, arrival, 0);
-    dio_list_remove(&arrival->in_door);
-    free(arrival);
+    struct dio_channel channel = caller->channel;
+    watch(acceptor, EPOLL_CTL_DEL, caller, 0);
+    dio_list_remove(&caller->in_acceptor);
+    acceptor->stranger_count -= caller->stage == STAGE_CHALLENGED;
+    free(caller);
     return channel;
 }
 
-static void turn_away(struct dio_door *door, struct arrival *arrival)
+static void refuse(struct dio_acceptor *acceptor, struct caller *caller)
 {
-    struct dio_channel channel = let_go(door, arrival);
+    struct dio_channel channel = release(acceptor, caller);
     dio_channel_close(&channel);
+    acceptor->refusals++;
 }
 
-void dio_door_close(struct dio_door *door)
+static struct caller *oldest(const struct dio_list *callers)
 {
-    dio_list_each (arrival, &door->arrivals, struct arrival, in_door)
-        turn_away(door, arrival);
-    dio_gate_close(door->gate);
-    dio_close(&door->epoll);
-    free(door);
+    return dio_list_first(callers, struct caller, in_acceptor);
 }
 
-int dio_door_fd(const struct dio_door *door)
+static uint64_t expiry_ns(const struct dio_list *callers)
 {
-    return door->epoll;
+    return dio_list_empty(callers) ? DIO_NEVER : oldest(callers)->expires_ns;
 }
 
-uint64_t dio_door_deadline_ns(const struct dio_door *door)
+static void expire(struct dio_acceptor *acceptor, uint64_t by_ns)
 {
-    const struct arrival *oldest = dio_list_first(&door->arrivals, struct arrival, in_door);
-    return dio_min(dio_gate_deadline_ns(door->gate), oldest ? oldest->expires_ns : DIO_NEVER);
+    while (expiry_ns(&acceptor->strangers) < by_ns)
+        refuse(acceptor, oldest(&acceptor->strangers));
+    while (expiry_ns(&acceptor->admitted) < by_ns)
+        refuse(acceptor, oldest(&acceptor->admitted));
 }
 
-static int greet(struct dio_door *door, struct arrival *arrival)
+void dio_acceptor_close(struct dio_acceptor *acceptor)
 {
-    if (arrival->stage == STAGE_ADMITTED) {
+    expire(acceptor, DIO_NEVER);
+    dio_close(&acceptor->listener);
+    dio_close(&acceptor->epoll);
+    free(acceptor);
+}
+
+int dio_acceptor_fd(const struct dio_acceptor *acceptor)
+{
+    return acceptor->epoll;
+}
+
+uint64_t dio_acceptor_deadline_ns(const struct dio_acceptor *acceptor)
+{
+    return dio_min(acceptor->resume_ns,
+                   dio_min(expiry_ns(&acceptor->strangers), expiry_ns(&acceptor->admitted)));
+}
+
+uint64_t dio_acceptor_refusals(const struct dio_acceptor *acceptor)
+{
+    return acceptor->refusals;
+}
+
+/* A fresh socket always has room for these few messages, so sending never has to wait. */
+static void challenge_next(struct dio_acceptor *acceptor)
+{
+    int socket = dio_accept(acceptor->listener);
+    if (socket == -EMFILE || socket == -ENFILE) {
+        watch(acceptor, EPOLL_CTL_DEL, NULL, 0);
+        acceptor->resume_ns = dio_now_ns() + ACCEPT_PAUSE_NS;
+    }
+    if (socket < 0)
+        return;
+    if (acceptor->stranger_count >= acceptor->strangers_max)
+        refuse(acceptor, oldest(&acceptor->strangers));
+    struct caller *caller = dio_must_allocate(sizeof *caller);
+    caller->expires_ns = dio_now_ns() + ADMISSION_NS;
+    dio_channel_init(&caller->channel, socket);
+    dio_list_init(&caller->in_acceptor);
+    dio_list_move_to_end(&acceptor->strangers, &caller->in_acceptor);
+    acceptor->stranger_count++;
+    watch(acceptor, EPOLL_CTL_ADD, caller, EPOLLIN);
+
+    struct dio_message challenge = dio_challenge(&acceptor->credentials);
+    memcpy(caller->channel.nonces[0], challenge.admission.nonce, DIO_NONCE_BYTES);
+    if (dio_channel_send(&caller->channel, &challenge, 0) != 0)
+        refuse(acceptor, caller);
+}
+
+static int authenticate(struct dio_acceptor *acceptor, struct caller *caller)
+{
+    struct dio_message answer;
+    int error = dio_channel_receive(&caller->channel, &answer);
+    if (error)
+        return error == -EAGAIN ? error : -EACCES;
+    struct dio_message verdict =
+        dio_judge(&acceptor->credentials, caller->channel.nonces[0], &answer);
+    if (dio_channel_send(&caller->channel, &verdict, 0) != 0 || verdict.type != DIO_ADMITTED)
+        return -EACCES;
+    memcpy(caller->channel.nonces[1], answer.admission.nonce, DIO_NONCE_BYTES);
+    caller->stage = STAGE_ADMITTED;
+    caller->expires_ns = dio_now_ns() + LINK_NS;
+    dio_list_move_to_end(&acceptor->admitted, &caller->in_acceptor);
+    acceptor->stranger_count--;
+    return 0;
+}
+
+static int shake_hands(struct dio_acceptor *acceptor, struct caller *caller)
+{
+    if (caller->stage == STAGE_READY) /* then only a reset is watched for */
+        return -ECONNRESET;
+    if (caller->stage == STAGE_ADMITTED) {
         struct dio_message hello;
-        int error = dio_channel_receive(&arrival->channel, &hello);
+        int error = dio_channel_receive(&caller->channel, &hello);
         if (error)
             return dio_fail(error, "its greeting is damaged");
-        error = dio_link_answer(&arrival->channel, &door->options, &door->credentials, &hello);
+        error = dio_link_answer(&caller->channel, acceptor->link, &acceptor->credentials, &hello);
         if (error)
             return error == -EAGAIN ? -ENOBUFS : error;
-        arrival->hello = hello.hello;
-        arrival->stage = STAGE_GREETED;
+        caller->hello = hello.hello;
+        caller->stage = STAGE_ANSWERED;
     }
-    return arrival->channel.cipher ? dio_tls_shake_hands(&arrival->channel) : 0;
+    return caller->channel.cipher ? dio_tls_shake_hands(&caller->channel) : 0;
 }
 
-static struct dio_bundle *gather(struct dio_door *door, struct dio_hello hello)
+/* One that just hangs up was only looking whether a receiver runs here. */
+static void complain(struct dio_acceptor *acceptor, int error)
 {
-    struct arrival *streams[DIO_LINK_STREAMS_MAX] = {NULL};
-    dio_list_each (arrival, &door->arrivals, struct arrival, in_door) {
-        if (arrival->stage == STAGE_READY && arrival->hello.link == hello.link)
-            streams[arrival->hello.index] = arrival;
+    if ((error != -EPERM && error != -EPROTO) || dio_now_ns() < acceptor->quiet_until_ns)
+        return;
+    acceptor->quiet_until_ns = dio_now_ns() + COMPLAINT_INTERVAL_NS;
+    dio_log("refusing a sender: %s", dio_error_text());
+}
+
+/* Returns whether the caller has come through all its stages. */
+static bool hear(struct dio_acceptor *acceptor, struct caller *caller)
+{
+    int error = caller->stage == STAGE_CHALLENGED ? authenticate(acceptor, caller) : 0;
+    if (!error && acceptor->link)
+        error = shake_hands(acceptor, caller);
+    if (error && error != -EAGAIN) {
+        complain(acceptor, error);
+        refuse(acceptor, caller);
+    }
+    return !error;
+}
+
+static struct caller *next_caller(struct dio_acceptor *acceptor)
+{
+    struct epoll_event event;
+    for (int i = 0; i < EVENTS_PER_TURN && epoll_wait(acceptor->epoll, &event, 1, 0) == 1; i++) {
+        if (!event.data.ptr)
+            challenge_next(acceptor);
+        else if (hear(acceptor, event.data.ptr))
+            return event.data.ptr;
+    }
+    expire(acceptor, dio_now_ns());
+    if (dio_now_ns() >= acceptor->resume_ns) {
+        acceptor->resume_ns = DIO_NEVER;
+        watch(acceptor, EPOLL_CTL_ADD, NULL, EPOLLIN);
+    }
+    return NULL;
+}
+
+bool dio_acceptor_next(struct dio_acceptor *acceptor, struct dio_channel *channel)
+{
+    struct caller *caller = next_caller(acceptor);
+    if (caller)
+        *channel = release(acceptor, caller);
+    return caller != NULL;
+}
+
+static struct dio_striped_receiver *gather(struct dio_acceptor *acceptor, struct dio_hello hello)
+{
+    struct caller *streams[DIO_LINK_STREAMS_MAX] = {NULL};
+    dio_list_each (caller, &acceptor->admitted, struct caller, in_acceptor) {
+        if (caller->stage == STAGE_READY && caller->hello.link == hello.link)
+            streams[caller->hello.index] = caller;
     }
     for (uint32_t i = 0; i < hello.streams; i++) {
         if (!streams[i])
             return NULL;
     }
-    struct dio_bundle *bundle = dio_bundle_create(hello.streams, hello.timeout_ns);
+    struct dio_striped_receiver *link =
+        dio_striped_receiver_create(hello.streams, hello.timeout_ns);
     for (uint32_t i = 0; i < hello.streams; i++)
-        *dio_bundle_channel(bundle, i) = let_go(door, streams[i]);
-    return bundle;
+        *dio_striped_receiver_channel(link, i) = release(acceptor, streams[i]);
+    return link;
 }
 
-/* One that just hangs up was only looking whether a receiver runs here. */
-static void complain(struct dio_door *door, int error)
+struct dio_striped_receiver *dio_acceptor_next_link(struct dio_acceptor *acceptor)
 {
-    if ((error != -EPERM && error != -EPROTO) || dio_now_ns() < door->quiet_until_ns)
-        return;
-    door->quiet_until_ns = dio_now_ns() + COMPLAINT_INTERVAL_NS;
-    dio_log("refusing a sender: %s", dio_error_text());
-}
-
-static struct dio_bundle *hear(struct dio_door *door, struct arrival *arrival)
-{
-    int error = arrival->stage == STAGE_READY ? -ECONNRESET : greet(door, arrival);
-    if (error == -EAGAIN)
-        return NULL;
-    if (error) {
-        complain(door, error);
-        turn_away(door, arrival);
-        return NULL;
+    struct dio_striped_receiver *link = NULL;
+    for (struct caller *caller; !link && (caller = next_caller(acceptor));) {
+        caller->stage = STAGE_READY;
+        watch(acceptor, EPOLL_CTL_MOD, caller, 0); /* its messages can wait */
+        link = gather(acceptor, caller->hello);
     }
-    arrival->stage = STAGE_READY;
-    watch(door, EPOLL_CTL_MOD, arrival, 0); /* its messages can wait; only a reset is of interest */
-    return gather(door, arrival->hello);
-}
-
-static struct dio_bundle *admit(struct dio_door *door)
-{
-    struct dio_bundle *bundle = NULL;
-    struct dio_channel channel;
-    while (!bundle && dio_gate_next(door->gate, &channel)) {
-        struct arrival *arrival = dio_must_allocate(sizeof *arrival);
-        arrival->expires_ns = dio_now_ns() + PATIENCE_NS;
-        arrival->channel = channel;
-        dio_list_init(&arrival->in_door);
-        dio_list_move_to_end(&door->arrivals, &arrival->in_door);
-        watch(door, EPOLL_CTL_ADD, arrival, EPOLLIN);
-        bundle = hear(door, arrival);
-    }
-    return bundle;
-}
-
-static void expire(struct dio_door *door)
-{
-    uint64_t now_ns = dio_now_ns();
-    dio_list_each (arrival, &door->arrivals, struct arrival, in_door) {
-        if (arrival->expires_ns > now_ns)
-            break;
-        turn_away(door, arrival);
-    }
-}
-
-struct dio_bundle *dio_door_next(struct dio_door *door)
-{
-    expire(door);
-    struct dio_bundle *bundle = admit(door);
-    struct epoll_event event;
-    for (int i = 0; !bundle && i < EVENTS_PER_TURN && epoll_wait(door->epoll, &event, 1, 0) == 1;
-         i++) {
-        if (event.data.ptr)
-            bundle = hear(door, event.data.ptr);
-    }
-    return bundle;
+    return link;
 }

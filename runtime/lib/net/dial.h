@@ -23,7 +23,7 @@ struct dio_routing {
 // clang-format on
 
 /* Call it once, after parsing. Exits with 2 if the map is bad or has no place for this host. */
-void dio_routing_settle(struct dio_routing *routing);
+void dio_routing_load(struct dio_routing *routing);
 
 /* Returns a socket that leads to the receiver at `address`, or fails with a message that names what
  * was wrong with each route. It begins no further route after the deadline, but remembers for the

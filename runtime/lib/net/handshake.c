@@ -21,7 +21,7 @@ enum purpose {
     PURPOSE_KEY,
 };
 
-struct greeting {
+struct handshake {
     struct dio_channel *channel;
     const struct dio_credentials *credentials;
     struct dio_hello hello, answer;
@@ -33,23 +33,23 @@ static size_t append(uint8_t *statement, struct dio_hello hello)
     return dio_wire_encode(&(struct dio_message){DIO_LINK, .hello = hello}, statement);
 }
 
-static void sign(const struct greeting *greeting, enum purpose purpose,
+static void sign(const struct handshake *handshake, enum purpose purpose,
                  uint8_t signature[DIO_PROOF_BYTES])
 {
     uint8_t statement[1 + DIO_NONCE_BYTES * 2 + 2 * DIO_FRAME_MAX_BYTES] = {(uint8_t)purpose};
-    size_t size = 1 + sizeof greeting->channel->nonces;
-    memcpy(statement + 1, greeting->channel->nonces, size - 1);
-    size += append(statement + size, greeting->hello);
+    size_t size = 1 + sizeof handshake->channel->nonces;
+    memcpy(statement + 1, handshake->channel->nonces, size - 1);
+    size += append(statement + size, handshake->hello);
     if (purpose != PURPOSE_HELLO)
-        size += append(statement + size, greeting->answer);
-    dio_sign(greeting->credentials, statement, size, signature);
+        size += append(statement + size, handshake->answer);
+    dio_sign(handshake->credentials, statement, size, signature);
 }
 
-static bool is_signed(const struct greeting *greeting, enum purpose purpose,
+static bool is_signed(const struct handshake *handshake, enum purpose purpose,
                       const struct dio_message *message)
 {
     uint8_t expected[DIO_PROOF_BYTES];
-    sign(greeting, purpose, expected);
+    sign(handshake, purpose, expected);
     return CRYPTO_memcmp(expected, message->hello.proof, sizeof expected) == 0;
 }
 
@@ -61,9 +61,9 @@ static enum dio_privacy wish_of(const struct dio_link_options *options, bool rem
 }
 
 /* Both ends come to the same conclusion from the two wishes. */
-static int conclude(const struct greeting *greeting, enum dio_tls_side side)
+static int conclude(const struct handshake *handshake, enum dio_tls_side side)
 {
-    uint8_t sender = greeting->hello.privacy, receiver = greeting->answer.privacy;
+    uint8_t sender = handshake->hello.privacy, receiver = handshake->answer.privacy;
     if (sender != DIO_PRIVACY_TLS && receiver != DIO_PRIVACY_TLS)
         return 0;
     if (sender == DIO_PRIVACY_PLAINTEXT || receiver == DIO_PRIVACY_PLAINTEXT)
@@ -72,8 +72,8 @@ static int conclude(const struct greeting *greeting, enum dio_tls_side side)
                         "--plaintext at both ends or at neither",
                         sender == DIO_PRIVACY_PLAINTEXT ? "sender" : "receiver");
     uint8_t key[DIO_PROOF_BYTES];
-    sign(greeting, PURPOSE_KEY, key);
-    int error = dio_tls_begin(greeting->channel, side, key);
+    sign(handshake, PURPOSE_KEY, key);
+    int error = dio_tls_begin(handshake->channel, side, key);
     OPENSSL_cleanse(key, sizeof key);
     return error;
 }
@@ -88,20 +88,20 @@ static int await_handshake(struct dio_channel *channel, uint64_t deadline_ns)
     return error ? dio_fail(error, "the TLS handshake failed: %s", dio_error_text()) : 0;
 }
 
-static int greet(struct greeting *greeting, uint64_t deadline_ns)
+static int send_hello(struct handshake *handshake, uint64_t deadline_ns)
 {
-    sign(greeting, PURPOSE_HELLO, greeting->hello.proof);
-    struct dio_message message = {DIO_LINK, .hello = greeting->hello};
-    int error = dio_channel_ask(greeting->channel, &message, deadline_ns);
+    sign(handshake, PURPOSE_HELLO, handshake->hello.proof);
+    struct dio_message message = {DIO_LINK, .hello = handshake->hello};
+    int error = dio_channel_ask(handshake->channel, &message, deadline_ns);
     if (error)
         return dio_fail(error, "no answer: %s", dio_strerror(error));
-    greeting->answer = message.hello;
-    if (message.type != DIO_LINK || !is_signed(greeting, PURPOSE_ANSWER, &message))
+    handshake->answer = message.hello;
+    if (message.type != DIO_LINK || !is_signed(handshake, PURPOSE_ANSWER, &message))
         return dio_fail(-EPROTO, "its answer was altered on the way");
-    error = conclude(greeting, DIO_TLS_CALLER);
-    if (error || !greeting->channel->cipher)
+    error = conclude(handshake, DIO_TLS_CALLER);
+    if (error || !handshake->channel->cipher)
         return error;
-    return await_handshake(greeting->channel, deadline_ns);
+    return await_handshake(handshake->channel, deadline_ns);
 }
 
 int dio_link_call(struct dio_channel *channel, const struct dio_link_options *options,
@@ -124,7 +124,7 @@ int dio_link_call(struct dio_channel *channel, const struct dio_link_options *op
                               .index = index,
                               .privacy = (uint8_t)wish_of(options, remote),
                               .remote = remote};
-    error = greet(&(struct greeting){channel, &receiver->credentials, hello}, deadline_ns);
+    error = send_hello(&(struct handshake){channel, &receiver->credentials, hello}, deadline_ns);
     if (!error)
         return 0;
     dio_channel_reset(channel);
@@ -134,14 +134,15 @@ int dio_link_call(struct dio_channel *channel, const struct dio_link_options *op
 int dio_link_answer(struct dio_channel *channel, const struct dio_link_options *options,
                     const struct dio_credentials *credentials, const struct dio_message *hello)
 {
-    struct greeting greeting = {channel, credentials, hello->hello, hello->hello};
-    if (hello->type != DIO_LINK || !is_signed(&greeting, PURPOSE_HELLO, hello))
+    struct handshake handshake = {channel, credentials, hello->hello, hello->hello};
+    if (hello->type != DIO_LINK || !is_signed(&handshake, PURPOSE_HELLO, hello))
         return dio_fail(-EPROTO, "its greeting is missing, or was altered on the way");
     /* A relay on this node makes a distant sender look local. */
-    greeting.answer.remote |= !dio_peer_is_loopback(channel->socket);
-    greeting.answer.privacy = (uint8_t)wish_of(options, greeting.answer.remote);
-    sign(&greeting, PURPOSE_ANSWER, greeting.answer.proof);
+    handshake.answer.remote |= !dio_peer_is_loopback(channel->socket);
+    handshake.answer.privacy = (uint8_t)wish_of(options, handshake.answer.remote);
+    sign(&handshake, PURPOSE_ANSWER, handshake.answer.proof);
     int error =
-        dio_channel_send(channel, &(struct dio_message){DIO_LINK, .hello = greeting.answer}, 0);
-    return error ? dio_fail(error, "%s", dio_strerror(error)) : conclude(&greeting, DIO_TLS_DAEMON);
+        dio_channel_send(channel, &(struct dio_message){DIO_LINK, .hello = handshake.answer}, 0);
+    return error ? dio_fail(error, "%s", dio_strerror(error))
+                 : conclude(&handshake, DIO_TLS_DAEMON);
 }

@@ -1,5 +1,5 @@
 /*
- * How one TCP stream becomes part of a link. After admission (os/admission.h):
+ * How one TCP stream becomes part of a link. After admission (admission.h):
  *
  *     sender: LINK (which link and stream, its wish)    receiver: LINK (its wish)    TLS, if wished
  *

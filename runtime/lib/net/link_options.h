@@ -37,4 +37,4 @@ struct dio_link_options {
 
 /* Call it once, after parsing. Exits with 2 if the options contradict each other, and logs a line
  * if the kernel will not grant the socket buffers. */
-void dio_link_options_settle(struct dio_link_options *options);
+void dio_link_options_validate(struct dio_link_options *options);

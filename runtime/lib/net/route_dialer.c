@@ -7,24 +7,24 @@
 
 #include <errno.h>
 
-static struct dio_address address_of(const struct dio_course *course, struct dio_hop hop)
+static struct dio_address address_of(const struct dio_route_dialer *route, struct dio_hop hop)
 {
-    struct dio_ip_port place = dio_map_place(course->map, hop);
-    place.port = place.port ? place.port : course->receiver_port;
+    struct dio_ip_port place = dio_map_place(route->map, hop);
+    place.port = place.port ? place.port : route->receiver_port;
     return dio_ip_format(place);
 }
 
-static int be_admitted(const struct dio_course *course, struct dio_channel *channel,
+static int be_admitted(const struct dio_route_dialer *route, struct dio_channel *channel,
                        struct dio_hop arrival)
 {
     struct dio_credentials credentials;
-    int error = dio_relay_secret_read(course->map_path, &credentials);
+    int error = dio_relay_secret_read(route->map_path, &credentials);
     if (error)
         return error;
-    error = dio_call_over(channel, channel->socket, address_of(course, arrival).text, &credentials,
+    error = dio_call_over(channel, channel->socket, address_of(route, arrival).text, &credentials,
                           dio_now_ns() + DIO_HOP_PATIENCE_NS);
     if (error == -EACCES)
-        return dio_fail(error, "it has another secret than %s.secret", course->map_path);
+        return dio_fail(error, "it has another secret than %s.secret", route->map_path);
     return error;
 }
 
@@ -45,10 +45,10 @@ static int await_exactly(struct dio_channel *channel, uint8_t frame[DIO_FRAME_MA
 
 /* Has the relay at the end of the connection take the hop. Once it has answered, a failure is no
  * longer its own. */
-static int extend(const struct dio_course *course, struct dio_channel *channel, struct dio_hop hop,
-                  struct dio_hop *blamed)
+static int extend(const struct dio_route_dialer *route, struct dio_channel *channel,
+                  struct dio_hop hop, struct dio_hop *blamed)
 {
-    struct dio_address next = address_of(course, hop);
+    struct dio_address next = address_of(route, hop);
     struct dio_message message = {DIO_RELAY, .text = next.text};
     uint8_t frame[DIO_FRAME_MAX_BYTES];
     uint64_t deadline_ns = dio_now_ns() + 2 * DIO_HOP_PATIENCE_NS;
@@ -61,32 +61,32 @@ static int extend(const struct dio_course *course, struct dio_channel *channel, 
     if (!message.failure.error)
         return 0;
     *blamed = hop;
-    return dio_fail(message.failure.error, "%s says: %s", course->map->hosts[hop.from].text,
+    return dio_fail(message.failure.error, "%s says: %s", route->map->hosts[hop.from].text,
                     message.text);
 }
 
 /* Returns the socket, which now leads over the path's hop `index` as well, or closes it. */
-static int pass_relay(const struct dio_course *course, int socket, size_t index,
+static int pass_relay(const struct dio_route_dialer *route, int socket, size_t index,
                       struct dio_hop *blamed)
 {
-    struct dio_hop arrival = course->path.hops[index - 1];
+    struct dio_hop arrival = route->path.hops[index - 1];
     struct dio_channel channel;
     dio_channel_init(&channel, socket);
     *blamed = (struct dio_hop){DIO_ANY, DIO_ANY, arrival.to};
-    int error = be_admitted(course, &channel, arrival);
-    error = error ? error : extend(course, &channel, course->path.hops[index], blamed);
+    int error = be_admitted(route, &channel, arrival);
+    error = error ? error : extend(route, &channel, route->path.hops[index], blamed);
     if (!error)
         channel.socket = -1; /* so that only its buffers go */
     dio_channel_reset(&channel);
     return error ? error : socket;
 }
 
-int dio_course_follow(const struct dio_course *course, struct dio_hop *blamed)
+int dio_route_dialer_follow(const struct dio_route_dialer *route, struct dio_hop *blamed)
 {
-    *blamed = course->path.hops[0];
-    int socket = dio_connect_buffered(address_of(course, *blamed).text, course->buffer_bytes,
+    *blamed = route->path.hops[0];
+    int socket = dio_connect_buffered(address_of(route, *blamed).text, route->buffer_bytes,
                                       dio_now_ns() + DIO_HOP_PATIENCE_NS);
-    for (size_t index = 1; index < course->path.hop_count && socket >= 0; index++)
-        socket = pass_relay(course, socket, index, blamed);
+    for (size_t index = 1; index < route->path.hop_count && socket >= 0; index++)
+        socket = pass_relay(route, socket, index, blamed);
     return socket;
 }

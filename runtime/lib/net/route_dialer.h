@@ -10,7 +10,7 @@
 /* How long one step may take: a connection, or an admission. */
 #define DIO_HOP_PATIENCE_NS (2 * DIO_SECOND_NS)
 
-struct dio_course {
+struct dio_route_dialer {
     const struct dio_map *map;
     const char *map_path;
     int receiver_port; /* for where the map has none */
@@ -20,4 +20,4 @@ struct dio_course {
 
 /* Returns a socket that leads to the receiver, or fails with a message and the hop to avoid. If a
  * relay itself is at fault, that is any hop to it. */
-int dio_course_follow(const struct dio_course *course, struct dio_hop *blamed);
+int dio_route_dialer_follow(const struct dio_route_dialer *route, struct dio_hop *blamed);

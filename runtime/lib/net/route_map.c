@@ -1,4 +1,4 @@
-/* Questions to a route map. map_parse.c reads one. */
+/* Questions to a route map. route_map_parse.c reads one. */
 #include "net/route_map.h"
 
 #include "base/error.h"

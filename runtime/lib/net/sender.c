@@ -25,7 +25,7 @@ struct dio_sender {
     struct dio_list awaited;
 
     /* Several streams are written by threads of their own. A single one is written by the pump. */
-    struct dio_lanes *lanes;
+    struct dio_striped_sender *striped;
     bool is_full, holds_payload;
     void *token;
 
@@ -89,15 +89,16 @@ int dio_sender_connect(const struct dio_link_options *options, const struct dio_
     if (error)
         dio_sender_close(self, false);
     else if (self->count > 1)
-        self->lanes = dio_lanes_start(self->channels, self->count, options->stream_timeout_ns);
+        self->striped =
+            dio_striped_sender_start(self->channels, self->count, options->stream_timeout_ns);
     *sender = error ? NULL : self;
     return error;
 }
 
 void dio_sender_close(struct dio_sender *sender, bool orderly)
 {
-    if (sender->lanes)
-        orderly = dio_lanes_stop(sender->lanes, orderly);
+    if (sender->striped)
+        orderly = dio_striped_sender_stop(sender->striped, orderly);
     for (uint32_t i = 0; i < sender->count; i++) {
         if (orderly && !sender->is_full)
             dio_channel_close(&sender->channels[i]);
@@ -118,8 +119,8 @@ int dio_sender_send(struct dio_sender *sender, const struct dio_message *message
         dio_list_init(&awaited->in_sender);
         dio_list_move_to_end(&sender->awaited, &awaited->in_sender);
     }
-    if (sender->lanes) {
-        dio_lanes_post(sender->lanes, message, payload, token);
+    if (sender->striped) {
+        dio_striped_sender_post(sender->striped, message, payload, token);
         return 0;
     }
     sender->holds_payload = message->type == DIO_EXTENT;
@@ -182,15 +183,16 @@ int dio_sender_pump(struct dio_sender *sender)
         continue;
     if (error != -EAGAIN)
         return error;
-    return sender->lanes ? dio_lanes_collect(sender->lanes, &sender->hooks)
-                         : flush_only_stream(sender);
+    return sender->striped ? dio_striped_sender_collect(sender->striped, &sender->hooks)
+                           : flush_only_stream(sender);
 }
 
 void dio_sender_watch(const struct dio_sender *sender, struct pollfd watched[DIO_SENDER_WATCHED])
 {
     watched[0] =
         (struct pollfd){sender->channels[0].socket, sender->is_full ? POLLIN | POLLOUT : POLLIN};
-    watched[1] = (struct pollfd){sender->lanes ? dio_lanes_bell(sender->lanes) : -1, POLLIN};
+    watched[1] =
+        (struct pollfd){sender->striped ? dio_striped_sender_event(sender->striped) : -1, POLLIN};
 }
 
 bool dio_sender_is_encrypted(const struct dio_sender *sender)

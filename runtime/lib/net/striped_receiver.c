@@ -8,8 +8,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-struct strand {
-    struct dio_bundle *bundle;
+struct stripe {
+    struct dio_striped_receiver *striped;
     struct dio_channel channel;
     pthread_t thread;
     uint8_t *payload;
@@ -18,8 +18,8 @@ struct strand {
     uint64_t turn; /* that it waits for, or last had */
 };
 
-struct dio_bundle {
-    struct dio_bundle_hooks hooks;
+struct dio_striped_receiver {
+    struct dio_striped_receiver_hooks hooks;
     uint64_t timeout_ns;
     pthread_mutex_t output_lock; /* replies go out on the first stream */
 
@@ -29,215 +29,217 @@ struct dio_bundle {
     int error;
 
     uint32_t count;
-    struct strand strands[];
+    struct stripe stripes[];
 };
 
-struct dio_bundle *dio_bundle_create(uint32_t streams, uint64_t timeout_ns)
+struct dio_striped_receiver *dio_striped_receiver_create(uint32_t streams, uint64_t timeout_ns)
 {
-    struct dio_bundle *bundle =
-        dio_must_allocate(sizeof *bundle + streams * sizeof *bundle->strands);
-    bundle->count = bundle->running = streams;
-    bundle->timeout_ns = timeout_ns;
-    pthread_mutex_init(&bundle->output_lock, NULL);
-    pthread_mutex_init(&bundle->lock, NULL);
+    struct dio_striped_receiver *striped =
+        dio_must_allocate(sizeof *striped + streams * sizeof *striped->stripes);
+    striped->count = striped->running = streams;
+    striped->timeout_ns = timeout_ns;
+    pthread_mutex_init(&striped->output_lock, NULL);
+    pthread_mutex_init(&striped->lock, NULL);
     for (uint32_t i = 0; i < streams; i++) {
-        bundle->strands[i].bundle = bundle;
-        bundle->strands[i].turn = UINT64_MAX;
-        dio_cond_init(&bundle->strands[i].called);
+        striped->stripes[i].striped = striped;
+        striped->stripes[i].turn = UINT64_MAX;
+        dio_cond_init(&striped->stripes[i].called);
     }
-    return bundle;
+    return striped;
 }
 
-struct dio_channel *dio_bundle_channel(struct dio_bundle *bundle, uint32_t index)
+struct dio_channel *dio_striped_receiver_channel(struct dio_striped_receiver *striped,
+                                                 uint32_t index)
 {
-    return &bundle->strands[index].channel;
+    return &striped->stripes[index].channel;
 }
 
-void dio_bundle_cut(struct dio_bundle *bundle)
+void dio_striped_receiver_cut(struct dio_striped_receiver *striped)
 {
-    for (uint32_t i = 0; i < bundle->count; i++)
-        shutdown(bundle->strands[i].channel.socket, SHUT_RDWR);
+    for (uint32_t i = 0; i < striped->count; i++)
+        shutdown(striped->stripes[i].channel.socket, SHUT_RDWR);
 }
 
-void dio_bundle_reply(struct dio_bundle *bundle, const struct dio_message *message)
+void dio_striped_receiver_reply(struct dio_striped_receiver *striped,
+                                const struct dio_message *message)
 {
-    struct dio_channel *channel = dio_bundle_channel(bundle, 0);
-    pthread_mutex_lock(&bundle->output_lock);
+    struct dio_channel *channel = dio_striped_receiver_channel(striped, 0);
+    pthread_mutex_lock(&striped->output_lock);
     int error = dio_channel_queue(channel, message);
     error = error ? error : dio_channel_flush(channel);
-    pthread_mutex_unlock(&bundle->output_lock);
+    pthread_mutex_unlock(&striped->output_lock);
     if (error && error != -EAGAIN)
-        dio_bundle_cut(bundle);
+        dio_striped_receiver_cut(striped);
 }
 
 /* Waits without the lock, for others send replies with the whole store locked. */
-int dio_bundle_answer(struct dio_bundle *bundle, const struct dio_message *answer,
-                      const uint8_t *payload)
+int dio_striped_receiver_answer(struct dio_striped_receiver *striped,
+                                const struct dio_message *answer, const uint8_t *payload)
 {
-    struct dio_channel *channel = dio_bundle_channel(bundle, 0);
-    pthread_mutex_lock(&bundle->output_lock);
+    struct dio_channel *channel = dio_striped_receiver_channel(striped, 0);
+    pthread_mutex_lock(&striped->output_lock);
     int error = dio_channel_queue(channel, answer);
     if (!error)
         dio_channel_attach(channel, payload, answer->fetched.length);
     while (!error && (error = dio_channel_flush(channel)) == -EAGAIN) {
-        pthread_mutex_unlock(&bundle->output_lock);
+        pthread_mutex_unlock(&striped->output_lock);
         error = dio_await(channel->socket, POLLOUT, DIO_NEVER);
-        pthread_mutex_lock(&bundle->output_lock);
+        pthread_mutex_lock(&striped->output_lock);
     }
-    pthread_mutex_unlock(&bundle->output_lock);
+    pthread_mutex_unlock(&striped->output_lock);
     return error;
 }
 
 /* Each of several streams speaks even when idle, for its silence would hold up all the others. */
-static int await_input(const struct strand *strand)
+static int await_input(const struct stripe *stripe)
 {
-    const struct dio_bundle *bundle = strand->bundle;
-    uint64_t deadline_ns = bundle->count > 1 ? dio_now_ns() + bundle->timeout_ns : DIO_NEVER;
-    return dio_await(strand->channel.socket, POLLIN, deadline_ns) == 0 ? 0 : -ETIME;
+    const struct dio_striped_receiver *striped = stripe->striped;
+    uint64_t deadline_ns = striped->count > 1 ? dio_now_ns() + striped->timeout_ns : DIO_NEVER;
+    return dio_await(stripe->channel.socket, POLLIN, deadline_ns) == 0 ? 0 : -ETIME;
 }
 
-static int read_frame(struct strand *strand, struct dio_message *message)
+static int read_frame(struct stripe *stripe, struct dio_message *message)
 {
     int error;
-    while ((error = dio_channel_receive(&strand->channel, message)) == -EAGAIN &&
-           (error = await_input(strand)) == 0)
+    while ((error = dio_channel_receive(&stripe->channel, message)) == -EAGAIN &&
+           (error = await_input(stripe)) == 0)
         continue;
     return error;
 }
 
-static int make_room(struct strand *strand, size_t size)
+static int make_room(struct stripe *stripe, size_t size)
 {
-    if (size <= strand->payload_capacity)
+    if (size <= stripe->payload_capacity)
         return 0;
-    free(strand->payload);
-    strand->payload = malloc(size);
-    strand->payload_capacity = strand->payload ? size : 0;
-    return strand->payload ? 0 : -ENOMEM;
+    free(stripe->payload);
+    stripe->payload = malloc(size);
+    stripe->payload_capacity = stripe->payload ? size : 0;
+    return stripe->payload ? 0 : -ENOMEM;
 }
 
-static int read_message(struct strand *strand, struct dio_message *message)
+static int read_message(struct stripe *stripe, struct dio_message *message)
 {
-    int error = read_frame(strand, message);
+    int error = read_frame(stripe, message);
     if (error)
         return error;
     size_t missing = dio_block_length(message);
-    error = make_room(strand, missing);
+    error = make_room(stripe, missing);
     if (error || message->type != DIO_EXTENT)
         return error;
-    uint8_t *room = strand->payload;
-    while ((error = dio_channel_receive_payload(&strand->channel, &room, &missing)) == -EAGAIN &&
-           (error = await_input(strand)) == 0)
+    uint8_t *room = stripe->payload;
+    while ((error = dio_channel_receive_payload(&stripe->channel, &room, &missing)) == -EAGAIN &&
+           (error = await_input(stripe)) == 0)
         continue;
     return error;
 }
 
-static int serve(struct strand *strand, const struct dio_message *message)
+static int serve(struct stripe *stripe, const struct dio_message *message)
 {
-    const struct dio_bundle_hooks *hooks = &strand->bundle->hooks;
-    return hooks->serve(hooks->context, message, strand->payload);
+    const struct dio_striped_receiver_hooks *hooks = &stripe->striped->hooks;
+    return hooks->serve(hooks->context, message, stripe->payload);
 }
 
-static int run_alone(struct strand *strand)
+static int run_alone(struct stripe *stripe)
 {
     int error = 0;
     while (!error) {
         struct dio_message message;
-        error = read_message(strand, &message);
-        error = error ? error : serve(strand, &message);
+        error = read_message(stripe, &message);
+        error = error ? error : serve(stripe, &message);
     }
     return error;
 }
 
 /* The numbers on each stream rise, so the one that is due is never behind another: no deadlock. */
-static int await_turn(struct strand *strand, uint64_t turn)
+static int await_turn(struct stripe *stripe, uint64_t turn)
 {
-    struct dio_bundle *bundle = strand->bundle;
-    pthread_mutex_lock(&bundle->lock);
-    int error = turn < bundle->turn ? -EPROTO : 0;
-    for (uint32_t i = 0; i < bundle->count; i++) {
-        if (bundle->strands[i].turn == turn)
+    struct dio_striped_receiver *striped = stripe->striped;
+    pthread_mutex_lock(&striped->lock);
+    int error = turn < striped->turn ? -EPROTO : 0;
+    for (uint32_t i = 0; i < striped->count; i++) {
+        if (striped->stripes[i].turn == turn)
             error = -EPROTO;
     }
-    strand->turn = turn;
-    while (!error && bundle->turn != turn && !(error = bundle->error))
-        pthread_cond_wait(&strand->called, &bundle->lock);
-    pthread_mutex_unlock(&bundle->lock);
+    stripe->turn = turn;
+    while (!error && striped->turn != turn && !(error = striped->error))
+        pthread_cond_wait(&stripe->called, &striped->lock);
+    pthread_mutex_unlock(&striped->lock);
     return error;
 }
 
-static void pass_turn(struct dio_bundle *bundle)
+static void pass_turn(struct dio_striped_receiver *striped)
 {
-    pthread_mutex_lock(&bundle->lock);
-    bundle->turn++;
-    for (uint32_t i = 0; i < bundle->count; i++) {
-        if (bundle->strands[i].turn == bundle->turn)
-            pthread_cond_signal(&bundle->strands[i].called);
+    pthread_mutex_lock(&striped->lock);
+    striped->turn++;
+    for (uint32_t i = 0; i < striped->count; i++) {
+        if (striped->stripes[i].turn == striped->turn)
+            pthread_cond_signal(&striped->stripes[i].called);
     }
-    pthread_mutex_unlock(&bundle->lock);
+    pthread_mutex_unlock(&striped->lock);
 }
 
-static int take_turn(struct strand *strand, uint64_t turn)
+static int take_turn(struct stripe *stripe, uint64_t turn)
 {
     struct dio_message message;
-    int error = read_message(strand, &message);
-    error = error ? error : await_turn(strand, turn);
-    error = error ? error : serve(strand, &message);
+    int error = read_message(stripe, &message);
+    error = error ? error : await_turn(stripe, turn);
+    error = error ? error : serve(stripe, &message);
     if (!error)
-        pass_turn(strand->bundle);
+        pass_turn(stripe->striped);
     return error;
 }
 
 /* Returns 0 if the sender takes its leave of this stream. Others may still have messages. */
-static int run_among_others(struct strand *strand)
+static int run_among_others(struct stripe *stripe)
 {
     int error = 0;
     struct dio_message sign;
-    while (!error && (error = read_frame(strand, &sign)) == 0 && sign.type != DIO_LEAVE) {
+    while (!error && (error = read_frame(stripe, &sign)) == 0 && sign.type != DIO_LEAVE) {
         if (sign.type != DIO_HEARTBEAT)
-            error = sign.type == DIO_TURN ? take_turn(strand, sign.turn) : -EPROTO;
+            error = sign.type == DIO_PERMIT ? take_turn(stripe, sign.turn) : -EPROTO;
     }
     return error;
 }
 
 static void *run(void *argument)
 {
-    struct strand *strand = argument;
-    struct dio_bundle *bundle = strand->bundle;
-    int error = bundle->count == 1 ? run_alone(strand) : run_among_others(strand);
-    pthread_mutex_lock(&bundle->lock);
-    if (error && !bundle->error) {
-        bundle->error = error;
-        dio_bundle_cut(bundle);
-        for (uint32_t i = 0; i < bundle->count; i++)
-            pthread_cond_signal(&bundle->strands[i].called);
+    struct stripe *stripe = argument;
+    struct dio_striped_receiver *striped = stripe->striped;
+    int error = striped->count == 1 ? run_alone(stripe) : run_among_others(stripe);
+    pthread_mutex_lock(&striped->lock);
+    if (error && !striped->error) {
+        striped->error = error;
+        dio_striped_receiver_cut(striped);
+        for (uint32_t i = 0; i < striped->count; i++)
+            pthread_cond_signal(&striped->stripes[i].called);
     }
-    bool is_last = --bundle->running == 0;
-    pthread_mutex_unlock(&bundle->lock);
+    bool is_last = --striped->running == 0;
+    pthread_mutex_unlock(&striped->lock);
     if (is_last)
-        bundle->hooks.ended(bundle->hooks.context, bundle->error);
+        striped->hooks.ended(striped->hooks.context, striped->error);
     return NULL;
 }
 
-void dio_bundle_start(struct dio_bundle *bundle, struct dio_bundle_hooks hooks)
+void dio_striped_receiver_start(struct dio_striped_receiver *striped,
+                                struct dio_striped_receiver_hooks hooks)
 {
-    bundle->hooks = hooks;
-    dio_expect_acknowledgements(dio_bundle_channel(bundle, 0)->socket);
-    for (uint32_t i = 0; i < bundle->count; i++) {
-        if (dio_thread_start(&bundle->strands[i].thread, "link", run, &bundle->strands[i]) != 0)
-            dio_die(1);
+    striped->hooks = hooks;
+    dio_expect_acknowledgements(dio_striped_receiver_channel(striped, 0)->socket);
+    for (uint32_t i = 0; i < striped->count; i++) {
+        striped->stripes[i].thread = dio_must_start_thread("link", run, &striped->stripes[i]);
     }
 }
 
-void dio_bundle_join(struct dio_bundle *bundle)
+void dio_striped_receiver_join(struct dio_striped_receiver *striped)
 {
-    for (uint32_t i = 0; i < bundle->count; i++)
-        pthread_join(bundle->strands[i].thread, NULL);
-    for (uint32_t i = 0; i < bundle->count; i++) {
-        dio_channel_close(&bundle->strands[i].channel);
-        pthread_cond_destroy(&bundle->strands[i].called);
-        free(bundle->strands[i].payload);
+    for (uint32_t i = 0; i < striped->count; i++)
+        pthread_join(striped->stripes[i].thread, NULL);
+    for (uint32_t i = 0; i < striped->count; i++) {
+        dio_channel_close(&striped->stripes[i].channel);
+        pthread_cond_destroy(&striped->stripes[i].called);
+        free(striped->stripes[i].payload);
     }
-    pthread_mutex_destroy(&bundle->output_lock);
-    pthread_mutex_destroy(&bundle->lock);
-    free(bundle);
+    pthread_mutex_destroy(&striped->output_lock);
+    pthread_mutex_destroy(&striped->lock);
+    free(striped);
 }

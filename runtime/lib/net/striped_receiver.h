@@ -7,9 +7,9 @@
 
 #include "net/channel.h"
 
-struct dio_bundle;
+struct dio_striped_receiver;
 
-struct dio_bundle_hooks {
+struct dio_striped_receiver_hooks {
     /* One call at a time, in the order of sending. `payload` holds an extent's bytes, or is room
      * for those that a fetch asks for. An error ends the link. */
     int (*serve)(void *context, const struct dio_message *message, uint8_t *payload);
@@ -21,20 +21,23 @@ struct dio_bundle_hooks {
 };
 
 /* The creator fills in every channel. */
-struct dio_bundle *dio_bundle_create(uint32_t streams, uint64_t timeout_ns);
-struct dio_channel *dio_bundle_channel(struct dio_bundle *bundle, uint32_t index);
+struct dio_striped_receiver *dio_striped_receiver_create(uint32_t streams, uint64_t timeout_ns);
+struct dio_channel *dio_striped_receiver_channel(struct dio_striped_receiver *striped,
+                                                 uint32_t index);
 
-void dio_bundle_start(struct dio_bundle *bundle, struct dio_bundle_hooks hooks);
+void dio_striped_receiver_start(struct dio_striped_receiver *striped,
+                                struct dio_striped_receiver_hooks hooks);
 
-/* Waits for the end, and frees the bundle. */
-void dio_bundle_join(struct dio_bundle *bundle);
+/* Waits for the end, and frees the striped receiver. */
+void dio_striped_receiver_join(struct dio_striped_receiver *striped);
 
 /* From any thread, without waiting. What the socket will not take now goes out with the next. */
-void dio_bundle_reply(struct dio_bundle *bundle, const struct dio_message *message);
+void dio_striped_receiver_reply(struct dio_striped_receiver *striped,
+                                const struct dio_message *message);
 
 /* From `serve`. Waits until the answer and its bytes have gone. */
-int dio_bundle_answer(struct dio_bundle *bundle, const struct dio_message *answer,
-                      const uint8_t *payload);
+int dio_striped_receiver_answer(struct dio_striped_receiver *striped,
+                                const struct dio_message *answer, const uint8_t *payload);
 
 /* Ends the link from outside its threads. */
-void dio_bundle_cut(struct dio_bundle *bundle);
+void dio_striped_receiver_cut(struct dio_striped_receiver *striped);

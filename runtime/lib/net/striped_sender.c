@@ -15,8 +15,8 @@ enum {
     HEARTBEATS_PER_TIMEOUT = 8
 };
 
-struct parcel {
-    struct dio_list in_lanes;
+struct packet {
+    struct dio_list in_striped;
     uint64_t turn;
     struct dio_message message;
     const uint8_t *payload;
@@ -24,16 +24,16 @@ struct parcel {
     char text[];
 };
 
-struct lane {
-    struct dio_lanes *lanes;
+struct stripe {
+    struct dio_striped_sender *striped;
     struct dio_channel *channel;
     pthread_t thread;
 };
 
-struct dio_lanes {
+struct dio_striped_sender {
     uint64_t heartbeat_interval_ns;
-    int bell;       /* for the poster: a parcel has been taken or sent, or a stream has failed */
-    int abort_bell; /* for the lanes: stop waiting for your sockets */
+    int event;       /* for the poster: a packet has been taken or sent, or a stream has failed */
+    int abort_event; /* for the stripes: stop waiting for your sockets */
 
     pthread_mutex_t lock;
     pthread_cond_t posted, ended;
@@ -44,7 +44,7 @@ struct dio_lanes {
     int error;
 
     uint32_t count;
-    struct lane each[];
+    struct stripe each[];
 };
 
 int dio_link_queue(struct dio_channel *channel, const struct dio_message *message,
@@ -56,159 +56,162 @@ int dio_link_queue(struct dio_channel *channel, const struct dio_message *messag
     return error;
 }
 
-static int write_out(struct lane *lane, const struct dio_message *message, const uint8_t *payload)
+static int write_out(struct stripe *stripe, const struct dio_message *message,
+                     const uint8_t *payload)
 {
-    int error = dio_link_queue(lane->channel, message, payload);
-    while (!error && (error = dio_channel_flush(lane->channel)) == -EAGAIN) {
-        struct pollfd watched[] = {{lane->channel->socket, POLLOUT},
-                                   {lane->lanes->abort_bell, POLLIN}};
+    int error = dio_link_queue(stripe->channel, message, payload);
+    while (!error && (error = dio_channel_flush(stripe->channel)) == -EAGAIN) {
+        struct pollfd watched[] = {{stripe->channel->socket, POLLOUT},
+                                   {stripe->striped->abort_event, POLLIN}};
         dio_poll_until(watched, DIO_COUNT(watched), DIO_NEVER);
         error = watched[1].revents ? -ECANCELED : 0;
     }
     return error;
 }
 
-static bool is_full(const struct dio_lanes *lanes)
+static bool is_full(const struct dio_striped_sender *striped)
 {
-    return lanes->posted_count - lanes->taken_count >= lanes->count;
+    return striped->posted_count - striped->taken_count >= striped->count;
 }
 
 /* Returns NULL if it is time for a heartbeat, or else to leave. */
-static struct parcel *take(struct dio_lanes *lanes, bool *leaving)
+static struct packet *take(struct dio_striped_sender *striped, bool *leaving)
 {
-    uint64_t heartbeat_ns = dio_now_ns() + lanes->heartbeat_interval_ns;
-    pthread_mutex_lock(&lanes->lock);
-    while (dio_list_empty(&lanes->waiting) && !lanes->stopping &&
-           dio_cond_wait_until(&lanes->posted, &lanes->lock, heartbeat_ns))
+    uint64_t heartbeat_ns = dio_now_ns() + striped->heartbeat_interval_ns;
+    pthread_mutex_lock(&striped->lock);
+    while (dio_list_empty(&striped->waiting) && !striped->stopping &&
+           dio_cond_wait_until(&striped->posted, &striped->lock, heartbeat_ns))
         continue;
-    struct parcel *parcel = dio_list_first(&lanes->waiting, struct parcel, in_lanes);
-    if (parcel) {
-        if (is_full(lanes))
-            dio_bell_ring(lanes->bell);
-        dio_list_remove(&parcel->in_lanes);
-        lanes->taken_count++;
+    struct packet *packet = dio_list_first(&striped->waiting, struct packet, in_striped);
+    if (packet) {
+        if (is_full(striped))
+            dio_event_signal(striped->event);
+        dio_list_remove(&packet->in_striped);
+        striped->taken_count++;
     }
-    *leaving = !parcel && lanes->stopping;
-    pthread_mutex_unlock(&lanes->lock);
-    return parcel;
+    *leaving = !packet && striped->stopping;
+    pthread_mutex_unlock(&striped->lock);
+    return packet;
 }
 
-static int deliver(struct lane *lane, struct parcel *parcel)
+static int deliver(struct stripe *stripe, struct packet *packet)
 {
     int error =
-        dio_channel_queue(lane->channel, &(struct dio_message){DIO_TURN, .turn = parcel->turn});
-    error = error ? error : write_out(lane, &parcel->message, parcel->payload);
-    if (error || parcel->message.type != DIO_EXTENT) {
-        free(parcel);
+        dio_channel_queue(stripe->channel, &(struct dio_message){DIO_PERMIT, .turn = packet->turn});
+    error = error ? error : write_out(stripe, &packet->message, packet->payload);
+    if (error || packet->message.type != DIO_EXTENT) {
+        free(packet);
         return error;
     }
-    pthread_mutex_lock(&lane->lanes->lock);
-    dio_list_move_to_end(&lane->lanes->sent, &parcel->in_lanes);
-    pthread_mutex_unlock(&lane->lanes->lock);
-    dio_bell_ring(lane->lanes->bell);
+    pthread_mutex_lock(&stripe->striped->lock);
+    dio_list_move_to_end(&stripe->striped->sent, &packet->in_striped);
+    pthread_mutex_unlock(&stripe->striped->lock);
+    dio_event_signal(stripe->striped->event);
     return 0;
 }
 
 static void *run(void *argument)
 {
-    struct lane *lane = argument;
-    struct dio_lanes *lanes = lane->lanes;
+    struct stripe *stripe = argument;
+    struct dio_striped_sender *striped = stripe->striped;
     int error = 0;
     for (bool leaving = false; !error && !leaving;) {
-        struct parcel *parcel = take(lanes, &leaving);
+        struct packet *packet = take(striped, &leaving);
         struct dio_message sign = {leaving ? DIO_LEAVE : DIO_HEARTBEAT};
-        error = parcel ? deliver(lane, parcel) : write_out(lane, &sign, NULL);
+        error = packet ? deliver(stripe, packet) : write_out(stripe, &sign, NULL);
     }
-    pthread_mutex_lock(&lanes->lock);
-    lanes->error = lanes->error ? lanes->error : error;
-    lanes->running--;
-    pthread_cond_signal(&lanes->ended);
-    pthread_mutex_unlock(&lanes->lock);
-    dio_bell_ring(lanes->bell);
+    pthread_mutex_lock(&striped->lock);
+    striped->error = striped->error ? striped->error : error;
+    striped->running--;
+    pthread_cond_signal(&striped->ended);
+    pthread_mutex_unlock(&striped->lock);
+    dio_event_signal(striped->event);
     return NULL;
 }
 
-struct dio_lanes *dio_lanes_start(struct dio_channel *channels, uint32_t count, uint64_t timeout_ns)
+struct dio_striped_sender *dio_striped_sender_start(struct dio_channel *channels, uint32_t count,
+                                                    uint64_t timeout_ns)
 {
-    struct dio_lanes *lanes = dio_must_allocate(sizeof *lanes + count * sizeof *lanes->each);
-    lanes->heartbeat_interval_ns = timeout_ns / HEARTBEATS_PER_TIMEOUT;
-    lanes->bell = dio_must(dio_bell_open(), "eventfd");
-    lanes->abort_bell = dio_must(dio_bell_open(), "eventfd");
-    lanes->count = lanes->running = count;
-    pthread_mutex_init(&lanes->lock, NULL);
-    dio_cond_init(&lanes->posted);
-    dio_cond_init(&lanes->ended);
-    dio_list_init(&lanes->waiting);
-    dio_list_init(&lanes->sent);
+    struct dio_striped_sender *striped =
+        dio_must_allocate(sizeof *striped + count * sizeof *striped->each);
+    striped->heartbeat_interval_ns = timeout_ns / HEARTBEATS_PER_TIMEOUT;
+    striped->event = dio_must_open_event();
+    striped->abort_event = dio_must_open_event();
+    striped->count = striped->running = count;
+    pthread_mutex_init(&striped->lock, NULL);
+    dio_cond_init(&striped->posted);
+    dio_cond_init(&striped->ended);
+    dio_list_init(&striped->waiting);
+    dio_list_init(&striped->sent);
     for (uint32_t i = 0; i < count; i++) {
-        lanes->each[i] = (struct lane){lanes, &channels[i]};
-        if (dio_thread_start(&lanes->each[i].thread, "lane", run, &lanes->each[i]) != 0)
-            dio_die(1);
+        striped->each[i] = (struct stripe){striped, &channels[i]};
+        striped->each[i].thread = dio_must_start_thread("stripe", run, &striped->each[i]);
     }
-    return lanes;
+    return striped;
 }
 
-bool dio_lanes_stop(struct dio_lanes *lanes, bool orderly)
+bool dio_striped_sender_stop(struct dio_striped_sender *striped, bool orderly)
 {
     uint64_t deadline_ns = dio_now_ns() + FAREWELL_NS;
-    pthread_mutex_lock(&lanes->lock);
-    lanes->stopping = true;
-    pthread_cond_broadcast(&lanes->posted);
-    while (orderly && lanes->running > 0 &&
-           dio_cond_wait_until(&lanes->ended, &lanes->lock, deadline_ns))
+    pthread_mutex_lock(&striped->lock);
+    striped->stopping = true;
+    pthread_cond_broadcast(&striped->posted);
+    while (orderly && striped->running > 0 &&
+           dio_cond_wait_until(&striped->ended, &striped->lock, deadline_ns))
         continue;
-    pthread_mutex_unlock(&lanes->lock);
-    dio_bell_ring(lanes->abort_bell);
-    for (uint32_t i = 0; i < lanes->count; i++)
-        pthread_join(lanes->each[i].thread, NULL);
+    pthread_mutex_unlock(&striped->lock);
+    dio_event_signal(striped->abort_event);
+    for (uint32_t i = 0; i < striped->count; i++)
+        pthread_join(striped->each[i].thread, NULL);
 
-    bool complete = orderly && !lanes->error;
-    dio_list_move_all(&lanes->sent, &lanes->waiting);
-    dio_list_each (parcel, &lanes->sent, struct parcel, in_lanes)
-        free(parcel);
-    dio_close(&lanes->bell);
-    dio_close(&lanes->abort_bell);
-    pthread_cond_destroy(&lanes->posted);
-    pthread_cond_destroy(&lanes->ended);
-    pthread_mutex_destroy(&lanes->lock);
-    free(lanes);
+    bool complete = orderly && !striped->error;
+    dio_list_move_all(&striped->sent, &striped->waiting);
+    dio_list_each (packet, &striped->sent, struct packet, in_striped)
+        free(packet);
+    dio_close(&striped->event);
+    dio_close(&striped->abort_event);
+    pthread_cond_destroy(&striped->posted);
+    pthread_cond_destroy(&striped->ended);
+    pthread_mutex_destroy(&striped->lock);
+    free(striped);
     return complete;
 }
 
-void dio_lanes_post(struct dio_lanes *lanes, const struct dio_message *message,
-                    const uint8_t *payload, void *token)
+void dio_striped_sender_post(struct dio_striped_sender *striped, const struct dio_message *message,
+                             const uint8_t *payload, void *token)
 {
     const char *text = message->text ? message->text : "";
     size_t text_size = strlen(text) + 1;
-    struct parcel *parcel = dio_must_allocate(sizeof *parcel + text_size);
-    *parcel = (struct parcel){.message = *message, payload, token};
-    parcel->message.text = memcpy(parcel->text, text, text_size);
-    dio_list_init(&parcel->in_lanes);
-    pthread_mutex_lock(&lanes->lock);
-    parcel->turn = lanes->posted_count++;
-    dio_list_move_to_end(&lanes->waiting, &parcel->in_lanes);
-    pthread_mutex_unlock(&lanes->lock);
-    pthread_cond_signal(&lanes->posted);
+    struct packet *packet = dio_must_allocate(sizeof *packet + text_size);
+    *packet = (struct packet){.message = *message, payload, token};
+    packet->message.text = memcpy(packet->text, text, text_size);
+    dio_list_init(&packet->in_striped);
+    pthread_mutex_lock(&striped->lock);
+    packet->turn = striped->posted_count++;
+    dio_list_move_to_end(&striped->waiting, &packet->in_striped);
+    pthread_mutex_unlock(&striped->lock);
+    pthread_cond_signal(&striped->posted);
 }
 
-int dio_lanes_collect(struct dio_lanes *lanes, const struct dio_sender_hooks *hooks)
+int dio_striped_sender_collect(struct dio_striped_sender *striped,
+                               const struct dio_sender_hooks *hooks)
 {
     struct dio_list sent;
     dio_list_init(&sent);
-    dio_bell_silence(lanes->bell);
-    pthread_mutex_lock(&lanes->lock);
-    dio_list_move_all(&sent, &lanes->sent);
-    int status = !lanes->error && is_full(lanes) ? -EAGAIN : lanes->error;
-    pthread_mutex_unlock(&lanes->lock);
-    dio_list_each (parcel, &sent, struct parcel, in_lanes) {
+    dio_event_clear(striped->event);
+    pthread_mutex_lock(&striped->lock);
+    dio_list_move_all(&sent, &striped->sent);
+    int status = !striped->error && is_full(striped) ? -EAGAIN : striped->error;
+    pthread_mutex_unlock(&striped->lock);
+    dio_list_each (packet, &sent, struct packet, in_striped) {
         if (hooks->sent)
-            hooks->sent(hooks->context, parcel->token);
-        free(parcel);
+            hooks->sent(hooks->context, packet->token);
+        free(packet);
     }
     return status;
 }
 
-int dio_lanes_bell(const struct dio_lanes *lanes)
+int dio_striped_sender_event(const struct dio_striped_sender *striped)
 {
-    return lanes->bell;
+    return striped->event;
 }

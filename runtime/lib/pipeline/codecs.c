@@ -6,30 +6,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-void dio_workbench_free(struct dio_workbench *bench)
+void dio_scratch_free(struct dio_scratch *scratch)
 {
-    for (size_t i = 0; i < DIO_COUNT(bench->rooms); i++)
-        free(bench->rooms[i]);
-    *bench = (struct dio_workbench){0};
+    for (size_t i = 0; i < DIO_COUNT(scratch->rooms); i++)
+        free(scratch->rooms[i]);
+    *scratch = (struct dio_scratch){0};
 }
 
-int dio_workbench_fit(struct dio_workbench *bench, size_t block_bytes)
+int dio_scratch_fit(struct dio_scratch *scratch, size_t block_bytes)
 {
-    if (block_bytes <= bench->room_bytes)
+    if (block_bytes <= scratch->room_bytes)
         return 0;
-    dio_workbench_free(bench);
-    for (size_t i = 0; i < DIO_COUNT(bench->rooms); i++) {
-        bench->rooms[i] = calloc(1, block_bytes);
-        if (!bench->rooms[i])
+    dio_scratch_free(scratch);
+    for (size_t i = 0; i < DIO_COUNT(scratch->rooms); i++) {
+        scratch->rooms[i] = calloc(1, block_bytes);
+        if (!scratch->rooms[i])
             return dio_fail(-ENOMEM, "out of memory");
     }
-    bench->room_bytes = block_bytes;
+    scratch->room_bytes = block_bytes;
     return 0;
 }
 
-static uint8_t *room_other_than(struct dio_workbench *bench, const uint8_t *a, const uint8_t *b)
+static uint8_t *room_other_than(struct dio_scratch *scratch, const uint8_t *a, const uint8_t *b)
 {
-    uint8_t **room = bench->rooms;
+    uint8_t **room = scratch->rooms;
     while (*room == a || *room == b)
         room++;
     return *room;
@@ -56,14 +56,14 @@ static int run_hook(const struct dio_codecs *codecs, size_t index, struct dio_bl
     return 0;
 }
 
-int dio_decode(const struct dio_codecs *codecs, struct dio_workbench *bench,
+int dio_decode(const struct dio_codecs *codecs, struct dio_scratch *scratch,
                struct dio_block *block, uint32_t length)
 {
     struct dio_block plain = *block;
     int error = 0;
     for (size_t i = DIO_COUNT(codecs->at); i-- > 0 && !error;) {
         if (block->codec & dio_operator_bit(i))
-            error = run_hook(codecs, i, &plain, room_other_than(bench, block->bytes, plain.bytes),
+            error = run_hook(codecs, i, &plain, room_other_than(scratch, block->bytes, plain.bytes),
                              length);
     }
     if (!error && plain.length != length)
@@ -74,20 +74,20 @@ int dio_decode(const struct dio_codecs *codecs, struct dio_workbench *bench,
 }
 
 /* The proof is made here, for under ack=staged this may be the only copy of the block. */
-int dio_encode(const struct dio_codecs *codecs, struct dio_workbench *bench,
+int dio_encode(const struct dio_codecs *codecs, struct dio_scratch *scratch,
                struct dio_block *block)
 {
     struct dio_block encoded = *block;
-    int error = dio_workbench_fit(bench, block->length);
+    int error = dio_scratch_fit(scratch, block->length);
     for (size_t i = 0; i < DIO_COUNT(codecs->at) && !error; i++) {
         if (codecs->at[i])
-            error = run_hook(codecs, i, &encoded, room_other_than(bench, encoded.bytes, NULL),
+            error = run_hook(codecs, i, &encoded, room_other_than(scratch, encoded.bytes, NULL),
                              encoded.length);
     }
     if (error || encoded.length == block->length)
         return error;
     struct dio_block proof = encoded;
-    error = dio_decode(codecs, bench, &proof, block->length);
+    error = dio_decode(codecs, scratch, &proof, block->length);
     if (!error && memcmp(proof.bytes, block->bytes, block->length) != 0)
         error = dio_fail(-EBADMSG, "an encoded block decodes to other bytes");
     if (!error)

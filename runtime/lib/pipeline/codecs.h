@@ -20,22 +20,22 @@ struct dio_block {
 };
 
 /* One thread's room for blocks between the hooks. Zeroed, it is ready. */
-struct dio_workbench {
+struct dio_scratch {
     uint8_t *rooms[3];
     size_t room_bytes;
 };
 
 /* Fails with -ENOMEM and a message. Rooms that are never written cost no memory. */
-int dio_workbench_fit(struct dio_workbench *bench, size_t block_bytes);
-void dio_workbench_free(struct dio_workbench *bench);
+int dio_scratch_fit(struct dio_scratch *scratch, size_t block_bytes);
+void dio_scratch_free(struct dio_scratch *scratch);
 
-/* These replace `block` by one that may lie on the bench, until the bench's next use. They fail
- * with a message, and then leave it as it was. */
+/* These replace `block` by one that may lie on the scratch space, until the scratch space's next
+ * use. They fail with a message, and then leave it as it was. */
 
 /* The result is shorter, and has been seen to decode to the same bytes; or else it is the block. */
-int dio_encode(const struct dio_codecs *codecs, struct dio_workbench *bench,
+int dio_encode(const struct dio_codecs *codecs, struct dio_scratch *scratch,
                struct dio_block *block);
 
-/* The bench must fit `length`, and `codecs` have every operator that the block names. */
-int dio_decode(const struct dio_codecs *codecs, struct dio_workbench *bench,
+/* The scratch space must fit `length`, and `codecs` have every operator that the block names. */
+int dio_decode(const struct dio_codecs *codecs, struct dio_scratch *scratch,
                struct dio_block *block, uint32_t length);

@@ -55,44 +55,45 @@ static int check_place(const struct dio_operator *which, struct dio_placement pl
                                     : "");
 }
 
-static int enlist(struct dio_lineup *lineup, size_t index, struct dio_placement placement)
+static int enlist(struct dio_pipeline *pipeline, size_t index, struct dio_placement placement)
 {
-    const struct dio_operator *which = &lineup->chain->operators[index];
+    const struct dio_operator *which = &pipeline->chain->operators[index];
     if (which->hooks->encode && placement.sends) {
-        lineup->encoders |= dio_operator_bit(index);
-        lineup->codecs.at[index] = which;
+        pipeline->encoders |= dio_operator_bit(index);
+        pipeline->codecs.at[index] = which;
     }
     if (which->hooks->derive || which->hooks->combine)
-        lineup->derivers |= dio_operator_bit(index);
+        pipeline->derivers |= dio_operator_bit(index);
     int error = check_place(which, placement);
-    error = error ? error : spell(&lineup->written, which, which->name);
-    return error ? error : spell(&lineup->named, which, which->hooks->name);
+    error = error ? error : spell(&pipeline->written, which, which->name);
+    return error ? error : spell(&pipeline->named, which, which->hooks->name);
 }
 
-int dio_lineup_load(const char *text, struct dio_placement placement, struct dio_lineup **loaded)
+int dio_pipeline_load(const char *text, struct dio_placement placement,
+                      struct dio_pipeline **loaded)
 {
-    struct dio_lineup *lineup = dio_lineup_hold(dio_must_allocate(sizeof *lineup));
+    struct dio_pipeline *pipeline = dio_pipeline_hold(dio_must_allocate(sizeof *pipeline));
     int error = dio_chain_load(text, (struct dio_chain_rules){.names_only = placement.names_only},
-                               &lineup->chain);
-    for (size_t i = 0; !error && i < lineup->chain->count; i++)
-        error = enlist(lineup, i, placement);
+                               &pipeline->chain);
+    for (size_t i = 0; !error && i < pipeline->chain->count; i++)
+        error = enlist(pipeline, i, placement);
     if (error)
-        dio_lineup_release(lineup);
-    *loaded = error ? NULL : lineup;
+        dio_pipeline_release(pipeline);
+    *loaded = error ? NULL : pipeline;
     return error;
 }
 
-struct dio_lineup *dio_lineup_hold(struct dio_lineup *lineup)
+struct dio_pipeline *dio_pipeline_hold(struct dio_pipeline *pipeline)
 {
-    if (lineup)
-        lineup->holders++;
-    return lineup;
+    if (pipeline)
+        pipeline->holders++;
+    return pipeline;
 }
 
-void dio_lineup_release(struct dio_lineup *lineup)
+void dio_pipeline_release(struct dio_pipeline *pipeline)
 {
-    if (!lineup || --lineup->holders > 0)
+    if (!pipeline || --pipeline->holders > 0)
         return;
-    dio_chain_free(lineup->chain);
-    free(lineup);
+    dio_chain_free(pipeline->chain);
+    free(pipeline);
 }

@@ -20,7 +20,7 @@ struct dio_placement {
 };
 
 /* In a set of operators, bit i stands for the chain's operator i. */
-struct dio_lineup {
+struct dio_pipeline {
     atomic_uint holders;
     struct dio_chain *chain;
     struct dio_codecs codecs;
@@ -30,8 +30,9 @@ struct dio_lineup {
 };
 
 /* Fails with a message. The caller holds the result. */
-int dio_lineup_load(const char *text, struct dio_placement placement, struct dio_lineup **lineup);
+int dio_pipeline_load(const char *text, struct dio_placement placement,
+                      struct dio_pipeline **pipeline);
 
 /* Both take NULL. */
-struct dio_lineup *dio_lineup_hold(struct dio_lineup *lineup);
-void dio_lineup_release(struct dio_lineup *lineup);
+struct dio_pipeline *dio_pipeline_hold(struct dio_pipeline *pipeline);
+void dio_pipeline_release(struct dio_pipeline *pipeline);

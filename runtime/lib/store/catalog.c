@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 /* How far a segment has been read. */
-struct bookmark {
+struct cursor {
     struct dio_table_entry by_segment;
     struct dio_list in_catalog;
     uint64_t offset;
@@ -105,7 +105,7 @@ void dio_catalog_init(struct dio_catalog *catalog, int root, int segments,
     *catalog = (struct dio_catalog){.root = root, .segments = segments, .memory = memory};
     pthread_mutex_init(&catalog->lock, NULL);
     dio_list_init(&catalog->entries);
-    dio_list_init(&catalog->bookmarks);
+    dio_list_init(&catalog->cursors);
 }
 
 static void empty_table(struct dio_table *table)
@@ -125,13 +125,13 @@ void dio_catalog_clear(struct dio_catalog *catalog)
 {
     dio_list_each (entry, &catalog->entries, struct dio_catalog_entry, in_catalog)
         free(entry);
-    dio_list_each (bookmark, &catalog->bookmarks, struct bookmark, in_catalog)
-        free(bookmark);
+    dio_list_each (cursor, &catalog->cursors, struct cursor, in_catalog)
+        free(cursor);
     dio_list_init(&catalog->entries);
-    dio_list_init(&catalog->bookmarks);
+    dio_list_init(&catalog->cursors);
     for (size_t index = 0; index < DIO_CATALOG_INDEXES; index++)
         empty_table(&catalog->indexes[index]);
-    empty_table(&catalog->bookmarks_by_segment);
+    empty_table(&catalog->cursors_by_segment);
     forget_damage(catalog);
     catalog->refreshed_ns = 0;
     catalog->has_forgotten = catalog->has_recalled = catalog->contents_indexed = false;
@@ -212,19 +212,19 @@ static void forget(struct dio_catalog *catalog, struct dio_catalog_entry *entry)
 }
 
 /* What became of a sealed file. */
-struct sequel {
+struct update {
     enum dio_record_type type;
     struct dio_stream_id stream;
 };
 
-static bool apply_sequel(struct dio_catalog *catalog, struct sequel sequel)
+static bool apply_update(struct dio_catalog *catalog, struct update update)
 {
-    struct dio_catalog_entry *entry = find(catalog, DIO_BY_STREAM, sequel.stream);
+    struct dio_catalog_entry *entry = find(catalog, DIO_BY_STREAM, update.stream);
     if (!entry)
         return false;
-    entry->renamed |= sequel.type == DIO_RECORD_RENAMED;
-    entry->expired |= sequel.type == DIO_RECORD_EXPIRED || sequel.type == DIO_RECORD_REMOVED;
-    if (sequel.type == DIO_RECORD_REMOVED)
+    entry->renamed |= update.type == DIO_RECORD_RENAMED;
+    entry->expired |= update.type == DIO_RECORD_EXPIRED || update.type == DIO_RECORD_REMOVED;
+    if (update.type == DIO_RECORD_REMOVED)
         forget(catalog, entry);
     return true;
 }
@@ -238,30 +238,30 @@ struct refresh {
     struct dio_catalog *catalog;
     DIO_ARRAY(struct segment) segments;
     uint64_t segment;                       /* being read */
-    DIO_ARRAY(struct sequel) early_sequels; /* whose sealed record is in a segment yet to come */
+    DIO_ARRAY(struct update) early_updates; /* whose sealed record is in a segment yet to come */
 };
 
 static void take_record(void *argument, const struct dio_record *record)
 {
     struct refresh *refresh = argument;
-    struct sequel sequel = {record->type, record->stream};
+    struct update update = {record->type, record->stream};
     if (record->type == DIO_RECORD_SEALED)
         add_entry(refresh->catalog, record, refresh->segment);
-    else if (!apply_sequel(refresh->catalog, sequel))
-        dio_array_add(&refresh->early_sequels, sequel);
+    else if (!apply_update(refresh->catalog, update))
+        dio_array_add(&refresh->early_updates, update);
 }
 
-static struct bookmark *bookmark_of(struct dio_catalog *catalog, uint64_t segment)
+static struct cursor *cursor_of(struct dio_catalog *catalog, uint64_t segment)
 {
     struct dio_table_entry *found =
-        dio_table_find(&catalog->bookmarks_by_segment, key_of(segment, 0));
+        dio_table_find(&catalog->cursors_by_segment, key_of(segment, 0));
     if (found)
-        return DIO_CONTAINER(found, struct bookmark, by_segment);
-    struct bookmark *bookmark = dio_must_allocate(sizeof *bookmark);
-    dio_table_insert(&catalog->bookmarks_by_segment, &bookmark->by_segment, key_of(segment, 0));
-    dio_list_init(&bookmark->in_catalog);
-    dio_list_move_to_end(&catalog->bookmarks, &bookmark->in_catalog);
-    return bookmark;
+        return DIO_CONTAINER(found, struct cursor, by_segment);
+    struct cursor *cursor = dio_must_allocate(sizeof *cursor);
+    dio_table_insert(&catalog->cursors_by_segment, &cursor->by_segment, key_of(segment, 0));
+    dio_list_init(&cursor->in_catalog);
+    dio_list_move_to_end(&catalog->cursors, &cursor->in_catalog);
+    return cursor;
 }
 
 static int read_segment(struct refresh *refresh, uint64_t segment)
@@ -271,7 +271,7 @@ static int read_segment(struct refresh *refresh, uint64_t segment)
         return fd == -ENOENT ? 0 : fd;
     refresh->segment = segment;
     refresh->catalog->progress++;
-    uint64_t *offset = &bookmark_of(refresh->catalog, segment)->offset;
+    uint64_t *offset = &cursor_of(refresh->catalog, segment)->offset;
     int error = dio_record_each_from(fd, offset, UINT64_MAX, take_record, refresh);
     close(fd);
     if (error != -EBADMSG)
@@ -307,10 +307,10 @@ int dio_catalog_refresh(struct dio_catalog *catalog)
     dio_array_sort(&refresh.segments, older_first);
     for (size_t i = 0; i < refresh.segments.count && !error; i++)
         error = read_segment(&refresh, refresh.segments.items[i].id);
-    for (size_t i = 0; i < refresh.early_sequels.count; i++)
-        apply_sequel(catalog, refresh.early_sequels.items[i]);
+    for (size_t i = 0; i < refresh.early_updates.count; i++)
+        apply_update(catalog, refresh.early_updates.items[i]);
     free(refresh.segments.items);
-    free(refresh.early_sequels.items);
+    free(refresh.early_updates.items);
     if (!error)
         catalog->refreshed_ns = began_ns;
     return error;

@@ -59,8 +59,8 @@ struct dio_catalog {
 
     pthread_mutex_t lock;  /* for the caller to hold, over the rest and the entries */
     uint64_t refreshed_ns; /* when the last refresh began, or 0 */
-    struct dio_list entries, bookmarks;
-    struct dio_table indexes[DIO_CATALOG_INDEXES], bookmarks_by_segment;
+    struct dio_list entries, cursors;
+    struct dio_table indexes[DIO_CATALOG_INDEXES], cursors_by_segment;
     DIO_ARRAY(struct dio_log_damage) damage; /* as of the last refresh */
     bool has_forgotten, has_recalled, contents_indexed;
     uint64_t chunk_sizes[16]; /* that occur; 0 after the last */

@@ -78,7 +78,6 @@ static int note_inodes(struct dio_directory *directory)
 int dio_directory_open(struct dio_directory *directory, const char *path)
 {
     pthread_mutex_init(&directory->reading_back, NULL);
-    directory->crew = dio_crew_create();
     directory->log = (struct dio_commit_log){.segments = -1, .fences = -1, .segment = -1};
     dio_journal_init(&directory->journal, &directory->trash, -1);
     dio_targets_init(&directory->targets, &directory->progress);
@@ -120,11 +119,12 @@ bool dio_directory_is_at(const struct dio_directory *directory, const char *path
 int dio_directory_manage(struct dio_directory *directory, const char *const *targets, size_t count,
                          uint32_t writers_max)
 {
-    int seats = dio_path_open_parent(directory->root, DIO_RESERVED_PREFIX "/seats/", true);
-    if (seats < 0)
-        return dio_fail(seats, "cannot write in %s: %s", directory->path, dio_strerror(seats));
-    directory->targets.seats = seats;
-    directory->targets.rota.writers_max = writers_max;
+    int semaphores = dio_path_open_parent(directory->root, DIO_RESERVED_PREFIX "/seats/", true);
+    if (semaphores < 0)
+        return dio_fail(semaphores, "cannot write in %s: %s", directory->path,
+                        dio_strerror(semaphores));
+    directory->targets.semaphores = semaphores;
+    directory->targets.limiter.writers_max = writers_max;
     if (count > 0)
         directory->has_links = true;
     int error = 0;
@@ -143,7 +143,8 @@ void dio_directory_close(struct dio_directory *directory)
     dio_close(&directory->log.fences);
     dio_journal_close(&directory->journal);
     dio_targets_close(&directory->targets);
-    dio_crew_destroy(directory->crew);
+    if (directory->sync_pool)
+        dio_thread_pool_destroy(directory->sync_pool);
     dio_close(&directory->root);
     free(directory->path);
 }

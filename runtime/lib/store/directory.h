@@ -19,10 +19,10 @@ struct dio_directory {
     struct dio_journal journal;
     struct dio_trash trash;
     struct dio_targets targets;
-    atomic_bool has_links; /* into targets, though maybe not into this daemon's */
-    struct dio_crew *crew;
-    pthread_mutex_t reading_back; /* takes a block of memory, so the crew takes turns */
-    bool keeps_cache;             /* somebody is about to read the files */
+    atomic_bool has_links;             /* into targets, though maybe not into this daemon's */
+    struct dio_thread_pool *sync_pool; /* made when it is first needed */
+    pthread_mutex_t reading_back;      /* takes a block of memory, so one sync thread at a time */
+    bool keeps_cache;                  /* somebody is about to read the files */
     atomic_uint open_files;
     atomic_uint_fast64_t progress; /* counts finished steps, so that a hung disk shows */
 };

@@ -110,18 +110,18 @@ void dio_journal_release(struct dio_journal *journal, struct dio_journal_page *p
     pthread_mutex_unlock(&journal->lock);
 }
 
-struct tour {
+struct walk {
     int directory;
     void (*visit)(void *context, const struct dio_record *record);
     void *context;
 };
 
-static int tour_page(void *argument, const char *name)
+static int walk_page(void *argument, const char *name)
 {
-    const struct tour *tour = argument;
-    int page = openat(tour->directory, name, O_RDONLY | O_CLOEXEC);
+    const struct walk *walk = argument;
+    int page = openat(walk->directory, name, O_RDONLY | O_CLOEXEC);
     if (page >= 0)
-        dio_record_each(page, NULL, tour->visit, tour->context);
+        dio_record_each(page, NULL, walk->visit, walk->context);
     dio_close(&page);
     return 0;
 }
@@ -130,9 +130,9 @@ static int tour_page(void *argument, const char *name)
 void dio_journal_each(const struct dio_journal *journal,
                       void (*visit)(void *context, const struct dio_record *record), void *context)
 {
-    struct tour tour = {journal->directory, visit, context};
-    dio_path_each_entry(journal->directory, ".live", tour_page, &tour);
-    dio_path_each_entry(journal->directory, ".dead", tour_page, &tour);
+    struct walk walk = {journal->directory, visit, context};
+    dio_path_each_entry(journal->directory, ".live", walk_page, &walk);
+    dio_path_each_entry(journal->directory, ".dead", walk_page, &walk);
 }
 
 struct sweep {

@@ -3,11 +3,11 @@
 #include "base/daemon.h"
 #include "base/error.h"
 #include "base/program.h"
-#include "base/system.h"
-#include "core/list.h"
+#include "base/thread_pool.h"
 
 #include <errno.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,12 +25,8 @@ struct call {
 
 struct dio_hook {
     const char *program;
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t posted;
-    struct dio_list backlog;
-    size_t backlog_length;
-    bool finishing;
+    struct dio_thread_pool *runner;
+    atomic_size_t backlog_length;
 };
 
 static bool is_executable(const char *path)
@@ -54,36 +50,18 @@ static bool can_run(const char *program)
     return false;
 }
 
-static void run(const char *program, const char *path)
+static void run(void *context, struct dio_list *task)
 {
-    const char *words[] = {program, path, NULL};
+    struct dio_hook *hook = context;
+    struct call *call = DIO_CONTAINER(task, struct call, in_backlog);
+    const char *words[] = {hook->program, call->path, NULL};
     int status = dio_program_run((struct dio_program){words, .input = -1});
     if (status < 0)
-        dio_log("cannot run %s for %s: %s", program, path, dio_strerror(status));
+        dio_log("cannot run %s for %s: %s", hook->program, call->path, dio_strerror(status));
     else if (status != 0)
-        dio_log("%s failed for %s, which is committed all the same", program, path);
-}
-
-static struct call *take_call(struct dio_hook *hook)
-{
-    pthread_mutex_lock(&hook->lock);
-    while (dio_list_empty(&hook->backlog) && !hook->finishing)
-        pthread_cond_wait(&hook->posted, &hook->lock);
-    struct call *call = dio_list_first(&hook->backlog, struct call, in_backlog);
-    if (call) {
-        dio_list_remove(&call->in_backlog);
-        hook->backlog_length--;
-    }
-    pthread_mutex_unlock(&hook->lock);
-    return call;
-}
-
-static void *serve(void *argument)
-{
-    struct dio_hook *hook = argument;
-    for (struct call *call; (call = take_call(hook)); free(call))
-        run(hook->program, call->path);
-    return NULL;
+        dio_log("%s failed for %s, which is committed all the same", hook->program, call->path);
+    hook->backlog_length--;
+    free(call);
 }
 
 struct dio_hook *dio_hook_start(const char *program)
@@ -95,39 +73,27 @@ struct dio_hook *dio_hook_start(const char *program)
     }
     struct dio_hook *hook = dio_must_allocate(sizeof *hook);
     hook->program = program;
-    pthread_mutex_init(&hook->lock, NULL);
-    pthread_cond_init(&hook->posted, NULL);
-    dio_list_init(&hook->backlog);
-    if (dio_thread_start(&hook->thread, "on-commit", serve, hook) != 0)
-        dio_die(1);
+    hook->runner = dio_thread_pool_create("on-commit", 1, run, hook);
     return hook;
 }
 
 void dio_hook_post(struct dio_hook *hook, const char *directory, const char *name)
 {
+    if (hook->backlog_length >= BACKLOG_MAX) {
+        dio_log("%s is %d files behind, and will not be run for %s/%s", hook->program, BACKLOG_MAX,
+                directory, name);
+        return;
+    }
     size_t path_size = strlen(directory) + strlen(name) + 2;
     struct call *call = dio_must_allocate(sizeof *call + path_size);
     snprintf(call->path, path_size, "%s/%s", directory, name);
     dio_list_init(&call->in_backlog);
-    pthread_mutex_lock(&hook->lock);
-    if (hook->backlog_length < BACKLOG_MAX) {
-        dio_list_move_to_end(&hook->backlog, &call->in_backlog);
-        hook->backlog_length++;
-        pthread_cond_signal(&hook->posted);
-    } else {
-        dio_log("%s is %d files behind, and will not be run for %s", hook->program, BACKLOG_MAX,
-                call->path);
-        free(call);
-    }
-    pthread_mutex_unlock(&hook->lock);
+    hook->backlog_length++;
+    dio_thread_pool_submit(hook->runner, &call->in_backlog);
 }
 
 void dio_hook_finish(struct dio_hook *hook)
 {
-    pthread_mutex_lock(&hook->lock);
-    hook->finishing = true;
-    pthread_cond_signal(&hook->posted);
-    pthread_mutex_unlock(&hook->lock);
-    pthread_join(hook->thread, NULL);
+    dio_thread_pool_destroy(hook->runner);
     free(hook);
 }

@@ -123,13 +123,13 @@ int dio_partial_create(struct dio_directory *directory, struct dio_file *file)
 }
 
 /* The disk starts now, so the next sync finds little left to do. Not under a limit, though: that
- * writing would outlast the turn. */
-static int write_in_turn(struct dio_directory *directory, const struct dio_partial *partial,
-                         const void *bytes, size_t size, uint64_t offset)
+ * writing would outlast the permit. */
+static int write_with_permit(struct dio_directory *directory, const struct dio_partial *partial,
+                             const void *bytes, size_t size, uint64_t offset)
 {
-    struct dio_turn turn = dio_turn_take(&directory->targets, partial->target);
+    struct dio_permit permit = dio_permit_take(&directory->targets, partial->target);
     int error = dio_write_at(partial->fd, bytes, size, offset);
-    dio_turn_end(&directory->targets, turn);
+    dio_permit_end(&directory->targets, permit);
     if (!error && !dio_targets_are_limited(&directory->targets))
         sync_file_range(partial->fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
     return error;
@@ -149,7 +149,7 @@ static int copy_contents(struct dio_directory *directory, int from, const struct
         }
         size = COPY_STEP_BYTES;
         error = dio_read_at(from, buffer, &size, (uint64_t)offset);
-        error = error ? error : write_in_turn(directory, to, buffer, size, (uint64_t)offset);
+        error = error ? error : write_with_permit(directory, to, buffer, size, (uint64_t)offset);
         directory->progress++;
     }
     free(buffer);
@@ -193,7 +193,7 @@ int dio_partial_write(struct dio_directory *directory, struct dio_file *file,
     struct dio_partial *partial = file->storage;
     int error = dio_partial_reopen(directory, file);
     if (!error)
-        error = write_in_turn(directory, partial, payload, extent->length, extent->offset);
+        error = write_with_permit(directory, partial, payload, extent->length, extent->offset);
     if (error)
         return error;
     if (extent->offset % partial->chunks.chunk_bytes != 0)

@@ -18,7 +18,9 @@ struct dio_partial {
     char *replaced;        /* the file in a target whose name it has taken, or NULL */
     atomic_bool in_pieces; /* some chunk must be read back for its checksum */
     uint64_t inode, birth_ns;
-    const void *tag; /* its link's, for the observer */
+    const void *tag;         /* its link's, for the observer */
+    struct dio_list in_pool; /* while it waits to be synced, and then ... */
+    struct dio_file *file;   /* ... this is whose it is */
     struct dio_chunks chunks;
     struct dio_journal_page *journal_page;
 };

@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NAME_SEATS 64
+#define NAME_SEMAPHORES 64
 
 static int seal(struct dio_directory *directory, struct dio_file *file)
 {
@@ -39,19 +39,18 @@ static int seal(struct dio_directory *directory, struct dio_file *file)
     return error;
 }
 
-static int sync_data(void *context, struct dio_file *file)
+static int sync_data(struct dio_directory *directory, struct dio_file *file)
 {
-    struct dio_directory *directory = context;
     const struct dio_partial *partial = file->storage;
     int error = dio_partial_reopen(directory, file);
-    struct dio_turn turn = dio_turn_take(&directory->targets, partial->target);
+    struct dio_permit permit = dio_permit_take(&directory->targets, partial->target);
     if (!error && file->sealing)
         error = seal(directory, file);
     if (!error && fdatasync(partial->fd) != 0)
         error = -errno;
     if (!error && !partial->entry_synced)
         error = dio_targets_sync_entries(&directory->targets, partial->target);
-    dio_turn_end(&directory->targets, turn);
+    dio_permit_end(&directory->targets, permit);
     /* The next blocks then get these pages, still warm, instead of pushing all else out of memory.
      */
     if (!error && !directory->keeps_cache && !partial->tag &&
@@ -61,9 +60,35 @@ static int sync_data(void *context, struct dio_file *file)
     return error;
 }
 
+static void sync_in_pool(void *directory, struct dio_list *task)
+{
+    struct dio_file *file = DIO_CONTAINER(task, struct dio_partial, in_pool)->file;
+    file->job_error = sync_data(directory, file);
+}
+
+/* A disk makes one flush do for all the syncs that wait on it, and a parallel file system answers
+ * each in a round trip of its own. So syncing files side by side costs little more than one. */
+static void sync_side_by_side(struct dio_directory *directory, struct dio_list *files)
+{
+    if (!directory->sync_pool)
+        directory->sync_pool =
+            dio_thread_pool_create("sync", DIO_POOL_THREADS_MAX - 1, sync_in_pool, directory);
+    struct dio_file *own = dio_list_first(files, struct dio_file, in_job);
+    dio_list_each (file, files, struct dio_file, in_job) {
+        struct dio_partial *partial = file->storage;
+        partial->file = file;
+        dio_list_init(&partial->in_pool);
+        if (file != own)
+            dio_thread_pool_submit(directory->sync_pool, &partial->in_pool);
+    }
+    if (own)
+        own->job_error = sync_data(directory, own);
+    dio_thread_pool_wait(directory->sync_pool);
+}
+
 static void sync_files(struct dio_directory *directory, struct dio_list *files)
 {
-    dio_crew_run(directory->crew, files, sync_data, directory);
+    sync_side_by_side(directory, files);
     struct dio_synced_directories synced = {0};
     dio_list_each (file, files, struct dio_file, in_job) {
         struct dio_partial *partial = file->storage;
@@ -181,12 +206,12 @@ static int rename_link(struct dio_directory *directory, int from, const char *ch
     int error = dio_path_status_in(directory->root, from, chosen, &(struct dio_file_status){0});
     if (error)
         return error;
-    int seat =
-        dio_seat_take(directory->targets.seats, dio_checksum(name, strlen(name)) % NAME_SEATS, 1,
-                      &directory->progress);
+    int slot = dio_semaphore_acquire(directory->targets.semaphores,
+                                     dio_checksum(name, strlen(name)) % NAME_SEMAPHORES, 1,
+                                     &directory->progress);
     char *replaced = dio_trash_condemn(&directory->trash, to, dio_path_last_part(name));
     error = renameat(from, chosen, to, dio_path_last_part(name)) == 0 ? 0 : -errno;
-    dio_seat_leave(seat);
+    dio_semaphore_release(slot);
     if (error)
         free(replaced);
     else

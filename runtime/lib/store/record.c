@@ -22,58 +22,58 @@ enum {
     CHECKSUM_BYTES = 8,
 };
 
-static void code_header(struct dio_codec *codec, uint32_t *size, struct dio_record *record)
+static void pack_header(struct dio_packer *packer, uint32_t *size, struct dio_record *record)
 {
     uint32_t magic = MAGIC;
     uint16_t version = VERSION, type = (uint16_t)record->type;
-    dio_code_u32(codec, &magic);
-    dio_code_u16(codec, &version);
-    dio_code_u16(codec, &type);
-    dio_code_u32(codec, size);
-    dio_code_u64(codec, &record->stream.client);
-    dio_code_u64(codec, &record->stream.serial);
-    dio_code_u32(codec, &record->stream.epoch);
-    dio_code_require(codec, magic == MAGIC && version == VERSION);
+    dio_pack_u32(packer, &magic);
+    dio_pack_u16(packer, &version);
+    dio_pack_u16(packer, &type);
+    dio_pack_u32(packer, size);
+    dio_pack_u64(packer, &record->stream.client);
+    dio_pack_u64(packer, &record->stream.serial);
+    dio_pack_u32(packer, &record->stream.epoch);
+    dio_pack_require(packer, magic == MAGIC && version == VERSION);
     record->type = (enum dio_record_type)type;
 }
 
-static void code_chunks(struct dio_codec *codec, struct dio_record *record)
+static void pack_chunks(struct dio_packer *packer, struct dio_record *record)
 {
-    dio_code_u64(codec, &record->chunk_bytes);
-    dio_code_u64(codec, &record->chunk_count);
-    if (codec->output) {
+    dio_pack_u64(packer, &record->chunk_bytes);
+    dio_pack_u64(packer, &record->chunk_count);
+    if (packer->output) {
         for (uint64_t i = 0; i < record->chunk_count; i++)
-            dio_code_u64(codec, &record->checksums[i]);
+            dio_pack_u64(packer, &record->checksums[i]);
         return;
     }
     uint64_t size_bytes = record->commit.size_bytes, chunk_bytes = record->chunk_bytes;
-    dio_code_require(codec,
+    dio_pack_require(packer,
                      size_bytes <= DIO_FILE_MAX_BYTES && chunk_bytes > 0 &&
                          chunk_bytes <= DIO_FILE_MAX_BYTES &&
                          record->chunk_count == (size_bytes + chunk_bytes - 1) / chunk_bytes &&
-                         record->chunk_count * CHECKSUM_BYTES <= codec->size - codec->used);
-    if (codec->failed)
+                         record->chunk_count * CHECKSUM_BYTES <= packer->size - packer->used);
+    if (packer->failed)
         return;
-    record->stored_checksums = codec->input + codec->used;
-    codec->used += record->chunk_count * CHECKSUM_BYTES;
+    record->stored_checksums = packer->input + packer->used;
+    packer->used += record->chunk_count * CHECKSUM_BYTES;
 }
 
-static void code_body(struct dio_codec *codec, struct dio_record *record)
+static void pack_body(struct dio_packer *packer, struct dio_record *record)
 {
-    dio_code_u64(codec, &record->unix_time_ns);
-    dio_code_text(codec, &record->name, DIO_NAME_MAX_BYTES);
+    dio_pack_u64(packer, &record->unix_time_ns);
+    dio_pack_text(packer, &record->name, DIO_NAME_MAX_BYTES);
     if (record->type == DIO_RECORD_OPENED)
-        dio_code_u64(codec, &record->keep_ns);
+        dio_pack_u64(packer, &record->keep_ns);
     if (record->type != DIO_RECORD_SEALED)
         return;
-    dio_code_u64(codec, &record->commit.size_bytes);
-    dio_code_u64(codec, &record->commit.run);
-    dio_code_u32(codec, &record->commit.rank);
-    dio_code_u32(codec, &record->commit.writers);
-    dio_code_u64(codec, &record->inode);
-    code_chunks(codec, record);
-    if (codec->output || codec->used < codec->size) /* early logs end before it */
-        dio_code_u64(codec, &record->birth_ns);
+    dio_pack_u64(packer, &record->commit.size_bytes);
+    dio_pack_u64(packer, &record->commit.run);
+    dio_pack_u32(packer, &record->commit.rank);
+    dio_pack_u32(packer, &record->commit.writers);
+    dio_pack_u64(packer, &record->inode);
+    pack_chunks(packer, record);
+    if (packer->output || packer->used < packer->size) /* early logs end before it */
+        dio_pack_u64(packer, &record->birth_ns);
 }
 
 static void make_room(struct dio_record_batch *batch, size_t size)
@@ -92,25 +92,25 @@ void dio_record_add(struct dio_record_batch *batch, struct dio_record record)
 {
     make_room(batch, FIXED_MAX_BYTES + DIO_NAME_MAX_BYTES + record.chunk_count * CHECKSUM_BYTES);
     record.unix_time_ns = (uint64_t)(dio_unix_time_s() * 1e9);
-    const struct dio_codec start = {.output = batch->bytes + batch->size,
-                                    .size = batch->capacity - batch->size};
-    struct dio_codec codec = start, again = start;
+    const struct dio_packer start = {.output = batch->bytes + batch->size,
+                                     .size = batch->capacity - batch->size};
+    struct dio_packer packer = start, again = start;
     uint32_t size = 0;
-    code_header(&codec, &size, &record);
-    code_body(&codec, &record);
+    pack_header(&packer, &size, &record);
+    pack_body(&packer, &record);
 
-    size = (uint32_t)(codec.used + CHECKSUM_BYTES);
-    code_header(&again, &size, &record);
-    uint64_t checksum = dio_checksum(codec.output, codec.used);
-    dio_code_u64(&codec, &checksum);
-    assert(!codec.failed);
+    size = (uint32_t)(packer.used + CHECKSUM_BYTES);
+    pack_header(&again, &size, &record);
+    uint64_t checksum = dio_checksum(packer.output, packer.used);
+    dio_pack_u64(&packer, &checksum);
+    assert(!packer.failed);
     batch->size += size;
 }
 
 static uint64_t load_checksum(const uint8_t *bytes)
 {
     uint64_t checksum = 0;
-    dio_code_u64(&(struct dio_codec){.input = bytes, .size = CHECKSUM_BYTES}, &checksum);
+    dio_pack_u64(&(struct dio_packer){.input = bytes, .size = CHECKSUM_BYTES}, &checksum);
     return checksum;
 }
 
@@ -138,16 +138,16 @@ enum wholeness {
     GARBLED,
 };
 
-/* Leaves `codec` at the body of a whole record. */
-static enum wholeness take_header(struct dio_codec *codec, struct dio_record *record)
+/* Leaves `packer` at the body of a whole record. */
+static enum wholeness take_header(struct dio_packer *packer, struct dio_record *record)
 {
-    code_header(codec, &record->size_bytes, record);
-    if (codec->size < HEADER_BYTES || (!codec->failed && record->size_bytes > codec->size))
+    pack_header(packer, &record->size_bytes, record);
+    if (packer->size < HEADER_BYTES || (!packer->failed && record->size_bytes > packer->size))
         return CUT_SHORT;
-    if (codec->failed || record->size_bytes < HEADER_BYTES + CHECKSUM_BYTES ||
-        !is_intact(codec->input, record->size_bytes))
+    if (packer->failed || record->size_bytes < HEADER_BYTES + CHECKSUM_BYTES ||
+        !is_intact(packer->input, record->size_bytes))
         return GARBLED;
-    codec->size = record->size_bytes - CHECKSUM_BYTES;
+    packer->size = record->size_bytes - CHECKSUM_BYTES;
     return WHOLE;
 }
 
@@ -165,8 +165,8 @@ static int visit_all(const uint8_t *bytes, size_t size, struct reading *reading)
     bool is_damaged = false;
     for (const uint8_t *next = bytes, *end = bytes + size; next && next < end;) {
         struct dio_record record = {.offset = start + (uint64_t)(next - bytes)};
-        struct dio_codec codec = {.input = next, .size = (size_t)(end - next)};
-        enum wholeness wholeness = take_header(&codec, &record);
+        struct dio_packer packer = {.input = next, .size = (size_t)(end - next)};
+        enum wholeness wholeness = take_header(&packer, &record);
         if (wholeness != WHOLE) {
             is_damaged |= wholeness == GARBLED && !ends_in_zeros(bytes, size);
             next = memmem(next + 1, (size_t)(end - next - 1), MAGIC_TEXT, strlen(MAGIC_TEXT));
@@ -177,8 +177,9 @@ static int visit_all(const uint8_t *bytes, size_t size, struct reading *reading)
             reading->offset += record.size_bytes;
         else
             is_damaged = true;
-        code_body(&codec, &record);
-        if (!codec.failed && (!reading->stream || dio_same_stream(*reading->stream, record.stream)))
+        pack_body(&packer, &record);
+        if (!packer.failed &&
+            (!reading->stream || dio_same_stream(*reading->stream, record.stream)))
             reading->visit(reading->context, &record);
     }
     return is_damaged ? -EBADMSG : 0;

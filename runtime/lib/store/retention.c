@@ -1,5 +1,6 @@
 #include "store/retention.h"
 
+#include "base/background.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/system.h"
@@ -33,19 +34,17 @@ struct dio_retention {
     struct dio_directory *directory;
     uint64_t keep;
     dio_step_need *is_needed;
-    pthread_t thread;
+    struct dio_background pruner;
     struct dio_catalog catalog;
     struct dio_commit_log log; /* with a segment of its own */
 
     pthread_mutex_t lock;
-    pthread_cond_t changed;
     struct dio_list notices;
-    bool finishing;
 };
 
 struct removal {
     const struct dio_step *step; /* as it was when found expired */
-    dio_doomed_parts parts;
+    dio_expired_parts parts;
     bool written_since;
 };
 
@@ -58,7 +57,7 @@ static void doom(void *argument, const struct dio_committed *part)
     if (part->is_original || dio_begins_as_sealed(part, &part->seal))
         dio_array_add(
             &removal->parts,
-            ((struct dio_doomed_part){provenance->commit.rank, provenance->stream, part->status}));
+            ((struct dio_expired_part){provenance->commit.rank, provenance->stream, part->status}));
 }
 
 static int log_parts(struct dio_retention *retention, const struct removal *removal,
@@ -229,34 +228,24 @@ static void follow_up_all(struct dio_retention *retention, struct dio_list *noti
     dio_list_move_all(notices, &waiting);
 }
 
-static void *run(void *argument)
+static struct dio_next_round run(void *context, bool is_last)
 {
-    struct dio_retention *retention = argument;
+    struct dio_retention *retention = context;
+    struct dio_list taken;
+    dio_list_init(&taken);
     pthread_mutex_lock(&retention->lock);
-    while (!retention->finishing || !dio_list_empty(&retention->notices)) {
-        if (dio_list_empty(&retention->notices)) {
-            pthread_cond_wait(&retention->changed, &retention->lock);
-            continue;
-        }
-        struct dio_list taken;
-        dio_list_init(&taken);
-        dio_list_move_all(&taken, &retention->notices);
-        bool is_last_round = retention->finishing;
-        pthread_mutex_unlock(&retention->lock);
-        uint64_t began_ns = dio_now_ns();
-        follow_up_all(retention, &taken, !is_last_round);
-        uint64_t now_ns = dio_now_ns();
-        uint64_t rested_ns = now_ns + dio_min(REST_PER_WORK * (now_ns - began_ns), REST_MAX_NS);
-        if (!dio_list_empty(&taken))
-            rested_ns += POLL_NS;
-        pthread_mutex_lock(&retention->lock);
-        dio_list_move_all(&retention->notices, &taken);
-        while (!retention->finishing &&
-               dio_cond_wait_until(&retention->changed, &retention->lock, rested_ns))
-            continue;
-    }
+    dio_list_move_all(&taken, &retention->notices);
     pthread_mutex_unlock(&retention->lock);
-    return NULL;
+    uint64_t began_ns = dio_now_ns();
+    follow_up_all(retention, &taken, !is_last);
+    uint64_t now_ns = dio_now_ns();
+    uint64_t rested_ns = now_ns + dio_min(REST_PER_WORK * (now_ns - began_ns), REST_MAX_NS);
+    if (dio_list_empty(&taken))
+        return (struct dio_next_round){rested_ns, DIO_NEVER};
+    pthread_mutex_lock(&retention->lock);
+    dio_list_move_all(&retention->notices, &taken);
+    pthread_mutex_unlock(&retention->lock);
+    return (struct dio_next_round){rested_ns + POLL_NS, rested_ns + POLL_NS};
 }
 
 struct dio_retention *dio_retention_start(struct dio_directory *directory, uint64_t keep,
@@ -270,10 +259,8 @@ struct dio_retention *dio_retention_start(struct dio_directory *directory, uint6
     dio_catalog_init(&retention->catalog, directory->root, directory->log.segments,
                      DIO_FORGET_REMOVED);
     pthread_mutex_init(&retention->lock, NULL);
-    dio_cond_init(&retention->changed);
     dio_list_init(&retention->notices);
-    if (dio_thread_start(&retention->thread, "keep", run, retention) != 0)
-        dio_die(1);
+    dio_background_start(&retention->pruner, "keep", run, retention);
     return retention;
 }
 
@@ -301,18 +288,14 @@ void dio_retention_post(struct dio_retention *retention, const char *name,
         memcpy(notice->series, name, parsed.series_length);
         dio_list_init(&notice->in_queue);
         dio_list_move_after(&retention->notices, &notice->in_queue); /* the newest does the most */
-        pthread_cond_signal(&retention->changed);
+        dio_background_wake(&retention->pruner);
     }
     pthread_mutex_unlock(&retention->lock);
 }
 
 void dio_retention_finish(struct dio_retention *retention)
 {
-    pthread_mutex_lock(&retention->lock);
-    retention->finishing = true;
-    pthread_cond_signal(&retention->changed);
-    pthread_mutex_unlock(&retention->lock);
-    pthread_join(retention->thread, NULL);
+    dio_background_finish(&retention->pruner);
     dio_close(&retention->log.segment);
     dio_catalog_clear(&retention->catalog);
     free(retention);

@@ -1,5 +1,6 @@
 #include "store/store.h"
 
+#include "base/background.h"
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/daemon.h"
@@ -31,15 +32,15 @@ struct dio_store {
     struct dio_hook *hook;
     struct dio_claims *claims;
     uint32_t open_files_max;
-    pthread_t sync_thread;
+    struct dio_background sync_thread;
+    uint64_t sweep_ns;                /* that thread's; 0 before the first */
     atomic_uint_fast64_t serial_seen; /* of the newest generation */
     atomic_bool has_followed;         /* since the last sweep */
 
     pthread_mutex_t lock;
-    pthread_cond_t job_waiting, job_started;
+    pthread_cond_t job_started;
     struct dio_destination *core;
     uint64_t failures;
-    bool closing;
 };
 
 static struct dio_generation *generation_of(const struct dio_file *file)
@@ -200,6 +201,8 @@ static uint64_t sweep(struct dio_store *store)
     pthread_mutex_unlock(&store->lock);
     dio_generations_retire(store->generations);
     struct dio_generation *current = dio_generation_enter(store->generations);
+    if (store->sweep_ns == 0)
+        dio_fence_sweep(&current->directory.log);
     dio_reader_rest(current->reader);
     dio_trash_sweep(&current->directory.trash);
     uint64_t next_ns = dio_now_ns() + dio_journal_sweep(&current->directory.journal);
@@ -208,33 +211,20 @@ static uint64_t sweep(struct dio_store *store)
     return next_ns;
 }
 
-static void sweep_fences(struct dio_generations *generations)
+static struct dio_next_round run_jobs(void *context, bool is_last)
 {
-    struct dio_generation *current = dio_generation_enter(generations);
-    dio_fence_sweep(&current->directory.log);
-    dio_generation_leave(current);
-}
-
-static void *run_jobs(void *argument)
-{
-    struct dio_store *store = argument;
-    if (store->generations)
-        sweep_fences(store->generations);
+    (void)is_last;
+    struct dio_store *store = context;
     pthread_mutex_lock(&store->lock);
-    for (uint64_t sweep_ns = 0;;) {
-        struct dio_job job;
-        if (dio_now_ns() >= sweep_ns || atomic_exchange(&store->has_followed, false))
-            sweep_ns = sweep(store);
-        if (dio_destination_next_job(store->core, &job, dio_now_ns()))
-            run_job(store, &job);
-        else if (store->closing)
+    for (struct dio_job job;; run_job(store, &job)) {
+        if (dio_now_ns() >= store->sweep_ns || atomic_exchange(&store->has_followed, false))
+            store->sweep_ns = sweep(store);
+        if (!dio_destination_next_job(store->core, &job, dio_now_ns()))
             break;
-        else
-            dio_cond_wait_until(&store->job_waiting, &store->lock,
-                                dio_min(sweep_ns, dio_destination_deadline_ns(store->core)));
     }
+    uint64_t next_ns = dio_min(store->sweep_ns, dio_destination_deadline_ns(store->core));
     pthread_mutex_unlock(&store->lock);
-    return NULL;
+    return (struct dio_next_round){0, next_ns};
 }
 
 int dio_store_add_target(void *context, const char *path)
@@ -271,10 +261,10 @@ struct dio_store *dio_store_open(const struct dio_store_config *config)
     store->claims = dio_claims_create();
     store->core = dio_destination_create(sizeof(struct dio_partial), store->open_files_max);
     pthread_mutex_init(&store->lock, NULL);
-    dio_cond_init(&store->job_waiting);
     dio_cond_init(&store->job_started);
-    if (!store->core || dio_thread_start(&store->sync_thread, "sync", run_jobs, store) != 0)
+    if (!store->core)
         dio_die(1);
+    dio_background_start(&store->sync_thread, "sync", run_jobs, store);
     return store;
 }
 
@@ -287,11 +277,7 @@ void dio_store_count_failures(struct dio_store *store)
 
 uint64_t dio_store_close(struct dio_store *store)
 {
-    pthread_mutex_lock(&store->lock);
-    store->closing = true;
-    pthread_cond_signal(&store->job_waiting);
-    pthread_mutex_unlock(&store->lock);
-    pthread_join(store->sync_thread, NULL);
+    dio_background_finish(&store->sync_thread);
     if (store->hook)
         dio_hook_finish(store->hook);
     if (store->generations)
@@ -327,7 +313,7 @@ void dio_store_detach(struct dio_store *store, struct dio_store_link *link)
     dio_claims_release(store->claims, &link->claims, NULL);
     pthread_mutex_lock(&store->lock);
     dio_destination_link_down(store->core, &link->core);
-    pthread_cond_signal(&store->job_waiting);
+    dio_background_wake(&store->sync_thread);
     pthread_mutex_unlock(&store->lock);
 }
 
@@ -400,7 +386,7 @@ int dio_store_submit(struct dio_store *store, struct dio_store_link *link,
     }
     send_replies(store);
     pthread_mutex_unlock(&store->lock);
-    pthread_cond_signal(&store->job_waiting);
+    dio_background_wake(&store->sync_thread);
     return error;
 }
 

@@ -18,19 +18,19 @@
 void dio_targets_init(struct dio_targets *targets, atomic_uint_fast64_t *progress)
 {
     *targets = (struct dio_targets){
-        .seats = -1,
+        .semaphores = -1,
         .progress = progress,
-        .rota = {.target_count = 1, .next_target = (uint32_t)dio_random_u64()},
+        .limiter = {.target_count = 1, .next_target = (uint32_t)dio_random_u64()},
     };
     pthread_mutex_init(&targets->lock, NULL);
-    pthread_cond_init(&targets->turn_ended, NULL);
+    pthread_cond_init(&targets->permit_ended, NULL);
 }
 
 void dio_targets_close(struct dio_targets *targets)
 {
     for (size_t i = 0; i < targets->count; i++)
         free(targets->homes[i]);
-    dio_close(&targets->seats);
+    dio_close(&targets->semaphores);
 }
 
 static int sync_directory(const char *path)
@@ -64,7 +64,7 @@ int dio_targets_add(struct dio_targets *targets, int root, const char *path, con
         return dio_fail_errno("cannot open the target %s", path);
     char **added = &targets->homes[targets->count++];
     dio_must(asprintf(added, "%s/%s", target, home), "asprintf");
-    targets->rota.target_count = (uint32_t)targets->count;
+    targets->limiter.target_count = (uint32_t)targets->count;
     for (char **other = targets->homes; other < added; other++) {
         if (strcmp(*other, *added) == 0)
             return dio_fail(-EINVAL, "the target %s is given twice", target);
@@ -76,7 +76,7 @@ int dio_targets_add(struct dio_targets *targets, int root, const char *path, con
 uint32_t dio_targets_choose(struct dio_targets *targets)
 {
     pthread_mutex_lock(&targets->lock);
-    uint32_t target = dio_rota_choose(&targets->rota);
+    uint32_t target = dio_write_limiter_choose(&targets->limiter);
     pthread_mutex_unlock(&targets->lock);
     return target;
 }
@@ -108,30 +108,30 @@ int dio_targets_sync_entries(const struct dio_targets *targets, uint32_t target)
     return error == -ENOENT ? DIO_ERROR_NO_TARGET : error;
 }
 
-struct dio_turn dio_turn_take(struct dio_targets *targets, uint32_t target)
+struct dio_permit dio_permit_take(struct dio_targets *targets, uint32_t target)
 {
     if (!dio_targets_are_limited(targets))
-        return (struct dio_turn){target, -1};
+        return (struct dio_permit){target, -1};
     pthread_mutex_lock(&targets->lock);
-    struct dio_ticket ticket = dio_rota_ask(&targets->rota, target);
-    while (!dio_rota_is_due(&targets->rota, ticket))
-        pthread_cond_wait(&targets->turn_ended, &targets->lock);
+    struct dio_ticket ticket = dio_write_limiter_ask(&targets->limiter, target);
+    while (!dio_write_limiter_is_due(&targets->limiter, ticket))
+        pthread_cond_wait(&targets->permit_ended, &targets->lock);
     pthread_mutex_unlock(&targets->lock);
     const char *home = targets->count > 0 ? targets->homes[target] : "";
-    int seat = dio_seat_take(targets->seats, dio_checksum(home, strlen(home)),
-                             targets->rota.writers_max, targets->progress);
-    return (struct dio_turn){target, seat};
+    int slot = dio_semaphore_acquire(targets->semaphores, dio_checksum(home, strlen(home)),
+                                     targets->limiter.writers_max, targets->progress);
+    return (struct dio_permit){target, slot};
 }
 
-/* For those in line, the end of another's turn is progress. */
-void dio_turn_end(struct dio_targets *targets, struct dio_turn turn)
+/* For those who wait, a permit that comes back is progress. */
+void dio_permit_end(struct dio_targets *targets, struct dio_permit permit)
 {
     if (!dio_targets_are_limited(targets))
         return;
-    dio_seat_leave(turn.seat);
+    dio_semaphore_release(permit.slot);
     ++*targets->progress;
     pthread_mutex_lock(&targets->lock);
-    dio_rota_end_turn(&targets->rota, turn.target);
-    pthread_cond_broadcast(&targets->turn_ended);
+    dio_write_limiter_release(&targets->limiter, permit.target);
+    pthread_cond_broadcast(&targets->permit_ended);
     pthread_mutex_unlock(&targets->lock);
 }

@@ -1,6 +1,6 @@
 /*
- * --target and --max-writers: core/rota.h, carried out. A file in a target stays where it was
- * made. What is renamed in the destination is a symbolic link to it. Any thread may call these.
+ * --target and --max-writers: core/write_limiter.h, carried out. A file in a target stays where it
+ * was made. What is renamed in the destination is a symbolic link to it. Any thread may call these.
  */
 #pragma once
 
@@ -13,12 +13,12 @@
 struct dio_targets {
     size_t count;                 /* 0 if files lie in the destination itself */
     char *homes[DIO_TARGETS_MAX]; /* the destination's own directory in each; absolute */
-    int seats;                    /* a directory, or -1 if writes are not managed */
+    int semaphores;               /* a directory, or -1 if writes are not managed */
     atomic_uint_fast64_t *progress;
 
     pthread_mutex_t lock;
-    pthread_cond_t turn_ended;
-    struct dio_rota rota;
+    pthread_cond_t permit_ended;
+    struct dio_write_limiter limiter;
 };
 
 void dio_targets_init(struct dio_targets *targets, atomic_uint_fast64_t *progress);
@@ -35,17 +35,17 @@ int dio_targets_create(const struct dio_targets *targets, uint32_t target, int p
                        const char *entry, mode_t mode);
 int dio_targets_sync_entries(const struct dio_targets *targets, uint32_t target);
 
-struct dio_turn {
+struct dio_permit {
     uint32_t target;
-    int seat;
+    int slot;
 };
 
 static inline bool dio_targets_are_limited(const struct dio_targets *targets)
 {
-    return targets->rota.writers_max > 0;
+    return targets->limiter.writers_max > 0;
 }
 
 /* Waits until this thread may write or sync in the target: first for the daemon's other threads,
  * and then for other daemons. Without a limit, these do nothing. */
-struct dio_turn dio_turn_take(struct dio_targets *targets, uint32_t target);
-void dio_turn_end(struct dio_targets *targets, struct dio_turn turn);
+struct dio_permit dio_permit_take(struct dio_targets *targets, uint32_t target);
+void dio_permit_end(struct dio_targets *targets, struct dio_permit permit);

@@ -19,7 +19,7 @@ struct unlinking {
 
 /* Gives -ENOENT unless `entry` is the very file. */
 static int find_part(const struct unlinking *self, const char *entry,
-                     const struct dio_doomed_part *part)
+                     const struct dio_expired_part *part)
 {
     struct dio_file_status now;
     int error = dio_path_status_in(self->trash->root, self->step, entry, &now);
@@ -51,7 +51,7 @@ static int put_back(struct unlinking *self, const char *name)
     return dio_path_sync(self->step);
 }
 
-static int unlink_part(struct unlinking *self, const struct dio_doomed_part *part)
+static int unlink_part(struct unlinking *self, const struct dio_expired_part *part)
 {
     char name[16];
     snprintf(name, sizeof name, "%u", part->rank);
@@ -78,7 +78,7 @@ static void free_bytes(struct unlinking *self)
 
 /* What is set aside passes for a partial file, so it is cleared up like one if this daemon dies. */
 static int unlink_parts(struct dio_directory *directory, const char *path, int step,
-                        const dio_doomed_parts *parts)
+                        const dio_expired_parts *parts)
 {
     const struct dio_stream_id nobody = {dio_random_u64(), dio_random_u64()};
     struct unlinking self = {&directory->trash, step, dio_partial_name(nobody)};
@@ -95,7 +95,7 @@ static int unlink_parts(struct dio_directory *directory, const char *path, int s
 }
 
 int dio_unlink_step(struct dio_directory *directory, struct dio_step_path path,
-                    const dio_doomed_parts *parts)
+                    const dio_expired_parts *parts)
 {
     int step = dio_path_open_parent(directory->root, path.text, false);
     int error = step < 0 ? step : 0;

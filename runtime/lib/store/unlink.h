@@ -4,14 +4,14 @@
 #include "store/directory.h"
 #include "store/steps.h"
 
-struct dio_doomed_part {
+struct dio_expired_part {
     uint32_t rank;
     struct dio_stream_id stream;
     struct dio_file_status status; /* only this file is to go */
 };
 
-typedef DIO_ARRAY(struct dio_doomed_part) dio_doomed_parts;
+typedef DIO_ARRAY(struct dio_expired_part) dio_expired_parts;
 
 /* The directory stays if anything else is in it. Returns a negative errno, without a message. */
 int dio_unlink_step(struct dio_directory *directory, struct dio_step_path path,
-                    const dio_doomed_parts *parts);
+                    const dio_expired_parts *parts);

@@ -146,27 +146,27 @@ static int prepare(struct histogram *histogram, const struct settings *settings,
     return 0;
 }
 
-static void write_histograms(struct json *json, const dart_variable *variable,
+static void write_histograms(struct dio_json *json, const dart_variable *variable,
                              const struct histogram *histograms)
 {
     json_begin_variable(json, variable);
     for (int c = 0; c < type_of(variable)->components; c++) {
         const struct histogram *histogram = &histograms[c];
         json_begin_component(json, variable, c);
-        json_integer(json, "nan", histogram->nan);
-        json_integer(json, "below", histogram->below);
-        json_integer(json, "above", histogram->above);
-        json_integers(json, "counts", histogram->counts, histogram->bins);
-        json_begin_array(json, "edges");
+        dio_json_integer(json, "nan", histogram->nan);
+        dio_json_integer(json, "below", histogram->below);
+        dio_json_integer(json, "above", histogram->above);
+        dio_json_integers(json, "counts", histogram->counts, histogram->bins);
+        dio_json_begin_array(json, "edges");
         for (size_t i = 0; i <= histogram->bins; i++)
-            json_real(json, NULL, histogram->edges[i]);
-        json_end(json);
+            dio_json_real(json, NULL, histogram->edges[i]);
+        dio_json_end(json);
         json_end_component(json, variable);
     }
-    json_end(json);
+    dio_json_end(json);
 }
 
-static int bin_variable(struct json *json, const struct settings *settings, dart_job *job,
+static int bin_variable(struct dio_json *json, const struct settings *settings, dart_job *job,
                         const dart_variable *variable, dart_complaint *complaint)
 {
     const struct element_type *type = type_of(variable);
@@ -188,7 +188,7 @@ static int combine(void *state, dart_job *job, dart_complaint *complaint)
 {
     const struct settings *settings = state;
     struct chosen chosen;
-    struct json json;
+    struct dio_json json;
     int error = choose_variables(job, settings->variable, &chosen, complaint);
     error = error ? error : json_begin_step(&json, job, 3, complaint);
     if (error)

@@ -68,26 +68,26 @@ static void measure_batch(void *context, const struct batch *batch)
     *total = extent;
 }
 
-static int index_block(struct json *json, dart_job *job, const dart_variable *variable,
+static int index_block(struct dio_json *json, dart_job *job, const dart_variable *variable,
                        const struct blocks *block)
 {
     struct extent extent = {0};
     int error = scan_box(job, variable, block->start, block->count, measure_batch, &extent);
-    json_begin_object(json, NULL);
-    json_integers(json, "start", block->start, (size_t)block->ndim);
-    json_integers(json, "count", block->count, (size_t)block->ndim);
+    dio_json_begin_object(json, NULL);
+    dio_json_integers(json, "start", block->start, (size_t)block->ndim);
+    dio_json_integers(json, "count", block->count, (size_t)block->ndim);
     json_extent(json, extent, type_of(variable)->kind);
-    json_end(json);
+    dio_json_end(json);
     return error;
 }
 
-static int index_variable(struct json *json, dart_job *job, const dart_variable *variable,
+static int index_variable(struct dio_json *json, dart_job *job, const dart_variable *variable,
                           uint64_t block_elements)
 {
     uint64_t least = written_elements(variable) / BLOCKS_WANTED_MAX;
     block_elements = block_elements < least ? least : block_elements;
     json_begin_variable(json, variable);
-    json_begin_array(json, "blocks");
+    dio_json_begin_array(json, "blocks");
     int error = 0;
     for (size_t i = 0; i < variable->part_count && !error; i++) {
         struct blocks block = first_block(&variable->parts[i], variable->info.ndim, block_elements);
@@ -95,15 +95,15 @@ static int index_variable(struct json *json, dart_job *job, const dart_variable 
             error = index_block(json, job, variable, &block);
         while (!error && next_block(&block));
     }
-    json_end(json);
-    json_end(json);
+    dio_json_end(json);
+    dio_json_end(json);
     return error;
 }
 
 static int combine(void *state, dart_job *job, dart_complaint *complaint)
 {
     const struct settings *settings = state;
-    struct json json;
+    struct dio_json json;
     struct chosen chosen;
     int error = choose_variables(job, settings->variable, &chosen, complaint);
     error = error ? error : json_begin_step(&json, job, 4, complaint);
@@ -113,8 +113,8 @@ static int combine(void *state, dart_job *job, dart_complaint *complaint)
         if (type_of(chosen.first)->components == 1) /* complex numbers have no order */
             error = index_variable(&json, job, chosen.first, settings->block_elements);
     }
-    json_end(&json);
-    json_integer(&json, "version", job->version);
+    dio_json_end(&json);
+    dio_json_integer(&json, "version", job->version);
     return json_end_step(&json, error, complaint);
 }
 

@@ -113,18 +113,18 @@ static int merge_partial(dart_job *job, uint32_t rank, struct chosen chosen, str
     return error;
 }
 
-static void write_finite(struct json *json, const struct summary *summary, enum kind kind)
+static void write_finite(struct dio_json *json, const struct summary *summary, enum kind kind)
 {
     json_extent(json, summary->finite, kind);
     if (kind == REAL)
-        json_real(json, "sum", moments_sum(&summary->moments));
+        dio_json_real(json, "sum", moments_sum(&summary->moments));
     else
-        json_integer(json, "sum", moments_integer_sum(&summary->moments));
-    json_real(json, "mean", moments_mean(&summary->moments));
-    json_real(json, "variance", moments_variance(&summary->moments));
+        dio_json_integer(json, "sum", moments_integer_sum(&summary->moments));
+    dio_json_real(json, "mean", moments_mean(&summary->moments));
+    dio_json_real(json, "variance", moments_variance(&summary->moments));
 }
 
-static void write_infinite(struct json *json, const struct summary *summary)
+static void write_infinite(struct dio_json *json, const struct summary *summary)
 {
     struct extent extent = summary->finite;
     if (summary->posinf)
@@ -133,27 +133,27 @@ static void write_infinite(struct json *json, const struct summary *summary)
         extent_add(&extent, REAL, (union number){.as_real = -INFINITY});
     double sum = !summary->neginf ? INFINITY : !summary->posinf ? -INFINITY : NAN;
     json_extent(json, extent, REAL);
-    json_real(json, "sum", sum);
-    json_real(json, "mean", sum);
-    json_real(json, "variance", NAN);
+    dio_json_real(json, "sum", sum);
+    dio_json_real(json, "mean", sum);
+    dio_json_real(json, "variance", NAN);
 }
 
-static void write_summary(struct json *json, const struct summary *summary, enum kind kind)
+static void write_summary(struct dio_json *json, const struct summary *summary, enum kind kind)
 {
-    json_integer(json, "nan", summary->nan);
-    json_integer(json, "posinf", summary->posinf);
-    json_integer(json, "neginf", summary->neginf);
+    dio_json_integer(json, "nan", summary->nan);
+    dio_json_integer(json, "posinf", summary->posinf);
+    dio_json_integer(json, "neginf", summary->neginf);
     if (summary->posinf || summary->neginf)
         write_infinite(json, summary);
     else
         write_finite(json, summary, kind);
-    json_begin_object(json, "finite");
-    json_integer(json, "count", summary->moments.count);
+    dio_json_begin_object(json, "finite");
+    dio_json_integer(json, "count", summary->moments.count);
     write_finite(json, summary, kind);
-    json_end(json);
+    dio_json_end(json);
 }
 
-static int write_variable(struct json *json, const dart_variable *variable,
+static int write_variable(struct dio_json *json, const dart_variable *variable,
                           const struct record *total, dart_complaint *complaint)
 {
     const struct summary *first = &total->components[0];
@@ -162,20 +162,20 @@ static int write_variable(struct json *json, const dart_variable *variable,
         return complain(complaint, -EBADMSG, "the ranks' summaries of %s do not add up to it",
                         variable->name);
     json_begin_variable(json, variable);
-    json_integer(json, "count", count);
+    dio_json_integer(json, "count", count);
     for (int c = 0; c < type_of(variable)->components; c++) {
         json_begin_component(json, variable, c);
         write_summary(json, &total->components[c], type_of(variable)->kind);
         json_end_component(json, variable);
     }
-    json_end(json);
+    dio_json_end(json);
     return 0;
 }
 
 static int write_totals(dart_job *job, struct chosen chosen, const struct record *totals,
                         dart_complaint *complaint)
 {
-    struct json json;
+    struct dio_json json;
     int error = json_begin_step(&json, job, 5, complaint);
     if (error)
         return error;

@@ -45,8 +45,8 @@ static int load_step(struct dio_snapshot *snapshot, struct dio_catalog *catalog,
     if (!error && !snapshot->version)
         dio_exit_usage("%s has no complete step %" PRIu64 " of %s; `dartio ls` lists what it has",
                        request->directory, request->step, request->series);
-    for (size_t i = 0; i < snapshot->shares.count && !error; i++)
-        error = dio_share_load_index(&snapshot->shares.items[i]);
+    for (size_t i = 0; i < snapshot->rank_parts.count && !error; i++)
+        error = dio_rank_part_load_index(&snapshot->rank_parts.items[i]);
     return error;
 }
 
@@ -137,7 +137,7 @@ static int send_boxes(struct dio_snapshot *snapshot, struct request *request)
     static const dart_operator selector = {.select = select_as_indexed};
     const struct dio_chain chain = {{{&selector, request, "index"}}, 1};
     struct dio_view view;
-    int error = dio_view_build(&view, snapshot->shares.items, snapshot->shares.count,
+    int error = dio_view_build(&view, snapshot->rank_parts.items, snapshot->rank_parts.count,
                                (struct dio_stage){&chain, chain.operators});
     if (!error && view.variables.count == 0)
         error = dio_fail(-ENOENT, "the step has no variable '%s'", request->variable);

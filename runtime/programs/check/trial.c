@@ -106,13 +106,13 @@ static int take_turn(const struct check *check, struct course *course, uint64_t 
     error = error == -EAGAIN ? speak(course) : error;
     if (error && error != -EAGAIN)
         return dio_fail(-EIO, "the connection ended: %s", dio_strerror(error));
-    struct dio_fabric_nap nap = {-1, DIO_NEVER};
+    struct dio_fabric_sleep sleep = {-1, DIO_NEVER};
     if (trial->fabric)
-        nap = dio_fabric_progress(trial->fabric, true);
+        sleep = dio_fabric_progress(trial->fabric, true);
     struct pollfd watched[] = {{trial->channel->socket, error ? POLLIN | POLLOUT : POLLIN},
                                {check->signal_fd, POLLIN},
-                               {nap.fd, POLLIN}};
-    dio_poll_until(watched, DIO_COUNT(watched), dio_min(deadline_ns, nap.until_ns));
+                               {sleep.fd, POLLIN}};
+    dio_poll_until(watched, DIO_COUNT(watched), dio_min(deadline_ns, sleep.until_ns));
     return watched[1].revents ? dio_fail(-EINTR, "interrupted") : 0;
 }
 

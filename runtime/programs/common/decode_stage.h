@@ -7,29 +7,29 @@
 #include "pipeline/pipeline.h"
 #include "store/store.h"
 
-struct dio_intake_rules {
-    const struct dio_lineup *own; /* to run after the server's operators; or NULL */
-    bool from_peer;               /* its chain may hold names only */
+struct dio_decode_stage_rules {
+    const struct dio_pipeline *own; /* to run after the server's operators; or NULL */
+    bool from_peer;                 /* its chain may hold names only */
     bool has_files;
 };
 
-struct dio_intake {
+struct dio_decode_stage {
     struct dio_store *store;
     struct dio_store_link *link;
-    struct dio_intake_rules rules;
+    struct dio_decode_stage_rules rules;
 
     uint32_t serial;
     struct dio_chain *loaded[DIO_CHAIN_OPERATORS_MAX]; /* one operator in each */
     struct dio_codecs codecs;
-    struct dio_workbench bench;
+    struct dio_scratch scratch;
     bool failed_to_decode;
 };
 
 /* The link must be attached. */
-void dio_intake_open(struct dio_intake *intake, struct dio_store *store,
-                     struct dio_store_link *link, struct dio_intake_rules rules);
-void dio_intake_close(struct dio_intake *intake);
+void dio_decode_stage_open(struct dio_decode_stage *decoder, struct dio_store *store,
+                           struct dio_store_link *link, struct dio_decode_stage_rules rules);
+void dio_decode_stage_close(struct dio_decode_stage *decoder);
 
 /* As dio_store_submit, but takes DIO_OPERATORS and encoded extents too. */
-int dio_intake_submit(struct dio_intake *intake, const struct dio_message *message,
-                      const uint8_t *payload);
+int dio_decode_stage_submit(struct dio_decode_stage *decoder, const struct dio_message *message,
+                            const uint8_t *payload);

@@ -1,2 +1,2 @@
-add_program(copy main.c outbox.c progress.c session.c source.c transfer.c tree.c walk.c worker.c)
+add_program(copy main.c outbox.c progress.c session.c source.c transfer.c tree.c walk.c)
 target_link_libraries(dartio-copy PRIVATE dartio_net dartio_store)

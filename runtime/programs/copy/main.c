@@ -3,8 +3,8 @@
 #include "base/daemon.h"
 #include "base/error.h"
 #include "copy/session.h"
-#include "net/contact.h"
 #include "core/name.h"
+#include "net/contact.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -94,7 +94,7 @@ static struct options parse_options(char **argv)
                 "After an interruption, the same command sends only the remainder.",
                 table, &options.paths);
     check_arguments(&options);
-    dio_link_options_settle(&session->link);
+    dio_link_options_validate(&session->link);
     return options;
 }
 

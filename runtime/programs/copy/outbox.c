@@ -7,23 +7,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void prepare(struct dio_list *chore)
+static void prepare(void *done, struct dio_list *task)
 {
-    struct parcel *parcel = DIO_CONTAINER(chore, struct parcel, in_outbox);
-    struct dio_message *message = &parcel->message;
+    struct packet *packet = DIO_CONTAINER(task, struct packet, in_outbox);
+    struct dio_message *message = &packet->message;
     int error = 0;
     if (message->type == DIO_COMMIT)
-        error = source_confirm(parcel->source);
+        error = source_confirm(packet->source);
     if (message->type == DIO_EXTENT) {
         struct dio_extent *extent = &message->extent;
-        error = source_read(parcel->source, parcel->payload, extent->length, extent->offset);
-        extent->checksum = error ? 0 : dio_checksum(parcel->payload, extent->length);
+        error = source_read(packet->source, packet->payload, extent->length, extent->offset);
+        extent->checksum = error ? 0 : dio_checksum(packet->payload, extent->length);
     }
     if (error)
         *message = (struct dio_message){DIO_ABORT, message->stream};
+    dio_queue_push(done, task);
 }
 
-void outbox_open(struct outbox *outbox, size_t block_count, int bell)
+void outbox_open(struct outbox *outbox, size_t block_count, int event)
 {
     *outbox = (struct outbox){.memory = dio_payload_map(block_count * COPY_BLOCK_BYTES),
                               .block_count = block_count};
@@ -35,13 +36,14 @@ void outbox_open(struct outbox *outbox, size_t block_count, int bell)
             outbox->memory + outbox->free_count * COPY_BLOCK_BYTES;
     dio_list_init(&outbox->ready);
     dio_list_init(&outbox->taken);
-    worker_start(&outbox->reader, "read", prepare, bell);
+    dio_queue_init(&outbox->read, event);
+    outbox->reader = dio_thread_pool_create("read", 1, prepare, &outbox->read);
 }
 
 void outbox_close(struct outbox *outbox)
 {
     outbox_clear(outbox);
-    worker_stop(&outbox->reader);
+    dio_thread_pool_destroy(outbox->reader);
     free(outbox->free_blocks);
     dio_payload_unmap(outbox->memory, outbox->block_count * COPY_BLOCK_BYTES);
 }
@@ -55,38 +57,39 @@ void outbox_post(struct outbox *outbox, const struct dio_message *message, struc
 {
     const char *text = message->text ? message->text : "";
     size_t text_bytes = strlen(text) + 1;
-    struct parcel *parcel = dio_must_allocate(sizeof *parcel + text_bytes);
-    dio_list_init(&parcel->in_outbox);
-    parcel->message = *message;
-    parcel->message.text = memcpy(parcel->text, text, text_bytes);
-    parcel->source = source ? source_hold(source) : NULL;
+    struct packet *packet = dio_must_allocate(sizeof *packet + text_bytes);
+    dio_list_init(&packet->in_outbox);
+    packet->message = *message;
+    packet->message.text = memcpy(packet->text, text, text_bytes);
+    packet->source = source ? source_hold(source) : NULL;
     if (message->type == DIO_EXTENT)
-        parcel->payload = outbox->free_blocks[--outbox->free_count];
-    worker_post(&outbox->reader, &parcel->in_outbox);
+        packet->payload = outbox->free_blocks[--outbox->free_count];
+    dio_thread_pool_submit(outbox->reader, &packet->in_outbox);
 }
 
-struct parcel *outbox_take(struct outbox *outbox)
+struct packet *outbox_take(struct outbox *outbox)
 {
-    worker_collect(&outbox->reader, &outbox->ready);
-    struct parcel *parcel = dio_list_first(&outbox->ready, struct parcel, in_outbox);
-    if (parcel)
-        dio_list_move_to_end(&outbox->taken, &parcel->in_outbox);
-    return parcel;
+    dio_queue_take_all(&outbox->read, &outbox->ready);
+    struct packet *packet = dio_list_first(&outbox->ready, struct packet, in_outbox);
+    if (packet)
+        dio_list_move_to_end(&outbox->taken, &packet->in_outbox);
+    return packet;
 }
 
-void outbox_drop(struct outbox *outbox, struct parcel *parcel)
+void outbox_drop(struct outbox *outbox, struct packet *packet)
 {
-    if (parcel->payload)
-        outbox->free_blocks[outbox->free_count++] = parcel->payload;
-    dio_list_remove(&parcel->in_outbox);
-    source_release(parcel->source);
-    free(parcel);
+    if (packet->payload)
+        outbox->free_blocks[outbox->free_count++] = packet->payload;
+    dio_list_remove(&packet->in_outbox);
+    source_release(packet->source);
+    free(packet);
 }
 
 void outbox_clear(struct outbox *outbox)
 {
     dio_list_move_all(&outbox->taken, &outbox->ready);
-    worker_collect_all(&outbox->reader, &outbox->taken);
-    dio_list_each (parcel, &outbox->taken, struct parcel, in_outbox)
-        outbox_drop(outbox, parcel);
+    dio_thread_pool_wait(outbox->reader);
+    dio_queue_take_all(&outbox->read, &outbox->taken);
+    dio_list_each (packet, &outbox->taken, struct packet, in_outbox)
+        outbox_drop(outbox, packet);
 }

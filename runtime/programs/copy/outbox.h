@@ -2,13 +2,14 @@
  * the extents' payload, and confirms before each commit that the source has not changed. */
 #pragma once
 
+#include "base/queue.h"
+#include "base/thread_pool.h"
 #include "copy/source.h"
-#include "copy/worker.h"
 #include "store/digest.h"
 
 #define COPY_BLOCK_BYTES DIO_DIGEST_CHUNK_BYTES
 
-struct parcel {
+struct packet {
     struct dio_list in_outbox;
     struct dio_message message;
     struct source *source; /* of an extent or a commit */
@@ -17,14 +18,15 @@ struct parcel {
 };
 
 struct outbox {
-    struct worker reader;
+    struct dio_thread_pool *reader; /* so that the link never waits for the source's disk */
+    struct dio_queue read;
     struct dio_list ready, taken;
     uint8_t *memory;
     uint8_t **free_blocks;
     size_t block_count, free_count;
 };
 
-void outbox_open(struct outbox *outbox, size_t block_count, int bell);
+void outbox_open(struct outbox *outbox, size_t block_count, int event);
 void outbox_close(struct outbox *outbox);
 
 /* While this holds, it takes no extent. */
@@ -32,8 +34,8 @@ bool outbox_is_full(const struct outbox *outbox);
 void outbox_post(struct outbox *outbox, const struct dio_message *message, struct source *source);
 
 /* The next to send, or NULL. It has become an abort if its source has failed. */
-struct parcel *outbox_take(struct outbox *outbox);
-void outbox_drop(struct outbox *outbox, struct parcel *parcel);
+struct packet *outbox_take(struct outbox *outbox);
+void outbox_drop(struct outbox *outbox, struct packet *packet);
 
 /* Drops all, whether taken or not. */
 void outbox_clear(struct outbox *outbox);

@@ -115,7 +115,7 @@ static void *run(void *argument)
         size_t oldest = taken < RATE_SAMPLES ? 0 : (taken + 1) % RATE_SAMPLES;
         if (progress->has_bar)
             draw(progress, bytes_per_s(samples[oldest], now));
-        struct pollfd watched[] = {{progress->signal_fd, POLLIN}, {progress->stop_bell, POLLIN}};
+        struct pollfd watched[] = {{progress->signal_fd, POLLIN}, {progress->stop_event, POLLIN}};
         dio_poll_until(watched, DIO_COUNT(watched),
                        progress->has_bar ? now.time_ns + REDRAW_NS : DIO_NEVER);
         if (watched[1].revents)
@@ -129,11 +129,9 @@ void progress_start(struct progress *progress, int signal_fd)
 {
     *progress = (struct progress){.has_bar = isatty(STDERR_FILENO),
                                   .signal_fd = signal_fd,
-                                  .stop_bell = dio_bell_open(),
+                                  .stop_event = dio_must_open_event(),
                                   .started_ns = dio_now_ns()};
-    if (progress->stop_bell < 0 ||
-        dio_thread_start(&progress->thread, "progress", run, progress) != 0)
-        dio_die(1);
+    progress->thread = dio_must_start_thread("progress", run, progress);
 }
 
 void progress_say(struct progress *progress, const char *format, ...)
@@ -159,7 +157,7 @@ void progress_fail(struct progress *progress, const char *path, const char *reas
 
 void progress_finish(struct progress *progress)
 {
-    dio_bell_ring(progress->stop_bell);
+    dio_event_signal(progress->stop_event);
     pthread_join(progress->thread, NULL);
     print_last_line(progress);
 }

@@ -15,7 +15,7 @@ struct progress {
     atomic_uint_fast64_t left_out; /* entries that cannot be */
 
     bool has_bar;
-    int signal_fd, stop_bell;
+    int signal_fd, stop_event;
     uint64_t started_ns;
     pthread_t thread;
 };

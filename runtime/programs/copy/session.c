@@ -7,12 +7,12 @@
 #include "copy/outbox.h"
 #include "copy/transfer.h"
 #include "core/client_direct.h"
+#include "core/failover.h"
 #include "net/sender.h"
 
 #include <unistd.h>
 
 #define CONNECT_NS (10 * DIO_SECOND_NS)
-#define RECONNECT_NS (100 * DIO_MILLISECOND_NS)
 
 enum {
     BLOCKS_PER_STREAM = 2,
@@ -23,9 +23,9 @@ struct session {
     const struct session_config *config;
     struct progress *progress;
     struct dio_client *client;
-    struct errands errands;
+    struct transfers transfers;
     struct outbox outbox;
-    int bell;
+    int event;
 
     struct dio_sender *sender; /* or NULL */
     uint64_t call_ns;          /* when to try for one */
@@ -36,7 +36,7 @@ struct session {
 /* Threads may be stuck on the source's disk, so nothing is waited for. */
 static _Noreturn void give_up(struct session *session, int status)
 {
-    session->progress->failures += errands_under_way(&session->errands);
+    session->progress->failures += transfers_under_way(&session->transfers);
     progress_finish(session->progress);
     _exit(status);
 }
@@ -44,13 +44,13 @@ static _Noreturn void give_up(struct session *session, int status)
 static void on_sent(void *context, void *token)
 {
     struct session *session = context;
-    struct parcel *parcel = token;
-    const struct dio_extent *extent = &parcel->message.extent;
-    uint64_t counted = dio_max(parcel->source->counted_bytes, extent->offset + extent->length);
+    struct packet *packet = token;
+    const struct dio_extent *extent = &packet->message.extent;
+    uint64_t counted = dio_max(packet->source->counted_bytes, extent->offset + extent->length);
     session->progress->sent_bytes += extent->length;
-    session->progress->done_bytes += counted - parcel->source->counted_bytes;
-    parcel->source->counted_bytes = counted;
-    outbox_drop(&session->outbox, parcel);
+    session->progress->done_bytes += counted - packet->source->counted_bytes;
+    packet->source->counted_bytes = counted;
+    outbox_drop(&session->outbox, packet);
 }
 
 static void on_reply(void *context, const struct dio_message *reply)
@@ -86,7 +86,7 @@ static void call(struct session *session)
     if (!error && session->complaint)
         progress_say(session->progress, "connected");
     session->complaint = error;
-    session->call_ns = dio_now_ns() + RECONNECT_NS;
+    session->call_ns = dio_now_ns() + DIO_RECONNECT_NS;
     if (error)
         session->sender = NULL;
     else
@@ -109,12 +109,12 @@ static void hang_up(struct session *session, int cause)
 static void exchange(struct session *session)
 {
     int error;
-    struct parcel *parcel;
+    struct packet *packet;
     while ((error = dio_sender_pump(session->sender)) == 0 &&
-           (parcel = outbox_take(&session->outbox))) {
-        error = dio_sender_send(session->sender, &parcel->message, parcel->payload, parcel);
-        if (parcel->message.type != DIO_EXTENT)
-            outbox_drop(&session->outbox, parcel);
+           (packet = outbox_take(&session->outbox))) {
+        error = dio_sender_send(session->sender, &packet->message, packet->payload, packet);
+        if (packet->message.type != DIO_EXTENT)
+            outbox_drop(&session->outbox, packet);
         if (error)
             break;
     }
@@ -126,11 +126,11 @@ static struct source *source_of(const struct session *session,
                                 const struct dio_client_action *action)
 {
     if (action->message.type == DIO_COMMIT)
-        return errand_source(dio_client_outcome(session->client, action->stream).owner);
+        return transfer_source(dio_client_outcome(session->client, action->stream).owner);
     return action->message.type == DIO_EXTENT ? action->loan : NULL;
 }
 
-/* Returns whether the errands may have something new to do. */
+/* Returns whether the transfers may have something new to do. */
 static bool obey_core(struct session *session)
 {
     for (bool stirred = false;;) {
@@ -141,7 +141,7 @@ static bool obey_core(struct session *session)
         if (action.type == DIO_CLIENT_SEND)
             outbox_post(&session->outbox, &action.message, source_of(session, &action));
         else if (action.type == DIO_CLIENT_FINISHED)
-            errands_conclude(&session->errands, &action.outcome);
+            transfers_conclude(&session->transfers, &action.outcome);
         else if (action.type == DIO_CLIENT_DISCONNECT)
             hang_up(session, action.orderly ? 0 : -ETIMEDOUT);
         stirred |= action.type != DIO_CLIENT_SEND;
@@ -150,7 +150,7 @@ static bool obey_core(struct session *session)
 
 static void await_event(struct session *session, uint64_t deadline_ns)
 {
-    struct pollfd watched[1 + DIO_SENDER_WATCHED] = {{session->bell, POLLIN}};
+    struct pollfd watched[1 + DIO_SENDER_WATCHED] = {{session->event, POLLIN}};
     if (session->sender)
         dio_sender_watch(session->sender, watched + 1);
     else
@@ -158,19 +158,19 @@ static void await_event(struct session *session, uint64_t deadline_ns)
     dio_poll_until(watched, session->sender ? DIO_COUNT(watched) : 1,
                    dio_min(deadline_ns, dio_client_deadline_ns(session->client)));
     if (watched[0].revents)
-        dio_bell_silence(session->bell);
+        dio_event_clear(session->event);
 }
 
 static void take_turn(struct session *session)
 {
     if (session->sender)
         exchange(session);
-    else if (errands_under_way(&session->errands) > 0 && dio_now_ns() >= session->call_ns)
+    else if (transfers_under_way(&session->transfers) > 0 && dio_now_ns() >= session->call_ns)
         call(session);
     dio_client_tick(session->client, dio_now_ns());
-    uint64_t deadline_ns = errands_advance(&session->errands);
+    uint64_t deadline_ns = transfers_advance(&session->transfers);
     bool stirred = obey_core(session);
-    if (session->errands.timed_out) {
+    if (session->transfers.timed_out) {
         progress_say(
             session->progress,
             "no progress at the receiver of %s for %s; the same command goes on from here",
@@ -178,7 +178,7 @@ static void take_turn(struct session *session)
             dio_format_quantity(session->config->timeout_ns, DIO_QUANTITY_NANOSECONDS).text);
         give_up(session, 1);
     }
-    if (!stirred && !errands_are_done(&session->errands))
+    if (!stirred && !transfers_are_done(&session->transfers))
         await_event(session, deadline_ns);
 }
 
@@ -186,18 +186,19 @@ void session_run(const struct session_config *config, struct walk *walk, struct 
 {
     const struct dio_client_config core = {DIO_DIRECT_CLIENT_ID, dio_random_u64(),
                                            .timeout_ns = config->timeout_ns, .direct = true};
-    struct session session = {config, progress, dio_client_create(&core), .bell = dio_bell_open()};
-    if (!session.client || session.bell < 0)
+    struct session session = {config, progress, dio_client_create(&core),
+                              .event = dio_must_open_event()};
+    if (!session.client)
         dio_die(1);
-    session.errands = (struct errands){session.client, walk, progress, config->timeout_ns};
-    errands_open(&session.errands, session.bell);
+    session.transfers = (struct transfers){session.client, walk, progress, config->timeout_ns};
+    transfers_open(&session.transfers, session.event);
     outbox_open(&session.outbox, BLOCKS_READ_AHEAD + BLOCKS_PER_STREAM * config->link.streams,
-                session.bell);
-    while (!errands_are_done(&session.errands))
+                session.event);
+    while (!transfers_are_done(&session.transfers))
         take_turn(&session);
     if (session.sender)
         hang_up(&session, 0);
     outbox_close(&session.outbox);
-    errands_close(&session.errands);
+    transfers_close(&session.transfers);
     dio_client_destroy(session.client);
 }

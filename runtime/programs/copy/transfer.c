@@ -18,7 +18,7 @@
 enum {
     ATTEMPTS_MAX = 3,
     /* As many can be asked about as are being committed. */
-    ERRANDS_MAX = 2 * DIO_ANNOUNCED_STREAMS_MAX,
+    TRANSFERS_MAX = 2 * DIO_ANNOUNCED_STREAMS_MAX,
 };
 
 /* What the receiver holds, and whether the source begins with it. */
@@ -27,7 +27,7 @@ struct holding {
     bool exists, matches;
 };
 
-struct errand {
+struct transfer {
     struct dio_list in_step;
     const char *path, *name;
     const struct tree_entry *parent; /* or NULL */
@@ -43,141 +43,145 @@ struct errand {
     uint64_t kept_bytes, lent_end;
 };
 
-struct source *errand_source(void *owner)
+struct source *transfer_source(void *owner)
 {
-    return ((struct errand *)owner)->source;
+    return ((struct transfer *)owner)->source;
 }
 
-static void end(struct errands *errands, struct errand *errand)
+static void end(struct transfers *transfers, struct transfer *transfer)
 {
-    if (errand->source)
-        errands->progress->done_bytes += errand->source->size_bytes - errand->source->counted_bytes;
-    source_release(errand->source);
-    dio_list_remove(&errand->in_step);
-    free(errand);
-    errands->count--;
+    if (transfer->source)
+        transfers->progress->done_bytes +=
+            transfer->source->size_bytes - transfer->source->counted_bytes;
+    source_release(transfer->source);
+    dio_list_remove(&transfer->in_step);
+    free(transfer);
+    transfers->count--;
 }
 
-static void fail(struct errands *errands, struct errand *errand, const char *reason)
+static void fail(struct transfers *transfers, struct transfer *transfer, const char *reason)
 {
-    progress_fail(errands->progress, errand->path, reason);
-    end(errands, errand);
+    progress_fail(transfers->progress, transfer->path, reason);
+    end(transfers, transfer);
 }
 
-static void succeed(struct errands *errands, struct errand *errand)
+static void succeed(struct transfers *transfers, struct transfer *transfer)
 {
-    struct progress *progress = errands->progress;
-    if (errand->was_sent) {
+    struct progress *progress = transfers->progress;
+    if (transfer->was_sent) {
         progress->sent_files++;
-        progress->resumed_files += errand->kept_bytes > 0;
-        progress->resumed_bytes += errand->kept_bytes;
+        progress->resumed_files += transfer->kept_bytes > 0;
+        progress->resumed_bytes += transfer->kept_bytes;
     } else {
         progress->skipped_files++;
-        progress->skipped_bytes += errand->source->size_bytes;
+        progress->skipped_bytes += transfer->source->size_bytes;
     }
-    end(errands, errand);
+    end(transfers, transfer);
 }
 
-static bool is_resumable(const struct errand *errand)
+static bool is_resumable(const struct transfer *transfer)
 {
-    return errand->source->size_bytes >= RESUMABLE_MIN_BYTES;
+    return transfer->source->size_bytes >= RESUMABLE_MIN_BYTES;
 }
 
-static void ask_about(struct errands *errands, struct errand *errand, struct holding *holding,
-                      enum dio_fetch_kind kind)
+static void ask_about(struct transfers *transfers, struct transfer *transfer,
+                      struct holding *holding, enum dio_fetch_kind kind)
 {
     holding->question =
-        (struct dio_read){kind, errand->name, .at_most = errand->source->size_bytes};
-    dio_client_start_read(errands->client, &holding->question, dio_now_ns());
+        (struct dio_read){kind, transfer->name, .at_most = transfer->source->size_bytes};
+    dio_client_start_read(transfers->client, &holding->question, dio_now_ns());
 }
 
 /* After a failed attempt no partial file is asked for, so that two copies cannot take one from each
  * other for ever. */
-static void ask(struct errands *errands, struct errand *errand)
+static void ask(struct transfers *transfers, struct transfer *transfer)
 {
-    errand->whole = errand->partial = (struct holding){.question.stage = DIO_READ_FINISHED};
-    if (is_resumable(errand) && errand->attempts == 1)
-        ask_about(errands, errand, &errand->partial, DIO_FETCH_PARTIAL);
-    ask_about(errands, errand, &errand->whole, DIO_FETCH_DIGEST);
-    dio_list_move_to_end(&errands->asking, &errand->in_step);
+    transfer->whole = transfer->partial = (struct holding){.question.stage = DIO_READ_FINISHED};
+    if (is_resumable(transfer) && transfer->attempts == 1)
+        ask_about(transfers, transfer, &transfer->partial, DIO_FETCH_PARTIAL);
+    ask_about(transfers, transfer, &transfer->whole, DIO_FETCH_DIGEST);
+    dio_list_move_to_end(&transfers->asking, &transfer->in_step);
 }
 
-static void attempt(struct errands *errands, struct errand *errand)
+static void attempt(struct transfers *transfers, struct transfer *transfer)
 {
-    if (errand->source) {
-        errands->progress->done_bytes -= errand->source->counted_bytes;
-        errand->source->counted_bytes = errand->source->size_bytes; /* nothing more of it counts */
+    if (transfer->source) {
+        transfers->progress->done_bytes -= transfer->source->counted_bytes;
+        transfer->source->counted_bytes =
+            transfer->source->size_bytes; /* nothing more of it counts */
     }
-    source_release(errand->source);
-    errand->attempts++;
-    errand->source = source_open(errand->path);
-    if (errand->source)
-        ask(errands, errand);
+    source_release(transfer->source);
+    transfer->attempts++;
+    transfer->source = source_open(transfer->path);
+    if (transfer->source)
+        ask(transfers, transfer);
     else
-        fail(errands, errand, dio_error_text());
+        fail(transfers, transfer, dio_error_text());
 }
 
-static void begin(struct errands *errands, const struct found_file *found)
+static void begin(struct transfers *transfers, const struct found_file *found)
 {
     size_t path_bytes = strlen(found->path) + 1, name_bytes = strlen(found->name) + 1;
-    struct errand *errand = dio_must_allocate(sizeof *errand + path_bytes + name_bytes);
-    char *texts = (char *)(errand + 1);
-    errand->path = memcpy(texts, found->path, path_bytes);
-    errand->name = memcpy(texts + path_bytes, found->name, name_bytes);
-    dio_list_init(&errand->in_step);
-    errands->count++;
-    errand->parent = tree_parent(&errands->tree, found);
-    dio_list_move_to_end(&errands->homeless, &errand->in_step);
+    struct transfer *transfer = dio_must_allocate(sizeof *transfer + path_bytes + name_bytes);
+    char *texts = (char *)(transfer + 1);
+    transfer->path = memcpy(texts, found->path, path_bytes);
+    transfer->name = memcpy(texts + path_bytes, found->name, name_bytes);
+    dio_list_init(&transfer->in_step);
+    transfers->count++;
+    transfer->parent = tree_parent(&transfers->tree, found);
+    dio_list_move_to_end(&transfers->homeless, &transfer->in_step);
 }
 
-static void start_those_with_a_directory(struct errands *errands)
+static void start_those_with_a_directory(struct transfers *transfers)
 {
-    dio_list_each (errand, &errands->homeless, struct errand, in_step) {
-        if (!errand->parent || errand->parent->state == ENTRY_MADE)
-            attempt(errands, errand);
-        else if (errand->parent->state == ENTRY_FAILED)
-            fail(errands, errand, "its directory could not be made");
+    dio_list_each (transfer, &transfers->homeless, struct transfer, in_step) {
+        if (!transfer->parent || transfer->parent->state == ENTRY_MADE)
+            attempt(transfers, transfer);
+        else if (transfer->parent->state == ENTRY_FAILED)
+            fail(transfers, transfer, "its directory could not be made");
     }
 }
 
 /* Whatever else keeps the receiver from answering, sending the file will cure it or tell of it. */
-static int take_answer(struct errands *errands, struct holding *holding)
+static int take_answer(struct transfers *transfers, struct holding *holding)
 {
     struct dio_outcome outcome = dio_read_outcome(&holding->question);
     holding->exists = outcome.name && outcome.error == 0;
-    errands->timed_out |= outcome.timed_out;
+    transfers->timed_out |= outcome.timed_out;
     free(holding->question.reason);
     return outcome.error;
 }
 
 /* The writer may be this very command, killed so lately that the receiver has yet to notice. */
-static bool waits_for_other_writer(struct errands *errands, struct errand *errand)
+static bool waits_for_other_writer(struct transfers *transfers, struct transfer *transfer)
 {
     uint64_t now_ns = dio_now_ns();
-    if (!errand->busy_since_ns)
-        errand->busy_since_ns = now_ns;
-    if (now_ns - errand->busy_since_ns >= errands->patience_ns)
+    if (!transfer->busy_since_ns)
+        transfer->busy_since_ns = now_ns;
+    if (now_ns - transfer->busy_since_ns >= transfers->patience_ns)
         return false;
-    if (now_ns - errand->busy_since_ns >= QUIET_WAIT_NS && !errand->told_of_wait) {
-        progress_say(errands->progress, "%s: waiting for another copy of it", errand->path);
-        errand->told_of_wait = true;
+    if (now_ns - transfer->busy_since_ns >= QUIET_WAIT_NS && !transfer->told_of_wait) {
+        progress_say(transfers->progress, "%s: waiting for another copy of it", transfer->path);
+        transfer->told_of_wait = true;
     }
-    errand->rest_until_ns = now_ns + REST_NS;
-    dio_list_move_to_end(&errands->resting, &errand->in_step);
+    transfer->rest_until_ns = now_ns + REST_NS;
+    dio_list_move_to_end(&transfers->resting, &transfer->in_step);
     return true;
 }
 
-static void hear_answers(struct errands *errands, struct errand *errand)
+static void hear_answers(struct transfers *transfers, struct transfer *transfer)
 {
-    take_answer(errands, &errand->whole);
-    if (take_answer(errands, &errand->partial) == -EBUSY && waits_for_other_writer(errands, errand))
+    take_answer(transfers, &transfer->whole);
+    if (take_answer(transfers, &transfer->partial) == -EBUSY &&
+        waits_for_other_writer(transfers, transfer))
         return;
-    errand->whole.exists &= errand->whole.question.answer.size_bytes == errand->source->size_bytes;
-    if (errand->whole.exists || errand->partial.exists) {
-        dio_list_remove(&errand->in_step);
-        worker_post(&errands->comparer, &errand->in_step);
+    transfer->whole.exists &=
+        transfer->whole.question.answer.size_bytes == transfer->source->size_bytes;
+    if (transfer->whole.exists || transfer->partial.exists) {
+        dio_list_remove(&transfer->in_step);
+        dio_thread_pool_submit(transfers->comparer, &transfer->in_step);
     } else {
-        dio_list_move_to_end(&errands->lending, &errand->in_step);
+        dio_list_move_to_end(&transfers->lending, &transfer->in_step);
     }
 }
 
@@ -192,181 +196,184 @@ static bool begins_with(struct source *source, const struct holding *holding)
 }
 
 /* On the comparer's thread. */
-static void compare(struct dio_list *chore)
+static void compare(void *done, struct dio_list *task)
 {
-    struct errand *errand = DIO_CONTAINER(chore, struct errand, in_step);
-    errand->whole.matches = begins_with(errand->source, &errand->whole);
-    if (!errand->whole.matches)
-        errand->partial.matches = begins_with(errand->source, &errand->partial);
+    struct transfer *transfer = DIO_CONTAINER(task, struct transfer, in_step);
+    transfer->whole.matches = begins_with(transfer->source, &transfer->whole);
+    if (!transfer->whole.matches)
+        transfer->partial.matches = begins_with(transfer->source, &transfer->partial);
+    dio_queue_push(done, task);
 }
 
-static void retry_or_fail(struct errands *errands, struct errand *errand, int error,
+static void retry_or_fail(struct transfers *transfers, struct transfer *transfer, int error,
                           const char *reason)
 {
-    int source_error = errand->source->error;
+    int source_error = transfer->source->error;
     bool lost_partial = !source_error && (error == -EBUSY || error == -ENOENT || error == -EEXIST);
-    if ((source_error == SOURCE_CHANGED || lost_partial) && errand->attempts < ATTEMPTS_MAX) {
-        progress_say(errands->progress, "%s: starting over: %s", errand->path,
+    if ((source_error == SOURCE_CHANGED || lost_partial) && transfer->attempts < ATTEMPTS_MAX) {
+        progress_say(transfers->progress, "%s: starting over: %s", transfer->path,
                      lost_partial ? reason : "it changed while it was being read");
-        attempt(errands, errand);
+        attempt(transfers, transfer);
     } else if (source_error == SOURCE_CHANGED) {
-        fail(errands, errand, "it keeps changing while it is being read");
+        fail(transfers, transfer, "it keeps changing while it is being read");
     } else {
-        fail(errands, errand, source_error ? dio_strerror(source_error) : reason);
+        fail(transfers, transfer, source_error ? dio_strerror(source_error) : reason);
     }
 }
 
-static void update_metadata(struct errands *errands, struct errand *errand)
+static void update_metadata(struct transfers *transfers, struct transfer *transfer)
 {
-    errand->update = (struct dio_read){DIO_FETCH_SET_METADATA, errand->name,
-                                       .version = errand->whole.question.answer.version,
-                                       .metadata = errand->source->metadata};
-    dio_client_start_read(errands->client, &errand->update, dio_now_ns());
-    dio_list_move_to_end(&errands->updating, &errand->in_step);
+    transfer->update = (struct dio_read){DIO_FETCH_SET_METADATA, transfer->name,
+                                         .version = transfer->whole.question.answer.version,
+                                         .metadata = transfer->source->metadata};
+    dio_client_start_read(transfers->client, &transfer->update, dio_now_ns());
+    dio_list_move_to_end(&transfers->updating, &transfer->in_step);
 }
 
-static void hear_update(struct errands *errands, struct errand *errand)
+static void hear_update(struct transfers *transfers, struct transfer *transfer)
 {
-    struct dio_outcome outcome = dio_read_outcome(&errand->update);
-    char *reason = errand->update.reason;
-    errands->timed_out |= outcome.timed_out;
+    struct dio_outcome outcome = dio_read_outcome(&transfer->update);
+    char *reason = transfer->update.reason;
+    transfers->timed_out |= outcome.timed_out;
     if (outcome.timed_out)
-        dio_list_move_to_end(&errands->sending, &errand->in_step);
+        dio_list_move_to_end(&transfers->sending, &transfer->in_step);
     else if (outcome.error)
-        retry_or_fail(errands, errand, outcome.error, outcome.reason);
+        retry_or_fail(transfers, transfer, outcome.error, outcome.reason);
     else
-        succeed(errands, errand);
+        succeed(transfers, transfer);
     free(reason);
 }
 
-static void hear_comparison(struct errands *errands, struct errand *errand)
+static void hear_comparison(struct transfers *transfers, struct transfer *transfer)
 {
-    if (errand->whole.matches)
-        update_metadata(errands, errand);
-    else if (errand->source->error)
-        retry_or_fail(errands, errand, 0, NULL);
+    if (transfer->whole.matches)
+        update_metadata(transfers, transfer);
+    else if (transfer->source->error)
+        retry_or_fail(transfers, transfer, 0, NULL);
     else
-        dio_list_move_to_end(&errands->lending, &errand->in_step);
+        dio_list_move_to_end(&transfers->lending, &transfer->in_step);
 }
 
-static void open_stream(struct errands *errands, struct errand *errand)
+static void open_stream(struct transfers *transfers, struct transfer *transfer)
 {
-    int error = dio_client_open(errands->client, errand->name, &errand->stream);
+    int error = dio_client_open(transfers->client, transfer->name, &transfer->stream);
     if (error) {
         dio_fail(error, "cannot open a stream: %s", dio_strerror(error));
         dio_die(1);
     }
-    const struct holding *partial = &errand->partial;
-    struct dio_direct_start start = {errand, is_resumable(errand), errand->source->metadata,
+    const struct holding *partial = &transfer->partial;
+    struct dio_direct_start start = {transfer, is_resumable(transfer), transfer->source->metadata,
                                      partial->exists ? &partial->question.answer : NULL,
                                      partial->matches};
-    errand->kept_bytes = dio_client_start_direct(errands->client, errand->stream, &start);
-    errand->lent_end = errand->source->counted_bytes = errand->kept_bytes;
-    errands->progress->done_bytes += errand->kept_bytes;
+    transfer->kept_bytes = dio_client_start_direct(transfers->client, transfer->stream, &start);
+    transfer->lent_end = transfer->source->counted_bytes = transfer->kept_bytes;
+    transfers->progress->done_bytes += transfer->kept_bytes;
 }
 
 /* Returns false if the core has no room for more ranges now. Other errors come as the result. */
-static bool lend(struct errands *errands, struct errand *errand)
+static bool lend(struct transfers *transfers, struct transfer *transfer)
 {
-    struct dio_client *client = errands->client;
-    struct source *source = errand->source;
+    struct dio_client *client = transfers->client;
+    struct source *source = transfer->source;
     uint64_t now_ns = dio_now_ns();
-    if (!errand->stream)
-        open_stream(errands, errand);
-    int error = dio_client_resize(client, errand->stream, source->size_bytes, now_ns);
-    while (!error && errand->lent_end < source->size_bytes) {
-        struct dio_range data = source_next_data(source, errand->lent_end);
+    if (!transfer->stream)
+        open_stream(transfers, transfer);
+    int error = dio_client_resize(client, transfer->stream, source->size_bytes, now_ns);
+    while (!error && transfer->lent_end < source->size_bytes) {
+        struct dio_range data = source_next_data(source, transfer->lent_end);
         if (data.start < data.end)
-            error = dio_client_lend(client, errand->stream, data.start, data.end - data.start,
+            error = dio_client_lend(client, transfer->stream, data.start, data.end - data.start,
                                     source, now_ns);
-        if (error == -EAGAIN && !dio_client_outcome(client, errand->stream).error)
+        if (error == -EAGAIN && !dio_client_outcome(client, transfer->stream).error)
             return false;
-        errand->lent_end = data.end;
+        transfer->lent_end = data.end;
     }
-    dio_client_close(client, errand->stream, now_ns);
-    errand->stream = NULL;
-    dio_list_move_to_end(&errands->sending, &errand->in_step);
+    dio_client_close(client, transfer->stream, now_ns);
+    transfer->stream = NULL;
+    dio_list_move_to_end(&transfers->sending, &transfer->in_step);
     return true;
 }
 
-void errands_conclude(struct errands *errands, const struct dio_outcome *outcome)
+void transfers_conclude(struct transfers *transfers, const struct dio_outcome *outcome)
 {
-    struct errand *errand = outcome->owner;
-    errands->timed_out |= outcome->timed_out;
+    struct transfer *transfer = outcome->owner;
+    transfers->timed_out |= outcome->timed_out;
     if (outcome->timed_out)
         return;
-    errand->was_sent = outcome->error == 0;
+    transfer->was_sent = outcome->error == 0;
     if (outcome->error)
-        retry_or_fail(errands, errand, outcome->error, outcome->reason);
+        retry_or_fail(transfers, transfer, outcome->error, outcome->reason);
     else if (outcome->in_doubt)
-        attempt(errands, errand);
+        attempt(transfers, transfer);
     else
-        succeed(errands, errand);
+        succeed(transfers, transfer);
 }
 
-static bool has_answers(const struct errand *errand)
+static bool has_answers(const struct transfer *transfer)
 {
-    return errand->whole.question.stage == DIO_READ_FINISHED &&
-           errand->partial.question.stage == DIO_READ_FINISHED;
+    return transfer->whole.question.stage == DIO_READ_FINISHED &&
+           transfer->partial.question.stage == DIO_READ_FINISHED;
 }
 
-static struct errand *first_of(const struct dio_list *step)
+static struct transfer *first_of(const struct dio_list *step)
 {
-    return dio_list_first(step, struct errand, in_step);
+    return dio_list_first(step, struct transfer, in_step);
 }
 
-static void walk_on(struct errands *errands)
+static void walk_on(struct transfers *transfers)
 {
     do {
         struct found_file found;
-        while (!errands->walked && errands_under_way(errands) < errands->count_max) {
-            errands->walked = !walk_next(errands->walk, &found);
-            if (!errands->walked && S_ISREG(found.status->st_mode))
-                begin(errands, &found);
-            else if (!errands->walked)
-                tree_add(&errands->tree, &found);
+        while (!transfers->walked && transfers_under_way(transfers) < transfers->count_max) {
+            transfers->walked = !walk_next(transfers->walk, &found);
+            if (!transfers->walked && S_ISREG(found.status->st_mode))
+                begin(transfers, &found);
+            else if (!transfers->walked)
+                tree_add(&transfers->tree, &found);
         }
-        tree_advance(&errands->tree);
-        start_those_with_a_directory(errands);
-    } while (!errands->walked && errands_under_way(errands) < errands->count_max);
-    if (errands->walked && errands->count == 0)
-        tree_finish(&errands->tree, errands->count_max);
-    errands->timed_out |= errands->tree.timed_out;
+        tree_advance(&transfers->tree);
+        start_those_with_a_directory(transfers);
+    } while (!transfers->walked && transfers_under_way(transfers) < transfers->count_max);
+    if (transfers->walked && transfers->count == 0)
+        tree_finish(&transfers->tree, transfers->count_max);
+    transfers->timed_out |= transfers->tree.timed_out;
 }
 
-uint64_t errands_advance(struct errands *errands)
+uint64_t transfers_advance(struct transfers *transfers)
 {
-    struct errand *errand;
-    while ((errand = first_of(&errands->asking)) && has_answers(errand))
-        hear_answers(errands, errand);
+    struct transfer *transfer;
+    while ((transfer = first_of(&transfers->asking)) && has_answers(transfer))
+        hear_answers(transfers, transfer);
     struct dio_list compared;
     dio_list_init(&compared);
-    worker_collect(&errands->comparer, &compared);
-    dio_list_each (done, &compared, struct errand, in_step)
-        hear_comparison(errands, done);
-    while ((errand = first_of(&errands->lending)) && lend(errands, errand))
+    dio_queue_take_all(&transfers->compared, &compared);
+    dio_list_each (done, &compared, struct transfer, in_step)
+        hear_comparison(transfers, done);
+    while ((transfer = first_of(&transfers->lending)) && lend(transfers, transfer))
         continue;
-    while ((errand = first_of(&errands->updating)) && errand->update.stage == DIO_READ_FINISHED)
-        hear_update(errands, errand);
-    walk_on(errands);
-    while ((errand = first_of(&errands->resting)) && errand->rest_until_ns <= dio_now_ns())
-        ask(errands, errand);
-    return errand ? errand->rest_until_ns : DIO_NEVER;
+    while ((transfer = first_of(&transfers->updating)) &&
+           transfer->update.stage == DIO_READ_FINISHED)
+        hear_update(transfers, transfer);
+    walk_on(transfers);
+    while ((transfer = first_of(&transfers->resting)) && transfer->rest_until_ns <= dio_now_ns())
+        ask(transfers, transfer);
+    return transfer ? transfer->rest_until_ns : DIO_NEVER;
 }
 
-void errands_open(struct errands *errands, int bell)
+void transfers_open(struct transfers *transfers, int event)
 {
-    struct dio_list *steps[] = {&errands->homeless, &errands->asking,   &errands->resting,
-                                &errands->lending,  &errands->updating, &errands->sending};
+    struct dio_list *steps[] = {&transfers->homeless, &transfers->asking,   &transfers->resting,
+                                &transfers->lending,  &transfers->updating, &transfers->sending};
     for (size_t i = 0; i < DIO_COUNT(steps); i++)
         dio_list_init(steps[i]);
-    errands->count_max = dio_min(ERRANDS_MAX, dio_descriptor_limit() / 2);
-    tree_open(&errands->tree, errands->client, errands->progress);
-    worker_start(&errands->comparer, "compare", compare, bell);
+    transfers->count_max = dio_min(TRANSFERS_MAX, dio_descriptor_limit() / 2);
+    tree_open(&transfers->tree, transfers->client, transfers->progress);
+    dio_queue_init(&transfers->compared, event);
+    transfers->comparer = dio_thread_pool_create("compare", 1, compare, &transfers->compared);
 }
 
-void errands_close(struct errands *errands)
+void transfers_close(struct transfers *transfers)
 {
-    worker_stop(&errands->comparer);
-    tree_close(&errands->tree);
+    dio_thread_pool_destroy(transfers->comparer);
+    tree_close(&transfers->tree);
 }

@@ -8,17 +8,19 @@
  */
 #pragma once
 
+#include "base/queue.h"
+#include "base/thread_pool.h"
 #include "copy/source.h"
 #include "copy/tree.h"
-#include "copy/worker.h"
 
-struct errands {
+struct transfers {
     struct dio_client *client;
     struct walk *walk;
     struct progress *progress;
     uint64_t patience_ns; /* with another copy that is writing the same file */
 
-    struct worker comparer;
+    struct dio_thread_pool *comparer;
+    struct dio_queue compared;
     struct tree tree;
     struct dio_list homeless; /* until their directories are made */
     struct dio_list asking, resting, lending, sending, updating;
@@ -28,24 +30,24 @@ struct errands {
 };
 
 /* Set the first four fields before. */
-void errands_open(struct errands *errands, int bell);
-void errands_close(struct errands *errands);
+void transfers_open(struct transfers *transfers, int event);
+void transfers_close(struct transfers *transfers);
 
 /* Takes every step that is possible now. Returns when to call again at the latest. */
-uint64_t errands_advance(struct errands *errands);
+uint64_t transfers_advance(struct transfers *transfers);
 
 /* For DIO_CLIENT_FINISHED. */
-void errands_conclude(struct errands *errands, const struct dio_outcome *outcome);
+void transfers_conclude(struct transfers *transfers, const struct dio_outcome *outcome);
 
 /* `owner` is from a stream's outcome. */
-struct source *errand_source(void *owner);
+struct source *transfer_source(void *owner);
 
-static inline size_t errands_under_way(const struct errands *errands)
+static inline size_t transfers_under_way(const struct transfers *transfers)
 {
-    return errands->count + errands->tree.count;
+    return transfers->count + transfers->tree.count;
 }
 
-static inline bool errands_are_done(const struct errands *errands)
+static inline bool transfers_are_done(const struct transfers *transfers)
 {
-    return errands->walked && errands->count == 0 && tree_is_done(&errands->tree);
+    return transfers->walked && transfers->count == 0 && tree_is_done(&transfers->tree);
 }

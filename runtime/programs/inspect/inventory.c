@@ -183,11 +183,12 @@ void item_print(const struct item *item)
     static const char *const states[] = {
         "committed", "unchecked", "truncated", "damaged", "missing", "unreadable", "doubtful",
         "changed",   "removed",   "done",      "pending", "pending", "failed",     "failed"};
-    printf("{\"kind\": \"%s\", \"name\": ", item->step_length ? "output" : "file");
-    dio_json_write_text(stdout, item->name);
-    printf(", \"state\": \"%s\", \"size_bytes\": %" PRIu64 ", \"unix_time_s\": %" PRIu64
-           ", \"reason\": ",
-           states[item->state], item->size_bytes, item->provenance.unix_time_ns / DIO_SECOND_NS);
-    dio_json_write_text(stdout, item->reason ? item->reason : "");
-    puts("}");
+    struct dio_json json = dio_json_start(stdout, 0);
+    dio_json_text(&json, "kind", item->step_length ? "output" : "file");
+    dio_json_text(&json, "name", item->name);
+    dio_json_text(&json, "state", states[item->state]);
+    dio_json_integer(&json, "size_bytes", item->size_bytes);
+    dio_json_integer(&json, "unix_time_s", item->provenance.unix_time_ns / DIO_SECOND_NS);
+    dio_json_text(&json, "reason", item->reason ? item->reason : "");
+    dio_json_finish(&json);
 }

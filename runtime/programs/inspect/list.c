@@ -2,9 +2,6 @@
 
 #include "base/json.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 struct part {
     const struct item *item;
     struct dio_step_name name;
@@ -34,14 +31,17 @@ static int by_step_and_rank(const void *a, const void *b)
 
 static void print_step(const struct part *part, const struct dio_step *step)
 {
-    printf("{\"kind\": \"step\", \"series\": ");
-    dio_json_write_bytes(stdout, part->item->name, part->name.series_length);
-    printf(", \"step\": %" PRIu64 ", \"complete\": %s, \"writers\": %" PRIu32
-           ", \"parts\": %" PRIu32 ", \"other_parts\": %" PRIu32 ", \"size_bytes\": %" PRIu64
-           ", \"unix_time_s\": %" PRIu64 "}\n",
-           step->number, dio_step_is_complete(step) ? "true" : "false", step->first.commit.writers,
-           step->matching, step->parts - step->matching, step->size_bytes,
-           step->unix_time_ns / DIO_SECOND_NS);
+    struct dio_json json = dio_json_start(stdout, 0);
+    dio_json_text(&json, "kind", "step");
+    dio_json_bytes(&json, "series", part->item->name, part->name.series_length);
+    dio_json_integer(&json, "step", step->number);
+    dio_json_bool(&json, "complete", dio_step_is_complete(step));
+    dio_json_integer(&json, "writers", step->first.commit.writers);
+    dio_json_integer(&json, "parts", step->matching);
+    dio_json_integer(&json, "other_parts", step->parts - step->matching);
+    dio_json_integer(&json, "size_bytes", step->size_bytes);
+    dio_json_integer(&json, "unix_time_s", step->unix_time_ns / DIO_SECOND_NS);
+    dio_json_finish(&json);
 }
 
 static void print_steps(const struct part *parts, size_t count)

@@ -1,4 +1,5 @@
-/* How operators' outputs stand: their statuses and the daemons' debts, held against what is there.
+/* How operators' outputs stand: their statuses and the daemons' pending jobs, held against what is
+ * there.
  */
 #include "inspect/inventory.h"
 
@@ -38,7 +39,7 @@ static int by_name(const void *a, const void *b)
     return order ? order : strcmp(left->suffix, right->suffix);
 }
 
-/* A status comes before a debt for the same output, which is always pending. */
+/* A status comes before a pending job for the same output, which is always pending. */
 static int by_name_and_progress(const void *a, const void *b)
 {
     int order = by_name(a, b);
@@ -51,7 +52,7 @@ static int by_name_and_progress(const void *a, const void *b)
 static const char *judge(const struct dio_output *output, const struct dio_snapshot *step,
                          enum item_state *state)
 {
-    bool is_gone = step->shares.count == 0;
+    bool is_gone = step->rank_parts.count == 0;
     *state = ITEM_PENDING;
     if (output->state == DIO_OUTPUT_PENDING && step->version)
         return "its operator has not finished";
@@ -100,12 +101,14 @@ static void add_output(struct inventory *inventory, size_t file_count,
     }
 }
 
-/* Debts are read first: a status is written before its debt goes, so no output slips between. */
+/* Pending jobs are read first: a status is written before its pending job goes, so no output slips
+ * between. */
 void add_outputs(struct inventory *inventory)
 {
     int root = inventory->catalog.root;
     struct dio_outputs outputs = {0};
-    int error = dio_outputs_read_all(root, DIO_LEDGER_DEBTS, DIO_DEBT_ENDING, &outputs);
+    int error =
+        dio_outputs_read_all(root, DIO_LEDGER_PENDING_JOBS, DIO_PENDING_JOB_ENDING, &outputs);
     error = error ? error : descend(&(struct descent){root, 0, DIO_LEDGER, &outputs}, "steps");
     if (error)
         dio_exit_usage("cannot read " DIO_LEDGER ": %s", dio_strerror(error));

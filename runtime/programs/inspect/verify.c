@@ -1,6 +1,7 @@
 #include "inspect/inventory.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/options.h"
 
 #include <errno.h>
@@ -17,9 +18,12 @@ struct progress {
 
 static void report(struct progress *progress)
 {
-    printf("{\"kind\": \"progress\", \"intact_files\": %" PRIu64 ", \"done_bytes\": %" PRIu64
-           ", \"total_bytes\": %" PRIu64 "}\n",
-           progress->files, progress->done_bytes, progress->total_bytes);
+    struct dio_json json = dio_json_start(stdout, 0);
+    dio_json_text(&json, "kind", "progress");
+    dio_json_integer(&json, "intact_files", progress->files);
+    dio_json_integer(&json, "done_bytes", progress->done_bytes);
+    dio_json_integer(&json, "total_bytes", progress->total_bytes);
+    dio_json_finish(&json);
     fflush(stdout);
     progress->reported_ns = dio_now_ns();
 }

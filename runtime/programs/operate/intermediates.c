@@ -23,7 +23,7 @@ struct dio_ledger_path dio_draft_path(struct dio_step_id step, const char *suffi
     return numbered(step, dio_random_u64(), suffix);
 }
 
-int dio_partials_save(int root, struct dio_step_id step, uint64_t key, struct dio_bytes bytes)
+int dio_intermediates_save(int root, struct dio_step_id step, uint64_t key, struct dio_bytes bytes)
 {
     struct dio_ledger_path draft = dio_draft_path(step, "new");
     int fd = dio_ledger_open(root, draft.text, O_WRONLY | O_CREAT | O_EXCL);
@@ -48,7 +48,7 @@ static bool strip_checksum(struct dio_bytes *bytes)
     return checksum == dio_checksum(bytes->data, bytes->size);
 }
 
-int dio_partials_load(int root, struct dio_step_id step, uint64_t key, struct dio_bytes *bytes)
+int dio_intermediates_load(int root, struct dio_step_id step, uint64_t key, struct dio_bytes *bytes)
 {
     struct dio_ledger_path path = numbered(step, key, "derived");
     int fd = dio_ledger_open(root, path.text, O_RDONLY);
@@ -68,7 +68,7 @@ static int remove_entry(void *directory, const char *entry)
     return 0;
 }
 
-void dio_partials_clear(int root, struct dio_step_id step)
+void dio_intermediates_clear(int root, struct dio_step_id step)
 {
     struct dio_ledger_path path = dio_ledger_path(DIO_LEDGER_WORK, step, "");
     int directory = dio_path_open_parent(root, path.text, false);
@@ -92,10 +92,10 @@ static void forget_if_gone(int root, struct dio_step_id step)
             dio_output_retire(root, status);
     }
     dio_outputs_free(&statuses);
-    dio_partials_clear(root, step);
+    dio_intermediates_clear(root, step);
 }
 
-void dio_partials_sweep(int root, const char *series)
+void dio_intermediates_sweep(int root, const char *series)
 {
     struct dio_ledger_path steps =
         dio_ledger_path(DIO_LEDGER_WORK, (struct dio_step_id){series, 0}, "");

@@ -9,16 +9,18 @@ struct dio_bytes {
     size_t size;
 };
 
-/* `key` stands for everything that the partial depends on, so it never changes once saved. */
-int dio_partials_save(int root, struct dio_step_id step, uint64_t key, struct dio_bytes bytes);
+/* `key` stands for everything that the intermediate result depends on, so it never changes once
+ * saved. */
+int dio_intermediates_save(int root, struct dio_step_id step, uint64_t key, struct dio_bytes bytes);
 
 /* The caller frees `bytes->data`, even after a failure. */
-int dio_partials_load(int root, struct dio_step_id step, uint64_t key, struct dio_bytes *bytes);
+int dio_intermediates_load(int root, struct dio_step_id step, uint64_t key,
+                           struct dio_bytes *bytes);
 
 /* A path in the directory that nobody else will choose. */
 struct dio_ledger_path dio_draft_path(struct dio_step_id step, const char *suffix);
 
-void dio_partials_clear(int root, struct dio_step_id step);
+void dio_intermediates_clear(int root, struct dio_step_id step);
 
 /* Clears those of a series' steps that have gone while incomplete, and forgets their outputs. */
-void dio_partials_sweep(int root, const char *series);
+void dio_intermediates_sweep(int root, const char *series);

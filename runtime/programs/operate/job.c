@@ -14,9 +14,9 @@ struct job {
     const struct dio_view *view;
     dart_complaint complaint;
 
-    struct dio_bytes partial; /* being saved, or last loaded */
+    struct dio_bytes intermediate; /* being saved, or last loaded */
     size_t capacity_bytes;
-    const uint64_t *keys; /* of each rank's partial, for combine */
+    const uint64_t *keys; /* of each rank's intermediate result, for combine */
 
     int fault; /* the storage's first, which no operator may gloss over */
     char fault_text[DIO_ERROR_TEXT_BYTES];
@@ -91,46 +91,46 @@ static int walk_box(dart_job *public, const dart_variable *variable, const uint6
 static int save(dart_job *public, const void *data, size_t size)
 {
     struct job *job = job_of(public);
-    struct dio_bytes *partial = &job->partial;
+    struct dio_bytes *intermediate = &job->intermediate;
     if (job->keys)
         return complain(job, dio_fail(-EINVAL, "only derive can save a partial"));
-    if (size > job->capacity_bytes - partial->size) {
-        uint8_t *grown = reallocarray(partial->data, 2, dio_max(size, job->capacity_bytes));
+    if (size > job->capacity_bytes - intermediate->size) {
+        uint8_t *grown = reallocarray(intermediate->data, 2, dio_max(size, job->capacity_bytes));
         if (!grown)
             return note_fault(job, dio_fail(-ENOMEM, "a partial does not fit in memory"));
-        partial->data = grown;
+        intermediate->data = grown;
         job->capacity_bytes = 2 * dio_max(size, job->capacity_bytes);
     }
     if (size > 0)
-        memcpy(partial->data + partial->size, data, size);
-    partial->size += size;
+        memcpy(intermediate->data + intermediate->size, data, size);
+    intermediate->size += size;
     return 0;
 }
 
 static int load(dart_job *public, uint32_t rank, const void **data, size_t *size)
 {
     struct job *job = job_of(public);
-    if (!job->keys || rank >= job->snapshot->shares.count)
+    if (!job->keys || rank >= job->snapshot->rank_parts.count)
         return complain(job, dio_fail(-EINVAL, "only combine can load a writer's partial"));
-    free(job->partial.data);
-    job->partial = (struct dio_bytes){0};
+    free(job->intermediate.data);
+    job->intermediate = (struct dio_bytes){0};
     int error = job->keys[rank]
-                    ? dio_partials_load(job->snapshot->catalog->root, job->snapshot->step,
-                                        job->keys[rank], &job->partial)
+                    ? dio_intermediates_load(job->snapshot->catalog->root, job->snapshot->step,
+                                             job->keys[rank], &job->intermediate)
                     : 0;
-    *data = job->partial.data;
-    *size = job->partial.size;
+    *data = job->intermediate.data;
+    *size = job->intermediate.size;
     return note_fault(job, error);
 }
 
-static struct job new_job(const struct dio_share *share, const struct dio_view *view)
+static struct job new_job(const struct dio_rank_part *rank_part, const struct dio_view *view)
 {
-    struct dio_snapshot *snapshot = share->snapshot;
+    struct dio_snapshot *snapshot = rank_part->snapshot;
     dart_job public = {
         .series = snapshot->step.series,
         .step = snapshot->step.number,
-        .writers = share->commit.writers,
-        .rank = share->commit.rank,
+        .writers = rank_part->commit.writers,
+        .rank = rank_part->commit.rank,
         .variables = view->variables.items,
         .variable_count = view->variables.count,
         .attributes = view->attributes,
@@ -166,62 +166,64 @@ uint64_t dio_stage_recipe(struct dio_stage stage)
     return hash;
 }
 
-static int derive_if_lacking(struct dio_stage stage, const struct dio_share *share,
+static int derive_if_lacking(struct dio_stage stage, const struct dio_rank_part *rank_part,
                              const struct dio_view *view, uint64_t key)
 {
-    int root = share->snapshot->catalog->root;
+    int root = rank_part->snapshot->catalog->root;
     struct dio_bytes earlier;
-    bool lacking = dio_partials_load(root, share->snapshot->step, key, &earlier) != 0;
+    bool lacking = dio_intermediates_load(root, rank_part->snapshot->step, key, &earlier) != 0;
     free(earlier.data);
     if (!lacking)
         return 0;
-    struct job job = new_job(share, view);
+    struct job job = new_job(rank_part, view);
     int error = call(&job, stage.which, stage.which->hooks->derive);
-    error = error ? error : dio_partials_save(root, share->snapshot->step, key, job.partial);
-    free(job.partial.data);
-    return error ? dio_fail(error, "%s (at rank %" PRIu32 ")", dio_error_text(), share->commit.rank)
+    error = error ? error
+                  : dio_intermediates_save(root, rank_part->snapshot->step, key, job.intermediate);
+    free(job.intermediate.data);
+    return error ? dio_fail(error, "%s (at rank %" PRIu32 ")", dio_error_text(),
+                            rank_part->commit.rank)
                  : 0;
 }
 
-/* The key covers the commit, the recipe and the parts. So a partial is found again only if it would
- * come out the same, whoever made it and however often. */
-static int derive(struct dio_stage stage, struct dio_share *share, const struct dio_view *whole,
-                  uint64_t *key)
+/* The key covers the commit, the recipe and the parts. So an intermediate result is found again
+ * only if it would come out the same, whoever made it and however often. */
+static int derive(struct dio_stage stage, struct dio_rank_part *rank_part,
+                  const struct dio_view *whole, uint64_t *key)
 {
     struct dio_view view;
-    int error = dio_view_build(&view, share, 1, stage);
+    int error = dio_view_build(&view, rank_part, 1, stage);
     if (!error) {
-        dio_view_confine(&view, share->commit.rank, whole);
-        *key = dio_view_hash(
-            &view, dio_hash_more(dio_stage_recipe(stage), &share->version, sizeof share->version));
-        error = derive_if_lacking(stage, share, &view, *key);
+        dio_view_confine(&view, rank_part->commit.rank, whole);
+        *key = dio_view_hash(&view, dio_hash_more(dio_stage_recipe(stage), &rank_part->version,
+                                                  sizeof rank_part->version));
+        error = derive_if_lacking(stage, rank_part, &view, *key);
     }
     dio_view_free(&view);
     return error;
 }
 
-int dio_job_derive(struct dio_stage stage, struct dio_share *share)
+int dio_job_derive(struct dio_stage stage, struct dio_rank_part *rank_part)
 {
-    return derive(stage, share, NULL, &(uint64_t){0});
+    return derive(stage, rank_part, NULL, &(uint64_t){0});
 }
 
 int dio_job_combine(struct dio_stage stage, struct dio_snapshot *snapshot, const char *output)
 {
     const dart_operator *hooks = stage.which->hooks;
-    struct dio_share *shares = snapshot->shares.items;
-    size_t writers = snapshot->shares.count;
+    struct dio_rank_part *rank_parts = snapshot->rank_parts.items;
+    size_t writers = snapshot->rank_parts.count;
     uint64_t *keys = dio_must_allocate(writers * sizeof *keys);
     struct dio_view whole;
-    int error = dio_view_build(&whole, shares, writers, stage);
+    int error = dio_view_build(&whole, rank_parts, writers, stage);
     for (size_t rank = 0; rank < writers && hooks->derive && !error; rank++)
-        error = derive(stage, &shares[rank], &whole, &keys[rank]);
+        error = derive(stage, &rank_parts[rank], &whole, &keys[rank]);
     if (!error && hooks->combine) {
-        struct job job = new_job(shares, &whole);
+        struct job job = new_job(rank_parts, &whole);
         job.public.output = output;
         job.public.version = snapshot->version;
         job.keys = keys;
         error = call(&job, stage.which, hooks->combine);
-        free(job.partial.data);
+        free(job.intermediate.data);
     }
     dio_view_free(&whole);
     free(keys);

@@ -7,8 +7,9 @@
 /* Tells apart whatever would make an operator give another result for the same step. */
 uint64_t dio_stage_recipe(struct dio_stage stage);
 
-/* Leaves a partial for a share of a step that is still incomplete. */
-int dio_job_derive(struct dio_stage stage, struct dio_share *share);
+/* Leaves an intermediate result for a rank's part of a step that is still incomplete. */
+int dio_job_derive(struct dio_stage stage, struct dio_rank_part *rank_part);
 
-/* Derives what lacks a partial that fits, and combines. `output` is for the operator to create. */
+/* Derives what lacks an intermediate result that fits, and combines. `output` is for the operator
+ * to create. */
 int dio_job_combine(struct dio_stage stage, struct dio_snapshot *snapshot, const char *output);

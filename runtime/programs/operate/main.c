@@ -1,5 +1,5 @@
 /* dartio-operate runs operators' derive and combine on a destination: for a daemon, which hands it
- * a debt, or by hand. docs/reference/operators.md is its manual. */
+ * a pending job, or by hand. docs/reference/operators.md is its manual. */
 #include "base/error.h"
 #include "base/options.h"
 #include "operate/intermediates.h"
@@ -19,7 +19,7 @@ enum {
 };
 
 struct request {
-    const char *directory, *debt;
+    const char *directory, *pending_job;
     char chain[2 * DIO_CHAIN_MAX_BYTES]; /* with room to be too long */
     char series[DIO_NAME_MAX_BYTES + 1]; /* empty for all */
     bool has_step, redoes;
@@ -76,7 +76,8 @@ static void parse(struct request *request, int argc, char **argv)
         {"operator", "NAME[:K=V,...]", "an operator to run; repeatable, and in order",
          .each = add_operator, .context = request},
         {"redo", NULL, "make outputs again even if they are up to date", .flag = &request->redoes},
-        {"owed", "NAME", "for daemons: pay this debt, open on stdin", .text = &request->debt},
+        {"owed", "NAME", "for daemons: run this pending job, open on stdin",
+         .text = &request->pending_job},
         {NULL},
     };
     dio_parse_command_line(
@@ -84,7 +85,7 @@ static void parse(struct request *request, int argc, char **argv)
         "Usage: dartio-operate --dir DIR --operator NAME[:K=V,...]... [SERIES [STEP]]\n"
         "Makes the outputs that complete steps lack. Exits with 1 if one fails.",
         options);
-    if (!request->directory || (!request->chain[0] && !request->debt))
+    if (!request->directory || (!request->chain[0] && !request->pending_job))
         dio_exit_usage("%s is required; see --help", request->directory ? "--operator" : "--dir");
 }
 
@@ -101,9 +102,10 @@ static void check_chain(const char *text)
         dio_exit_usage("none of these operators works on stored steps: %s", text);
 }
 
-/* Every step that is asked for and has a part in place, as if a daemon owed it. */
+/* Every step that is asked for and has a part in place, as if a daemon had left a pending job for
+ * it. */
 static void find_steps(struct dio_catalog *catalog, const struct request *request,
-                       struct dio_outputs *owed)
+                       struct dio_outputs *pending)
 {
     int error = dio_catalog_refresh(catalog);
     if (error)
@@ -113,21 +115,21 @@ static void find_steps(struct dio_catalog *catalog, const struct request *reques
         if (!dio_parse_step_name(entry->name, &entry->seal.provenance.commit, &name))
             continue;
         char *series = dio_must_allocate(name.series_length + 1);
-        dio_array_add(&owed->texts, memcpy(series, entry->name, name.series_length));
+        dio_array_add(&pending->texts, memcpy(series, entry->name, name.series_length));
         if ((!request->series[0] || strcmp(series, request->series) == 0) &&
             (!request->has_step || name.step == request->step) &&
             dio_path_status(catalog->root, entry->name, &(struct dio_file_status){0}) == 0)
-            dio_array_add(&owed->list,
+            dio_array_add(&pending->list,
                           ((struct dio_output){{series, name.step}, "", request->chain, ""}));
     }
-    if (owed->list.count == 0 && request->series[0])
+    if (pending->list.count == 0 && request->series[0])
         dio_exit_usage("%s has no %s %s; `dartio ls` lists what it has", request->directory,
                        request->has_step ? "such step of" : "series", request->series);
 }
 
-/* The work ends with the daemon, whose debt another then takes up. But a signal to the daemon's
- * whole process group asks for a clean exit, which waits for the work. */
-static void serve_daemon(struct dio_outputs *owed)
+/* The work ends with the daemon, whose pending job another then takes up. But a signal to the
+ * daemon's whole process group asks for a clean exit, which waits for the work. */
+static void serve_daemon(struct dio_outputs *pending)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     sigset_t stops;
@@ -136,7 +138,7 @@ static void serve_daemon(struct dio_outputs *owed)
     sigaddset(&stops, SIGTERM);
     sigprocmask(SIG_SETMASK, &stops, NULL);
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
-    if (dio_outputs_read(STDIN_FILENO, owed) != 0)
+    if (dio_outputs_read(STDIN_FILENO, pending) != 0)
         dio_die(1);
 }
 
@@ -154,22 +156,22 @@ static int by_turn_and_rank(const void *a, const void *b)
 }
 
 /* Returns whether every outcome is on record. */
-static bool settle_all(struct dio_host *host, struct dio_outputs *owed)
+static bool reconcile_all(struct dio_host *host, struct dio_outputs *pending)
 {
-    dio_array_sort(&owed->list, by_turn_and_rank);
-    const struct dio_output *all = owed->list.items;
-    size_t count = owed->list.count;
+    dio_array_sort(&pending->list, by_turn_and_rank);
+    const struct dio_output *all = pending->list.items;
+    size_t count = pending->list.count;
     bool recorded = true;
     for (size_t first = 0, end = 0; first < count; first = end) {
         struct dio_step_id step = all[first].step;
         while (end < count && compare_turns(&all[first], &all[end]) == 0)
             end++;
-        if (dio_settle(host, all + first, end - first) != 0) {
+        if (dio_reconcile(host, all + first, end - first) != 0) {
             dio_log("step %" PRIu64 " of %s: %s", step.number, step.series, dio_error_text());
             recorded = false;
         }
         if (end == count || strcmp(all[end].step.series, step.series) != 0)
-            dio_partials_sweep(host->catalog.root, step.series);
+            dio_intermediates_sweep(host->catalog.root, step.series);
     }
     return recorded;
 }
@@ -178,27 +180,27 @@ int main(int argc, char **argv)
 {
     struct request request = {0};
     parse(&request, argc, argv);
-    struct dio_host host = {.by_hand = !request.debt, .redoes = request.redoes};
+    struct dio_host host = {.by_hand = !request.pending_job, .redoes = request.redoes};
     dio_catalog_open(&host.catalog, request.directory);
     char *directory = realpath(request.directory, NULL);
     dio_must(directory ? 0 : -1, request.directory);
     host.directory = directory;
 
-    struct dio_outputs owed = {0};
+    struct dio_outputs pending = {0};
     if (host.by_hand) {
         check_chain(request.chain);
-        find_steps(&host.catalog, &request, &owed);
+        find_steps(&host.catalog, &request, &pending);
     } else {
-        serve_daemon(&owed);
+        serve_daemon(&pending);
     }
-    bool recorded = settle_all(&host, &owed);
-    if (!request.debt)
+    bool recorded = reconcile_all(&host, &pending);
+    if (!request.pending_job)
         printf("Outputs: %" PRIu64 " done, %" PRIu64 " failed. Incomplete steps: %" PRIu64 ".\n",
                host.done, host.failed, host.incomplete);
     else if (recorded)
-        unlinkat(host.catalog.root, request.debt, 0);
+        unlinkat(host.catalog.root, request.pending_job, 0);
 
-    dio_outputs_free(&owed);
+    dio_outputs_free(&pending);
     dio_catalog_close(&host.catalog);
     free(directory);
     return !recorded || host.failed > 0 || (request.has_step && host.incomplete > 0);

@@ -18,11 +18,11 @@
 #define REMOVED_TOO_SOON "--keep removed the step before its turn"
 
 /* One chain's go at one step. */
-struct turn {
+struct pass {
     struct dio_host *host;
     int root;
-    const struct dio_output *owed;
-    size_t owed_count;
+    const struct dio_output *pending;
+    size_t pending_count;
     struct dio_chain *chain;
     struct dio_snapshot snapshot;
     struct dio_outputs statuses;
@@ -30,25 +30,25 @@ struct turn {
 
 /* An output in the making. */
 struct draft {
-    struct turn *turn;
+    struct pass *pass;
     struct dio_output status;
     char path[PATH_MAX + sizeof(struct dio_ledger_path)];
 };
 
-static const struct dio_output *status_of(const struct turn *turn, const char *suffix)
+static const struct dio_output *status_of(const struct pass *pass, const char *suffix)
 {
-    for (size_t i = 0; i < turn->statuses.list.count; i++) {
-        if (strcmp(turn->statuses.list.items[i].suffix, suffix) == 0)
-            return &turn->statuses.list.items[i];
+    for (size_t i = 0; i < pass->statuses.list.count; i++) {
+        if (strcmp(pass->statuses.list.items[i].suffix, suffix) == 0)
+            return &pass->statuses.list.items[i];
     }
     return NULL;
 }
 
-static struct dio_output pending(const struct turn *turn, const char *suffix)
+static struct dio_output pending_status(const struct pass *pass, const char *suffix)
 {
-    return (struct dio_output){turn->owed->step,   suffix,
-                               turn->owed->chain,  "",
-                               DIO_OUTPUT_PENDING, .version = turn->snapshot.version};
+    return (struct dio_output){pass->pending->step,  suffix,
+                               pass->pending->chain, "",
+                               DIO_OUTPUT_PENDING,   .version = pass->snapshot.version};
 }
 
 static bool is_waiting(const struct dio_output *status)
@@ -57,127 +57,129 @@ static bool is_waiting(const struct dio_output *status)
 }
 
 /* The old file goes before the new one is begun, so that it cannot be taken for it. */
-static int replace_status(const struct turn *turn, const struct dio_output *status)
+static int replace_status(const struct pass *pass, const struct dio_output *status)
 {
-    const struct dio_output *old = status_of(turn, status->suffix);
+    const struct dio_output *old = status_of(pass, status->suffix);
     if (old && old->inode)
-        dio_output_retire(turn->root, old);
-    return dio_status_write(turn->root, status);
+        dio_output_retire(pass->root, old);
+    return dio_status_write(pass->root, status);
 }
 
-static int record_failure(const struct turn *turn, struct dio_output status, const char *reason)
+static int record_failure(const struct pass *pass, struct dio_output status, const char *reason)
 {
     status.state = DIO_OUTPUT_FAILED;
     status.reason = reason;
     dio_log("%s failed: %s", dio_output_name(status.step, status.suffix).text, reason);
-    turn->host->failed++;
-    return replace_status(turn, &status);
+    pass->host->failed++;
+    return replace_status(pass, &status);
 }
 
-/* For when no operator can be run. What another host has settled meanwhile stands. */
-static int fail_what_is_owed(const struct turn *turn, const char *cause)
+/* For when no operator can be run. What another host has reconciled meanwhile stands. */
+static int fail_what_is_pending(const struct pass *pass, const char *cause)
 {
     char reason[DIO_ERROR_TEXT_BYTES];
     snprintf(reason, sizeof reason, "%s", cause);
     int error = 0;
-    for (size_t i = 0; i < turn->owed_count && !error; i++) {
-        const struct dio_output *owed = &turn->owed[i], *old = status_of(turn, owed->suffix);
-        if (owed->rank == turn->owed->rank && owed->suffix[0] &&
+    for (size_t i = 0; i < pass->pending_count && !error; i++) {
+        const struct dio_output *pending = &pass->pending[i],
+                                *old = status_of(pass, pending->suffix);
+        if (pending->rank == pass->pending->rank && pending->suffix[0] &&
             (!old || old->state == DIO_OUTPUT_PENDING))
-            error = record_failure(turn, pending(turn, owed->suffix), reason);
+            error = record_failure(pass, pending_status(pass, pending->suffix), reason);
     }
     return error;
 }
 
-static bool was_removed(const struct turn *turn)
+static bool was_removed(const struct pass *pass)
 {
-    struct dio_catalog *catalog = &turn->host->catalog;
+    struct dio_catalog *catalog = &pass->host->catalog;
     dio_catalog_refresh(catalog);
     const struct dio_catalog_entry *last = dio_catalog_last_published(
-        catalog, dio_share_name(turn->owed->step, turn->owed->rank).text);
+        catalog, dio_rank_part_name(pass->pending->step, pass->pending->rank).text);
     return last && last->expired;
 }
 
-static void run_workers(const struct turn *turn, struct dio_worker *workers, size_t count,
+static void run_workers(const struct pass *pass, struct dio_worker *workers, size_t count,
                         int (*work)(struct dio_stage stage, void *context))
 {
     int stop = count > 0 ? dio_workers_run(workers, count, work) : 0;
     if (!stop)
         return;
-    dio_partials_clear(turn->root, turn->owed->step);
+    dio_intermediates_clear(pass->root, pass->pending->step);
     raise(stop);
     _exit(128 + stop);
 }
 
 /* While the step is incomplete. */
 
-/* Visits the typed shares that are owed, until a visit fails. */
-static int each_owed_share(struct turn *turn, struct dio_stage stage,
-                           int (*visit)(struct dio_stage stage, struct dio_share *share))
+/* Visits the typed ranks' parts that are pending, until a visit fails. */
+static int each_pending_rank_part(struct pass *pass, struct dio_stage stage,
+                                  int (*visit)(struct dio_stage stage,
+                                               struct dio_rank_part *rank_part))
 {
     int result = 0;
-    for (size_t s = 0, o = 0; s < turn->snapshot.shares.count && !result; s++) {
-        struct dio_share *share = &turn->snapshot.shares.items[s];
-        while (o + 1 < turn->owed_count && turn->owed[o].rank < share->commit.rank)
+    for (size_t s = 0, o = 0; s < pass->snapshot.rank_parts.count && !result; s++) {
+        struct dio_rank_part *rank_part = &pass->snapshot.rank_parts.items[s];
+        while (o + 1 < pass->pending_count && pass->pending[o].rank < rank_part->commit.rank)
             o++;
-        if (turn->owed[o].rank == share->commit.rank && dio_share_load_index(share) == 0 &&
-            share->index.size > 0)
-            result = visit(stage, share);
+        if (pass->pending[o].rank == rank_part->commit.rank &&
+            dio_rank_part_load_index(rank_part) == 0 && rank_part->index.size > 0)
+            result = visit(stage, rank_part);
     }
     return result;
 }
 
-static int stop_at_first(struct dio_stage stage, struct dio_share *share)
+static int stop_at_first(struct dio_stage stage, struct dio_rank_part *rank_part)
 {
     (void)stage;
-    (void)share;
+    (void)rank_part;
     return 1;
 }
 
-static int derive_owed(struct dio_stage stage, void *turn)
+static int derive_pending(struct dio_stage stage, void *pass)
 {
-    return each_owed_share(turn, stage, dio_job_derive);
+    return each_pending_rank_part(pass, stage, dio_job_derive);
 }
 
 /* The statuses keep the chain for whoever finds the step complete. */
-static int wait_for_the_rest(struct turn *turn)
+static int wait_for_the_rest(struct pass *pass)
 {
-    if (!each_owed_share(turn, (struct dio_stage){0}, stop_at_first))
+    if (!each_pending_rank_part(pass, (struct dio_stage){0}, stop_at_first))
         return 0;
     int error = 0;
-    for (size_t i = 0; i < turn->chain->count && !error; i++) {
-        struct dio_output status = pending(turn, turn->chain->operators[i].suffix);
-        const struct dio_output *old = status_of(turn, status.suffix);
+    for (size_t i = 0; i < pass->chain->count && !error; i++) {
+        struct dio_output status = pending_status(pass, pass->chain->operators[i].suffix);
+        const struct dio_output *old = status_of(pass, status.suffix);
         if (status.suffix[0] && !(old && is_waiting(old) && !strcmp(old->chain, status.chain)))
-            error = replace_status(turn, &status);
+            error = replace_status(pass, &status);
     }
     return error;
 }
 
 /* This only gets ahead. What fails here is tried again, and reported, once the step is complete. */
-static void derive_early(struct turn *turn)
+static void derive_early(struct pass *pass)
 {
     struct dio_worker workers[DIO_CHAIN_OPERATORS_MAX];
     size_t count = 0;
-    for (size_t i = 0; i < turn->chain->count; i++) {
-        if (turn->chain->operators[i].hooks->derive)
-            workers[count++] = (struct dio_worker){{turn->chain, &turn->chain->operators[i]}, turn};
+    for (size_t i = 0; i < pass->chain->count; i++) {
+        if (pass->chain->operators[i].hooks->derive)
+            workers[count++] = (struct dio_worker){{pass->chain, &pass->chain->operators[i]}, pass};
     }
-    run_workers(turn, workers, count, derive_owed);
+    run_workers(pass, workers, count, derive_pending);
 }
 
 /* Once it is complete. */
 
-static bool is_settled(const struct turn *turn, const struct dio_output *wanted)
+static bool is_reconciled(const struct pass *pass, const struct dio_output *wanted)
 {
-    const struct dio_output *old = status_of(turn, wanted->suffix);
+    const struct dio_output *old = status_of(pass, wanted->suffix);
     if (!old || old->version != wanted->version || old->recipe != wanted->recipe)
         return false;
     if (old->state == DIO_OUTPUT_FAILED)
-        return !turn->host->by_hand;
-    bool is_done = old->state == DIO_OUTPUT_DONE && !turn->host->redoes &&
-                   dio_output_is_in_place(turn->root, old);
-    turn->host->done += is_done;
+        return !pass->host->by_hand;
+    bool is_done = old->state == DIO_OUTPUT_DONE && !pass->host->redoes &&
+                   dio_output_is_in_place(pass->root, old);
+    pass->host->done += is_done;
     return is_done;
 }
 
@@ -185,9 +187,9 @@ static bool is_settled(const struct turn *turn, const struct dio_output *wanted)
 static bool may_be_typed(struct dio_snapshot *snapshot)
 {
     bool typed = false;
-    for (size_t i = 0; i < snapshot->shares.count; i++) {
-        struct dio_share *share = &snapshot->shares.items[i];
-        typed |= dio_share_load_index(share) != 0 || share->index.size > 0;
+    for (size_t i = 0; i < snapshot->rank_parts.count; i++) {
+        struct dio_rank_part *rank_part = &snapshot->rank_parts.items[i];
+        typed |= dio_rank_part_load_index(rank_part) != 0 || rank_part->index.size > 0;
     }
     return typed;
 }
@@ -195,16 +197,16 @@ static bool may_be_typed(struct dio_snapshot *snapshot)
 static int combine(struct dio_stage stage, void *context)
 {
     struct draft *draft = context;
-    struct dio_snapshot *snapshot = &draft->turn->snapshot;
+    struct dio_snapshot *snapshot = &draft->pass->snapshot;
     struct dio_ledger_path work = dio_ledger_path(DIO_LEDGER_WORK, snapshot->step, "");
-    int directory = dio_path_open_parent(draft->turn->root, work.text, true);
+    int directory = dio_path_open_parent(draft->pass->root, work.text, true);
     int error = directory < 0
                     ? dio_fail(directory, "cannot make %s: %s", work.text, dio_strerror(directory))
                     : 0;
     dio_close(&directory);
-    for (size_t i = 0; i < snapshot->shares.count && !error; i++) {
-        struct dio_share *share = &snapshot->shares.items[i];
-        error = dio_share_load_index(share);
+    for (size_t i = 0; i < snapshot->rank_parts.count && !error; i++) {
+        struct dio_rank_part *rank_part = &snapshot->rank_parts.items[i];
+        error = dio_rank_part_load_index(rank_part);
     }
     return error ? error : dio_job_combine(stage, snapshot, draft->path);
 }
@@ -221,18 +223,18 @@ static int look_up(struct dio_catalog *catalog, const char *name)
 /* In a copy of the destination, a status no longer knows its file by the inode. */
 static int begin(const struct draft *draft)
 {
-    const struct turn *turn = draft->turn;
+    const struct pass *pass = draft->pass;
     struct dio_ledger_path name = dio_output_name(draft->status.step, draft->status.suffix);
-    int error = replace_status(turn, &draft->status);
-    if (!error && look_up(&turn->host->catalog, name.text) == -ENODATA)
-        unlinkat(turn->root, name.text, 0);
+    int error = replace_status(pass, &draft->status);
+    if (!error && look_up(&pass->host->catalog, name.text) == -ENODATA)
+        unlinkat(pass->root, name.text, 0);
     return error;
 }
 
 /* An operator need not have made a file. */
 static int move_into_place(struct draft *draft, const char *name)
 {
-    int root = draft->turn->root;
+    int root = draft->pass->root;
     int fd = open(draft->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? 0 : dio_fail_errno("cannot open what the operator made");
@@ -243,7 +245,7 @@ static int move_into_place(struct draft *draft, const char *name)
         return error;
     if (!S_ISREG(file.st_mode))
         return dio_fail(-EINVAL, "what the operator made is not a regular file");
-    int found = look_up(&draft->turn->host->catalog, name);
+    int found = look_up(&draft->pass->host->catalog, name);
     if (found == 0 || found == -EBADMSG)
         return dio_fail(-EEXIST, "a client has committed a file of that name; use as=LABEL");
     /* Should this process die after the rename, the status must know the file to retire it. */
@@ -257,48 +259,48 @@ static int move_into_place(struct draft *draft, const char *name)
 
 static int conclude(struct draft *draft, const struct dio_worker *worker, bool removed)
 {
-    struct turn *turn = draft->turn;
+    struct pass *pass = draft->pass;
     if (worker->error)
-        return record_failure(turn, draft->status, removed ? REMOVED_TOO_SOON : worker->reason);
+        return record_failure(pass, draft->status, removed ? REMOVED_TOO_SOON : worker->reason);
     struct dio_ledger_path name = dio_output_name(draft->status.step, draft->status.suffix);
     if (move_into_place(draft, name.text) != 0)
-        return record_failure(turn, draft->status, dio_error_text());
+        return record_failure(pass, draft->status, dio_error_text());
     draft->status.state = DIO_OUTPUT_DONE;
-    turn->host->done++;
+    pass->host->done++;
     dio_log("%s is done", name.text);
-    return dio_status_write(turn->root, &draft->status);
+    return dio_status_write(pass->root, &draft->status);
 }
 
-static bool has_changed(const struct turn *turn)
+static bool has_changed(const struct pass *pass)
 {
     struct dio_snapshot now;
-    bool changed = dio_snapshot_take(&now, &turn->host->catalog, turn->owed->step) == 0 &&
-                   now.version != turn->snapshot.version;
+    bool changed = dio_snapshot_take(&now, &pass->host->catalog, pass->pending->step) == 0 &&
+                   now.version != pass->snapshot.version;
     dio_snapshot_free(&now);
     return changed;
 }
 
 /* Gives -EAGAIN if the step was written anew meanwhile. */
-static int make_outputs(struct turn *turn)
+static int make_outputs(struct pass *pass)
 {
     struct draft drafts[DIO_CHAIN_OPERATORS_MAX];
     struct dio_worker workers[DIO_CHAIN_OPERATORS_MAX];
     size_t count = 0;
-    for (size_t i = 0; i < turn->chain->count; i++) {
-        struct dio_stage stage = {turn->chain, &turn->chain->operators[i]};
+    for (size_t i = 0; i < pass->chain->count; i++) {
+        struct dio_stage stage = {pass->chain, &pass->chain->operators[i]};
         struct draft *draft = &drafts[count];
-        *draft = (struct draft){turn, pending(turn, stage.which->suffix)};
+        *draft = (struct draft){pass, pending_status(pass, stage.which->suffix)};
         draft->status.recipe = dio_stage_recipe(stage);
-        snprintf(draft->path, sizeof draft->path, "%s/%s", turn->host->directory,
+        snprintf(draft->path, sizeof draft->path, "%s/%s", pass->host->directory,
                  dio_draft_path(draft->status.step, draft->status.suffix).text);
-        if (stage.which->suffix[0] && !is_settled(turn, &draft->status))
+        if (stage.which->suffix[0] && !is_reconciled(pass, &draft->status))
             workers[count++] = (struct dio_worker){stage, draft};
     }
     if (count == 0)
         return 0;
-    if (!may_be_typed(&turn->snapshot)) {
-        for (size_t i = 0; i < turn->statuses.list.count; i++)
-            dio_output_retire(turn->root, &turn->statuses.list.items[i]);
+    if (!may_be_typed(&pass->snapshot)) {
+        for (size_t i = 0; i < pass->statuses.list.count; i++)
+            dio_output_retire(pass->root, &pass->statuses.list.items[i]);
         return 0;
     }
     int error = 0;
@@ -306,8 +308,8 @@ static int make_outputs(struct turn *turn)
         error = begin(&drafts[i]);
     if (error)
         return error;
-    run_workers(turn, workers, count, combine);
-    bool changed = has_changed(turn), removed = changed && was_removed(turn);
+    run_workers(pass, workers, count, combine);
+    bool changed = has_changed(pass), removed = changed && was_removed(pass);
     if (changed && !removed)
         return -EAGAIN;
     for (size_t i = 0; i < count && !error; i++)
@@ -315,72 +317,72 @@ static int make_outputs(struct turn *turn)
     return error;
 }
 
-static int take_turn(struct turn *turn, int lock)
+static int take_turn(struct pass *pass, int lock)
 {
-    struct dio_step_id step = turn->owed->step;
-    int error = dio_statuses_read(turn->root, step, &turn->statuses);
-    error = error ? error : dio_snapshot_take(&turn->snapshot, &turn->host->catalog, step);
+    struct dio_step_id step = pass->pending->step;
+    int error = dio_statuses_read(pass->root, step, &pass->statuses);
+    error = error ? error : dio_snapshot_take(&pass->snapshot, &pass->host->catalog, step);
     if (error)
         return error;
-    if (!turn->snapshot.version && turn->host->by_hand) {
-        turn->host->incomplete++;
+    if (!pass->snapshot.version && pass->host->by_hand) {
+        pass->host->incomplete++;
         return 0;
     }
-    if (!turn->snapshot.version && was_removed(turn))
-        return fail_what_is_owed(turn, REMOVED_TOO_SOON);
-    if (dio_chain_load(turn->owed->chain, (struct dio_chain_rules){0}, &turn->chain) != 0)
-        return fail_what_is_owed(turn, dio_error_text());
-    if (turn->snapshot.version)
-        return make_outputs(turn);
-    error = wait_for_the_rest(turn);
+    if (!pass->snapshot.version && was_removed(pass))
+        return fail_what_is_pending(pass, REMOVED_TOO_SOON);
+    if (dio_chain_load(pass->pending->chain, (struct dio_chain_rules){0}, &pass->chain) != 0)
+        return fail_what_is_pending(pass, dio_error_text());
+    if (pass->snapshot.version)
+        return make_outputs(pass);
+    error = wait_for_the_rest(pass);
     flock(lock, LOCK_UN); /* each server derives its own ranks, beside the others */
-    derive_early(turn);
+    derive_early(pass);
     return error;
 }
 
-static int settle_chain(struct dio_host *host, const struct dio_output *owed, size_t count,
-                        int lock, bool *is_complete)
+static int reconcile_chain(struct dio_host *host, const struct dio_output *pending, size_t count,
+                           int lock, bool *is_complete)
 {
     int error;
     do {
-        struct turn turn = {host, host->catalog.root, owed, count};
+        struct pass pass = {host, host->catalog.root, pending, count};
         flock(lock, LOCK_EX);
-        error = take_turn(&turn, lock);
-        *is_complete = turn.snapshot.version != 0;
-        dio_chain_free(turn.chain);
-        dio_snapshot_free(&turn.snapshot);
-        dio_outputs_free(&turn.statuses);
+        error = take_turn(&pass, lock);
+        *is_complete = pass.snapshot.version != 0;
+        dio_chain_free(pass.chain);
+        dio_snapshot_free(&pass.snapshot);
+        dio_outputs_free(&pass.statuses);
     } while (error == -EAGAIN);
     return error;
 }
 
 /* Ranks that came earlier may have come under other chains. */
-static int settle_waiting(struct dio_host *host, struct dio_step_id step, int lock,
-                          bool *is_complete)
+static int reconcile_waiting(struct dio_host *host, struct dio_step_id step, int lock,
+                             bool *is_complete)
 {
     struct dio_outputs statuses = {0};
     int error = dio_statuses_read(host->catalog.root, step, &statuses);
     for (size_t i = 0; i < statuses.list.count && *is_complete && !error; i++) {
         const struct dio_output *status = &statuses.list.items[i];
         if (is_waiting(status) && status->is_trusted)
-            error = settle_chain(host, status, 1, lock, is_complete);
+            error = reconcile_chain(host, status, 1, lock, is_complete);
     }
     dio_outputs_free(&statuses);
     return error;
 }
 
 /* The step's lock makes hosts take turns, so that the second finds the work done. */
-int dio_settle(struct dio_host *host, const struct dio_output *owed, size_t count)
+int dio_reconcile(struct dio_host *host, const struct dio_output *pending, size_t count)
 {
     int root = host->catalog.root;
-    int lock = dio_ledger_open(root, dio_ledger_path(DIO_LEDGER_STEPS, owed->step, "lock").text,
+    int lock = dio_ledger_open(root, dio_ledger_path(DIO_LEDGER_STEPS, pending->step, "lock").text,
                                O_RDWR | O_CREAT);
     bool is_complete = false;
-    int error = lock < 0 ? lock : settle_chain(host, owed, count, lock, &is_complete);
+    int error = lock < 0 ? lock : reconcile_chain(host, pending, count, lock, &is_complete);
     if (!error && !host->by_hand)
-        error = settle_waiting(host, owed->step, lock, &is_complete);
+        error = reconcile_waiting(host, pending->step, lock, &is_complete);
     if (is_complete)
-        dio_partials_clear(root, owed->step);
+        dio_intermediates_clear(root, pending->step);
     dio_close(&lock);
     return error;
 }

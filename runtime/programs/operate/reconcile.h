@@ -11,6 +11,6 @@ struct dio_host {
     uint64_t done, failed, incomplete;
 };
 
-/* `owed` are records of one step and one chain, by rank. An operator's failure is logged, recorded
- * and counted. This fails, with a message, only if something could not be recorded. */
-int dio_settle(struct dio_host *host, const struct dio_output *owed, size_t count);
+/* `pending` are records of one step and one chain, by rank. An operator's failure is logged,
+ * recorded and counted. This fails, with a message, only if something could not be recorded. */
+int dio_reconcile(struct dio_host *host, const struct dio_output *pending, size_t count);

@@ -14,27 +14,31 @@ void link_send_heartbeat(struct link *link)
     if (heartbeat.heartbeat.progress != link->progress)
         link->active_ns = dio_now_ns();
     link->progress = heartbeat.heartbeat.progress;
-    dio_bundle_reply(link->bundle, &heartbeat);
+    dio_striped_receiver_reply(link->striped, &heartbeat);
 }
 
 static void reply(struct dio_store_link *store_link, const struct dio_message *message)
 {
     if (message->type == DIO_RESULT && dio_is_failure(message->failure.error))
         dio_log("a stream failed: %s", message->text);
-    dio_bundle_reply(DIO_CONTAINER(store_link, struct link, store_link)->bundle, message);
+    dio_striped_receiver_reply(DIO_CONTAINER(store_link, struct link, store_link)->striped,
+                               message);
 }
 
 static int answer(struct link *link, const struct dio_message *fetch, uint8_t *room)
 {
     struct dio_message fetched = dio_store_fetch(link->store, &link->store_link, fetch, room);
-    return dio_has_answer(&fetch->fetch) ? dio_bundle_answer(link->bundle, &fetched, room) : 0;
+    return dio_has_answer(&fetch->fetch)
+               ? dio_striped_receiver_answer(link->striped, &fetched, room)
+               : 0;
 }
 
 static int serve(void *context, const struct dio_message *message, uint8_t *payload)
 {
     struct link *link = context;
-    int error = message->type == DIO_FETCH ? answer(link, message, payload)
-                                           : dio_intake_submit(&link->intake, message, payload);
+    int error = message->type == DIO_FETCH
+                    ? answer(link, message, payload)
+                    : dio_decode_stage_submit(&link->decoder, message, payload);
     link->active_ns = dio_now_ns();
     return error;
 }
@@ -47,31 +51,31 @@ static void end(void *context, int error)
     if (error == -ETIME)
         dio_log("dropping a link, one of whose TCP streams has fallen silent");
     link->left_streams = dio_store_has_streams(link->store, &link->store_link);
-    dio_intake_close(&link->intake);
+    dio_decode_stage_close(&link->decoder);
     dio_store_detach(link->store, &link->store_link);
     link->finished = true;
-    dio_bell_ring(link->finished_bell);
+    dio_event_signal(link->finished_event);
 }
 
-struct link *link_start(struct dio_store *store, struct dio_intake_rules rules,
-                        struct dio_bundle *bundle, int finished_bell)
+struct link *link_start(struct dio_store *store, struct dio_decode_stage_rules rules,
+                        struct dio_striped_receiver *striped, int finished_event)
 {
     struct link *link = dio_must_allocate(sizeof *link);
     link->store = store;
     link->store_link.reply = reply;
-    link->finished_bell = finished_bell;
+    link->finished_event = finished_event;
     link->active_ns = dio_now_ns();
-    link->bundle = bundle;
+    link->striped = striped;
     dio_list_init(&link->in_receiver);
     dio_store_attach(store, &link->store_link);
-    dio_intake_open(&link->intake, store, &link->store_link, rules);
-    dio_bundle_start(bundle, (struct dio_bundle_hooks){serve, end, link});
+    dio_decode_stage_open(&link->decoder, store, &link->store_link, rules);
+    dio_striped_receiver_start(striped, (struct dio_striped_receiver_hooks){serve, end, link});
     return link;
 }
 
 void link_join(struct link *link)
 {
-    dio_bundle_join(link->bundle);
+    dio_striped_receiver_join(link->striped);
     dio_list_remove(&link->in_receiver);
     free(link);
 }

@@ -10,18 +10,18 @@ struct link {
     struct dio_list in_receiver;
     struct dio_store *store;
     struct dio_store_link store_link;
-    struct dio_intake intake;
-    struct dio_bundle *bundle;
-    int finished_bell;
+    struct dio_decode_stage decoder;
+    struct dio_striped_receiver *striped;
+    int finished_event;
     atomic_bool finished;
     bool left_streams;              /* once finished: some had neither a result nor a goodbye */
     atomic_uint_fast64_t active_ns; /* when it last brought a message or the disk worked for it */
     uint64_t progress;
 };
 
-/* Rings `finished_bell` when the connection has ended and the link is ready to be joined. */
-struct link *link_start(struct dio_store *store, struct dio_intake_rules rules,
-                        struct dio_bundle *bundle, int finished_bell);
+/* Signals `finished_event` when the connection has ended and the link is ready to be joined. */
+struct link *link_start(struct dio_store *store, struct dio_decode_stage_rules rules,
+                        struct dio_striped_receiver *striped, int finished_event);
 void link_join(struct link *link);
 
 void link_send_heartbeat(struct link *link);

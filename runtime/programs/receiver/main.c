@@ -40,10 +40,10 @@ struct options {
 
 struct receiver {
     struct dio_store *store;
-    struct dio_intake_rules rules;
-    struct dio_door *door; /* NULL once draining */
+    struct dio_decode_stage_rules rules;
+    struct dio_acceptor *acceptor; /* NULL once draining */
     struct dio_list links;
-    int signal_fd, finished_bell;
+    int signal_fd, finished_event;
     uint64_t heartbeat_ns, drain_started_ns;
     bool cut_streams_short;
 };
@@ -94,7 +94,7 @@ static struct options parse_options(int argc, char **argv)
         dio_exit_usage("--target and --max-writers need --dir");
     if (dio_split_address(listen, &options.listen) != 0)
         dio_exit_usage("--listen: %s", dio_error_text());
-    dio_link_options_settle(&options.link);
+    dio_link_options_validate(&options.link);
     return options;
 }
 
@@ -116,7 +116,7 @@ static int listen_as_before(const struct options *options, const struct dio_addr
     return listener;
 }
 
-static struct dio_door *open_for_business(const struct options *options)
+static struct dio_acceptor *start_listening(const struct options *options)
 {
     struct dio_inheritance found;
     int lock = dio_contact_lock(options->contact_path);
@@ -131,22 +131,24 @@ static struct dio_door *open_for_business(const struct options *options)
     if (listener < 0 || dio_contact_add(&found.contact, address.text) != 0 ||
         dio_contact_write(options->contact_path, &found.contact) != 0)
         dio_die(2);
-    struct dio_door *door = dio_door_open(listener, &found.contact.credentials, &options->link);
+    struct dio_acceptor *acceptor =
+        dio_acceptor_open(listener, &found.contact.credentials, &options->link);
     dio_contact_free(&found.contact);
     dio_close(&lock);
-    return door;
+    return acceptor;
 }
 
 /* Each server finishes the streams that are closed, and then hangs up. */
 static void start_draining(struct receiver *receiver)
 {
     dio_daemon_take_signal(receiver->signal_fd);
-    dio_door_close(receiver->door);
-    receiver->door = NULL;
+    dio_acceptor_close(receiver->acceptor);
+    receiver->acceptor = NULL;
     receiver->drain_started_ns = dio_now_ns();
     dio_store_count_failures(receiver->store);
     dio_list_each (link, &receiver->links, struct link, in_receiver)
-        dio_bundle_reply(link->bundle, &(struct dio_message){DIO_LEAVE, .leave.closing = true});
+        dio_striped_receiver_reply(link->striped,
+                                   &(struct dio_message){DIO_LEAVE, .leave.closing = true});
 }
 
 static void cut_if_lagging(struct receiver *receiver, struct link *link)
@@ -154,7 +156,7 @@ static void cut_if_lagging(struct receiver *receiver, struct link *link)
     bool busy = dio_store_has_streams(receiver->store, &link->store_link);
     uint64_t since_ns = dio_max(link->active_ns, receiver->drain_started_ns);
     if (dio_now_ns() - since_ns >= (busy ? BUSY_LINK_GRACE_NS : IDLE_LINK_GRACE_NS))
-        dio_bundle_cut(link->bundle);
+        dio_striped_receiver_cut(link->striped);
 }
 
 static void tend_links(struct receiver *receiver)
@@ -162,14 +164,14 @@ static void tend_links(struct receiver *receiver)
     bool beat = dio_now_ns() >= receiver->heartbeat_ns;
     if (beat)
         receiver->heartbeat_ns = dio_now_ns() + HEARTBEAT_NS;
-    dio_bell_silence(receiver->finished_bell);
+    dio_event_clear(receiver->finished_event);
     dio_list_each (link, &receiver->links, struct link, in_receiver) {
         if (link->finished) {
-            receiver->cut_streams_short |= link->left_streams && !receiver->door;
+            receiver->cut_streams_short |= link->left_streams && !receiver->acceptor;
             link_join(link);
         } else if (beat) {
             link_send_heartbeat(link);
-            if (!receiver->door)
+            if (!receiver->acceptor)
                 cut_if_lagging(receiver, link);
         }
     }
@@ -177,16 +179,17 @@ static void tend_links(struct receiver *receiver)
 
 static void take_turn(struct receiver *receiver)
 {
-    struct dio_door *door = receiver->door;
-    struct pollfd watched[] = {{door ? receiver->signal_fd : -1, POLLIN},
-                               {door ? dio_door_fd(door) : -1, POLLIN},
-                               {receiver->finished_bell, POLLIN}};
+    struct dio_acceptor *acceptor = receiver->acceptor;
+    struct pollfd watched[] = {{acceptor ? receiver->signal_fd : -1, POLLIN},
+                               {acceptor ? dio_acceptor_fd(acceptor) : -1, POLLIN},
+                               {receiver->finished_event, POLLIN}};
     dio_poll_until(watched, DIO_COUNT(watched),
                    dio_min(dio_list_empty(&receiver->links) ? DIO_NEVER : receiver->heartbeat_ns,
-                           door ? dio_door_deadline_ns(door) : DIO_NEVER));
-    for (struct dio_bundle *bundle; door && (bundle = dio_door_next(door));) {
+                           acceptor ? dio_acceptor_deadline_ns(acceptor) : DIO_NEVER));
+    for (struct dio_striped_receiver *striped;
+         acceptor && (striped = dio_acceptor_next_link(acceptor));) {
         struct link *link =
-            link_start(receiver->store, receiver->rules, bundle, receiver->finished_bell);
+            link_start(receiver->store, receiver->rules, striped, receiver->finished_event);
         dio_list_move_to_end(&receiver->links, &link->in_receiver);
     }
     if (watched[0].revents)
@@ -194,20 +197,20 @@ static void take_turn(struct receiver *receiver)
     tend_links(receiver);
 }
 
-static struct dio_lineup *load_operators(const struct options *options)
+static struct dio_pipeline *load_operators(const struct options *options)
 {
-    struct dio_lineup *lineup;
-    if (dio_lineup_load(options->operators.text,
-                        (struct dio_placement){.has_files = !options->discard}, &lineup) != 0)
+    struct dio_pipeline *pipeline;
+    if (dio_pipeline_load(options->operators.text,
+                          (struct dio_placement){.has_files = !options->discard}, &pipeline) != 0)
         dio_die(2);
-    return lineup;
+    return pipeline;
 }
 
 /* Given a destination, this checks the receiver that the same arguments would start. Given only a
  * contact file, it checks the way from this node to the receiver there. */
 static int run_check(const struct options *options)
 {
-    dio_lineup_release(load_operators(options));
+    dio_pipeline_release(load_operators(options));
     struct check check = check_begin(options->timeout_ns);
     bool as_sender = options->contact_path && !options->store.directory && !options->discard;
     check_providers(&check, false);
@@ -229,19 +232,18 @@ int main(int argc, char **argv)
     struct options options = parse_options(argc, argv);
     if (options.check)
         return run_check(&options);
-    struct receiver receiver = {.signal_fd = dio_daemon_start(), .finished_bell = dio_bell_open()};
-    if (receiver.finished_bell < 0)
-        dio_die(1);
+    struct receiver receiver = {.signal_fd = dio_daemon_start(),
+                                .finished_event = dio_must_open_event()};
     dio_list_init(&receiver.links);
-    struct dio_lineup *own = load_operators(&options);
+    struct dio_pipeline *own = load_operators(&options);
     receiver.rules =
-        (struct dio_intake_rules){own, .from_peer = true, .has_files = !options.discard};
+        (struct dio_decode_stage_rules){own, .from_peer = true, .has_files = !options.discard};
     options.store.observer = &dio_deriver;
     receiver.store = dio_store_open(&options.store);
-    receiver.door = open_for_business(&options);
-    while (receiver.door || !dio_list_empty(&receiver.links))
+    receiver.acceptor = start_listening(&options);
+    while (receiver.acceptor || !dio_list_empty(&receiver.links))
         take_turn(&receiver);
-    dio_lineup_release(own);
+    dio_pipeline_release(own);
 
     if (dio_store_close(receiver.store) == 0 && !receiver.cut_streams_short)
         return 0;

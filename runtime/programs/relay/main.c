@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
-#include "net/authenticator.h"
+#include "net/acceptor.h"
 #include "net/relay_secret.h"
 #include "net/tcp_tuning.h"
 #include "relay/proxy_session.h"
@@ -58,8 +58,8 @@ static bool repeats_earlier(const struct dio_ip_port *places, uint32_t index)
     return false;
 }
 
-static size_t open_gates(const struct relay *relay, const struct dio_credentials *credentials,
-                         struct dio_gate *gates[DIO_HOST_SUBNETS_MAX])
+static size_t open_acceptors(const struct relay *relay, const struct dio_credentials *credentials,
+                             struct dio_acceptor *acceptors[DIO_HOST_SUBNETS_MAX])
 {
     const struct dio_ip_port *places = relay->map->places[relay->self];
     size_t count = 0;
@@ -72,23 +72,24 @@ static size_t open_gates(const struct relay *relay, const struct dio_credentials
         if (listener < 0)
             dio_die(2);
         dio_set_socket_buffers(listener, relay->socket_buffer_bytes);
-        gates[count++] = dio_gate_open(listener, credentials);
+        acceptors[count++] = dio_acceptor_open(listener, credentials, NULL);
     }
     return count;
 }
 
-static void serve(struct relay *relay, struct dio_gate **gates, size_t gate_count, int signal_fd)
+static void serve(struct relay *relay, struct dio_acceptor **acceptors, size_t acceptor_count,
+                  int signal_fd)
 {
     struct pollfd watched[1 + DIO_HOST_SUBNETS_MAX] = {{signal_fd, POLLIN}};
     while (!watched[0].revents) {
         uint64_t deadline_ns = DIO_NEVER;
-        for (size_t i = 0; i < gate_count; i++) {
-            for (struct dio_channel channel; dio_gate_next(gates[i], &channel);)
-                passage_start(relay, &channel);
-            watched[1 + i] = (struct pollfd){dio_gate_fd(gates[i]), POLLIN};
-            deadline_ns = dio_min(deadline_ns, dio_gate_deadline_ns(gates[i]));
+        for (size_t i = 0; i < acceptor_count; i++) {
+            for (struct dio_channel channel; dio_acceptor_next(acceptors[i], &channel);)
+                proxy_session_start(relay, &channel);
+            watched[1 + i] = (struct pollfd){dio_acceptor_fd(acceptors[i]), POLLIN};
+            deadline_ns = dio_min(deadline_ns, dio_acceptor_deadline_ns(acceptors[i]));
         }
-        dio_poll_until(watched, 1 + gate_count, deadline_ns);
+        dio_poll_until(watched, 1 + acceptor_count, deadline_ns);
     }
 }
 
@@ -102,10 +103,10 @@ static _Noreturn void be_router(const struct dio_map *map, const struct options 
         dio_die(2);
     dio_check_socket_buffers(options->socket_buffer_bytes);
     struct relay relay = {map, (uint16_t)self, options->socket_buffer_bytes};
-    struct dio_gate *gates[DIO_HOST_SUBNETS_MAX];
-    size_t gate_count = open_gates(&relay, &credentials, gates);
+    struct dio_acceptor *acceptors[DIO_HOST_SUBNETS_MAX];
+    size_t acceptor_count = open_acceptors(&relay, &credentials, acceptors);
     dio_log("%s is ready", options->name);
-    serve(&relay, gates, gate_count, signal_fd);
+    serve(&relay, acceptors, acceptor_count, signal_fd);
     _Exit(0); /* a link never ends by itself, and its sender will take another route */
 }
 

@@ -13,12 +13,13 @@
 #include <unistd.h>
 
 enum {
-    PASSAGES_MAX = 4096,
-    DESCRIPTORS_EACH = 8, /* two sockets and two pipes, and a share for those at the door */
+    SESSIONS_MAX = 4096,
+    DESCRIPTORS_EACH =
+        8, /* two sockets and two pipes, and a share for connections not yet admitted */
     PIPE_BYTES = 256 * 1024,
 };
 
-struct passage {
+struct proxy_session {
     struct relay *relay;
     struct dio_channel caller;
     bool one_too_many;
@@ -105,11 +106,11 @@ static bool is_neighbour(const struct relay *relay, struct dio_ip_port place)
     return false;
 }
 
-static int connect_onward(const struct passage *passage, const char *address)
+static int connect_onward(const struct proxy_session *session, const char *address)
 {
-    const struct relay *relay = passage->relay;
+    const struct relay *relay = session->relay;
     struct dio_ip_port place;
-    if (passage->one_too_many)
+    if (session->one_too_many)
         return dio_fail(-EUSERS, "it carries as many connections as it can");
     if (dio_ip_parse(address, &place) != 0)
         return dio_fail(-EPERM, "it forwards only to numeric addresses in its map");
@@ -121,20 +122,20 @@ static int connect_onward(const struct passage *passage, const char *address)
 }
 
 /* Returns the socket onward. */
-static int grant_request(struct passage *passage)
+static int grant_request(struct proxy_session *session)
 {
     struct dio_message request;
     int error =
-        dio_channel_await(&passage->caller, &request, dio_now_ns() + 2 * DIO_HOP_PATIENCE_NS);
+        dio_channel_await(&session->caller, &request, dio_now_ns() + 2 * DIO_HOP_PATIENCE_NS);
     if (error || request.type != DIO_RELAY)
         return -EPROTO;
-    int onward = connect_onward(passage, request.text);
+    int onward = connect_onward(session, request.text);
     struct dio_message answer = {DIO_RELAYED};
     if (onward < 0)
         answer = (struct dio_message){DIO_RELAYED, .text = dio_error_text(), .failure = {onward}};
     if (onward == -EPERM || onward == -EUSERS)
         dio_log("refusing a sender: %s", answer.text);
-    if (dio_channel_send(&passage->caller, &answer, 0) != 0)
+    if (dio_channel_send(&session->caller, &answer, 0) != 0)
         dio_close(&onward);
     return onward;
 }
@@ -142,31 +143,31 @@ static int grant_request(struct passage *passage)
 /* A break on one side is passed on as a reset, so that no end takes it for a goodbye. */
 static void *run(void *argument)
 {
-    struct passage *passage = argument;
-    int onward = grant_request(passage);
-    if (onward >= 0 && !splice_together(passage->caller.socket, onward)) {
+    struct proxy_session *session = argument;
+    int onward = grant_request(session);
+    if (onward >= 0 && !splice_together(session->caller.socket, onward)) {
         dio_reset_socket(&onward);
-        dio_channel_reset(&passage->caller);
+        dio_channel_reset(&session->caller);
     }
     dio_close(&onward);
-    dio_channel_close(&passage->caller);
-    passage->relay->passages--;
-    free(passage);
+    dio_channel_close(&session->caller);
+    session->relay->sessions--;
+    free(session);
     return NULL;
 }
 
-void passage_start(struct relay *relay, const struct dio_channel *channel)
+void proxy_session_start(struct relay *relay, const struct dio_channel *channel)
 {
-    struct passage *passage = dio_must_allocate(sizeof *passage);
-    uint64_t most = dio_min(PASSAGES_MAX, dio_descriptor_limit() / DESCRIPTORS_EACH);
-    *passage = (struct passage){relay, *channel, .one_too_many = relay->passages++ >= most};
+    struct proxy_session *session = dio_must_allocate(sizeof *session);
+    uint64_t most = dio_min(SESSIONS_MAX, dio_descriptor_limit() / DESCRIPTORS_EACH);
+    *session = (struct proxy_session){relay, *channel, .one_too_many = relay->sessions++ >= most};
     pthread_t thread;
-    if (dio_thread_start(&thread, "passage", run, passage) == 0) {
+    if (dio_thread_start(&thread, "proxy", run, session) == 0) {
         pthread_detach(thread);
         return;
     }
     dio_log("%s", dio_error_text());
-    dio_channel_reset(&passage->caller);
-    relay->passages--;
-    free(passage);
+    dio_channel_reset(&session->caller);
+    relay->sessions--;
+    free(session);
 }

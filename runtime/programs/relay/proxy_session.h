@@ -10,8 +10,8 @@ struct relay {
     const struct dio_map *map;
     uint16_t self;
     uint64_t socket_buffer_bytes;
-    atomic_uint passages;
+    atomic_uint sessions;
 };
 
 /* Takes over the channel. */
-void passage_start(struct relay *relay, const struct dio_channel *channel);
+void proxy_session_start(struct relay *relay, const struct dio_channel *channel);

@@ -2,6 +2,7 @@
 
 #include "base/daemon.h"
 #include "base/error.h"
+#include "base/json.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -42,32 +43,37 @@ static void print_line(const struct dio_map *map, const char *title, const struc
     putchar('\n');
 }
 
-/* The map's names need no escaping. */
-static void print_object(const struct dio_map *map, const struct dio_path *path)
+static void add_route(struct dio_json *json, const struct dio_map *map, const struct dio_path *path)
 {
-    printf("{\"cost\": %" PRIu64 ", \"relays\": [", path->cost);
+    dio_json_begin_object(json, NULL);
+    dio_json_integer(json, "cost", path->cost);
+    dio_json_begin_array(json, "relays");
     for (size_t i = 1; i < path->hop_count; i++)
-        printf("%s\"%s\"", i > 1 ? ", " : "", map->hosts[path->hops[i].from].text);
-    fputs("], \"subnets\": [", stdout);
+        dio_json_text(json, NULL, map->hosts[path->hops[i].from].text);
+    dio_json_end(json);
+    dio_json_begin_array(json, "subnets");
     for (size_t i = 0; i < path->hop_count; i++) {
         const struct dio_subnet *subnet = &map->network.subnets[path->hops[i].subnet];
-        printf("%s{\"name\": \"%s\", \"rate_bytes_per_s\": %" PRIu64 ", \"latency_ns\": %" PRIu64
-               ", \"wan\": %s}",
-               i > 0 ? ", " : "", map->subnets[path->hops[i].subnet].text, subnet->bytes_per_s,
-               subnet->latency_ns, subnet->site == DIO_NO_SITE ? "true" : "false");
+        dio_json_begin_object(json, NULL);
+        dio_json_text(json, "name", map->subnets[path->hops[i].subnet].text);
+        dio_json_integer(json, "rate_bytes_per_s", subnet->bytes_per_s);
+        dio_json_integer(json, "latency_ns", subnet->latency_ns);
+        dio_json_bool(json, "wan", subnet->site == DIO_NO_SITE);
+        dio_json_end(json);
     }
-    fputs("]}", stdout);
+    dio_json_end(json);
+    dio_json_end(json);
 }
 
 static void print_json(const struct dio_map *map, const struct dio_path *paths, size_t count,
                        enum dio_metric metric)
 {
-    printf("{\"metric\": \"%s\", \"routes\": [", dio_metric_names[metric]);
-    for (size_t i = 0; i < count; i++) {
-        fputs(i > 0 ? ", " : "", stdout);
-        print_object(map, &paths[i]);
-    }
-    puts("]}");
+    struct dio_json json = dio_json_start(stdout, 0);
+    dio_json_text(&json, "metric", dio_metric_names[metric]);
+    dio_json_begin_array(&json, "routes");
+    for (size_t i = 0; i < count; i++)
+        add_route(&json, map, &paths[i]);
+    dio_json_finish(&json);
 }
 
 int show_route(const struct dio_map *map, const struct dio_routing *routing, const char *receiver,

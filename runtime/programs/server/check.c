@@ -18,10 +18,11 @@ static void check_own_fabric(struct check *check, const struct server_options *o
 
 int server_check(const struct server_options *options)
 {
-    struct dio_lineup *lineup;
-    if (dio_lineup_load(options->operators.text, server_placement(options, false), &lineup) != 0)
+    struct dio_pipeline *pipeline;
+    if (dio_pipeline_load(options->operators.text, server_placement(options, false), &pipeline) !=
+        0)
         dio_die(2);
-    dio_lineup_release(lineup);
+    dio_pipeline_release(pipeline);
 
     struct check check = check_begin(options->timeout_ns);
     bool has_destination =

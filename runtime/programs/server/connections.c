@@ -63,7 +63,7 @@ void connection_drop(struct server *server, struct connection *connection)
 void connection_forget(struct server *server, struct connection *connection)
 {
     puller_order(server->puller,
-                 (struct letter){.kind = LETTER_FORGET_PEER, .peer = connection->fabric_peer});
+                 (struct envelope){.kind = ENVELOPE_FORGET_PEER, .peer = connection->fabric_peer});
     connection->fabric_peer = NULL;
     dio_list_move_to_end(&server->finished, &connection->in_server);
 }
@@ -85,7 +85,7 @@ void connection_tell(struct server *server, struct connection *connection,
 /* The caller hangs up on reading this. */
 static void refuse(struct server *server, struct connection *connection, int error)
 {
-    server->board.refusals++;
+    server->snapshot.refusals++;
     connection_tell(
         server, connection,
         &(struct dio_message){DIO_REFUSED, .text = dio_error_text(), .failure.error = error});
@@ -178,7 +178,7 @@ static int on_report(struct server *server, struct connection *connection,
     /* The receiver's contact file may have appeared, or changed, since this was last worked out. */
     if (message->report.destination != server->report.destination)
         server->report.destination = server_destination(server);
-    if (!server->board.master || !dio_group_may_mix(&server->report, &message->report))
+    if (!server->snapshot.master || !dio_group_may_mix(&server->report, &message->report))
         return -EREMOTE;
     server_refresh_status(server);
     uint64_t now_ns = dio_now_ns();
@@ -199,8 +199,8 @@ static void on_query(struct server *server, struct connection *connection)
     server->report.destination = server_destination(server);
     server_refresh_status(server);
     connection_tell(server, connection,
-                    &(struct dio_message){DIO_STATUS, .text = server->routes[0].sink->name,
-                                          .status = board_read(&server->board)});
+                    &(struct dio_message){DIO_STATUS, .text = server->uplinks[0].sink->name,
+                                          .status = status_snapshot_read(&server->snapshot)});
 }
 
 static void on_throttle(struct server *server, struct connection *connection,

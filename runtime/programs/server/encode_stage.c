@@ -4,135 +4,136 @@
 #include "base/system.h"
 
 /* Each worker needs blocks of its own in the link, beyond those that keep the wire busy. */
-static void set_encoding(struct transit *transit, bool encoding)
+static void set_encoding(struct encode_stage *stage, bool encoding)
 {
-    if (encoding && !transit->encoder)
-        transit->encoder = encoder_start(transit->buffers, transit->bell);
-    if (transit->encoder)
-        encoder_rest(transit->encoder);
-    if (encoding != transit->encoding)
-        mailbox_post(transit->sink->main,
-                     (struct letter){.kind = LETTER_ENCODERS,
-                                     .route = transit->sink->route,
-                                     .workers = encoding ? encoder_workers(transit->encoder) : 0});
-    transit->encoding = encoding;
+    if (encoding && !stage->encoder)
+        stage->encoder = encoder_start(stage->buffers, stage->event);
+    if (stage->encoder)
+        encoder_rest(stage->encoder);
+    if (encoding != stage->encoding)
+        mailbox_post(stage->sink->main,
+                     (struct envelope){.kind = ENVELOPE_ENCODERS,
+                                       .uplink = stage->sink->uplink,
+                                       .workers = encoding ? encoder_workers(stage->encoder) : 0});
+    stage->encoding = encoding;
 }
 
-static void report(struct transit *transit, const char *trouble)
+static void report(struct encode_stage *stage, const char *trouble)
 {
     if (trouble[0])
         dio_log("OPERATORS FAIL, though files still arrive: %s", trouble);
-    operators_report(transit->operators, transit->sink->route, transit->lineup, trouble);
+    operators_report(stage->operators, stage->sink->uplink, stage->pipeline, trouble);
 }
 
-static void announce(struct transit *transit)
+static void announce(struct encode_stage *stage)
 {
-    const struct dio_lineup *lineup = transit->lineup;
-    const struct sink *sink = transit->sink;
+    const struct dio_pipeline *pipeline = stage->pipeline;
+    const struct sink *sink = stage->sink;
     struct dio_message message = {
-        DIO_OPERATORS, .text = sink->is_remote ? lineup->named.text : lineup->written.text,
+        DIO_OPERATORS, .text = sink->is_remote ? pipeline->named.text : pipeline->written.text,
         .operators = {.intent = DIO_OPERATORS_USE,
-                      .encoders = transit->may_encode ? lineup->encoders : 0,
-                      .derivers = sink->discards ? 0 : lineup->derivers,
-                      .serial = ++transit->serial}};
-    struct letter *order = letter_copy((struct letter){.kind = LETTER_FORWARD, .message = message});
-    dio_list_move_to_end(transit->pile, &order->in_pile);
-    set_encoding(transit, message.operators.encoders != 0);
+                      .encoders = stage->may_encode ? pipeline->encoders : 0,
+                      .derivers = sink->discards ? 0 : pipeline->derivers,
+                      .serial = ++stage->serial}};
+    struct envelope *order =
+        envelope_copy((struct envelope){.kind = ENVELOPE_FORWARD, .message = message});
+    dio_list_move_to_end(stage->queue, &order->in_queue);
+    set_encoding(stage, message.operators.encoders != 0);
 }
 
-static void take_current(struct transit *transit)
+static void take_current(struct encode_stage *stage)
 {
-    dio_lineup_release(transit->lineup);
-    transit->lineup = operators_current(transit->operators);
+    dio_pipeline_release(stage->pipeline);
+    stage->pipeline = operators_current(stage->operators);
 }
 
-void transit_link_up(struct transit *transit)
+void encode_stage_link_up(struct encode_stage *stage)
 {
-    transit->link_is_up = true;
-    take_current(transit);
-    if (transit->lineup->chain->count > 0)
-        announce(transit);
+    stage->link_is_up = true;
+    take_current(stage);
+    if (stage->pipeline->chain->count > 0)
+        announce(stage);
 }
 
-void transit_change(struct transit *transit)
+void encode_stage_change(struct encode_stage *stage)
 {
-    take_current(transit);
-    if (transit->link_is_up)
-        announce(transit);
+    take_current(stage);
+    if (stage->link_is_up)
+        announce(stage);
     else
-        report(transit, "");
+        report(stage, "");
 }
 
-void transit_link_down(struct transit *transit)
+void encode_stage_link_down(struct encode_stage *stage)
 {
-    transit->link_is_up = false;
-    transit->serial++;
-    set_encoding(transit, false);
-    report(transit, "");
-    dio_list_each (order, transit->pile, struct letter, in_pile) {
+    stage->link_is_up = false;
+    stage->serial++;
+    set_encoding(stage, false);
+    report(stage, "");
+    dio_list_each (order, stage->queue, struct envelope, in_queue) {
         for (uint64_t until_ns; order->encoding;) {
-            dio_bell_silence(transit->bell);
-            if ((until_ns = encoder_busy_until_ns(transit->encoder, order)) == 0)
+            dio_event_clear(stage->event);
+            if ((until_ns = encoder_busy_until_ns(stage->encoder, order)) == 0)
                 break;
-            dio_await(transit->bell, POLLIN, until_ns);
+            dio_await(stage->event, POLLIN, until_ns);
         }
     }
-    if (transit->encoder)
-        dio_bell_ring(transit->bell); /* it may have rung for letters too */
+    if (stage->encoder)
+        dio_event_signal(stage->event); /* it may have been signalled for envelopes too */
 }
 
-void transit_close(struct transit *transit)
+void encode_stage_close(struct encode_stage *stage)
 {
-    if (transit->encoder)
-        encoder_stop(transit->encoder);
-    dio_lineup_release(transit->lineup);
+    if (stage->encoder)
+        encoder_stop(stage->encoder);
+    dio_pipeline_release(stage->pipeline);
 }
 
 /* The thread's error text says why. */
-static void fall_back(struct transit *transit)
+static void fall_back(struct encode_stage *stage)
 {
     dio_fail(0, "%s; blocks go plain", dio_error_text());
-    set_encoding(transit, false);
-    operators_count_failure(transit->operators);
-    report(transit, dio_error_text());
+    set_encoding(stage, false);
+    operators_count_failure(stage->operators);
+    report(stage, dio_error_text());
 }
 
-void transit_hear(struct transit *transit, const struct dio_message *message)
+void encode_stage_hear(struct encode_stage *stage, const struct dio_message *message)
 {
     const struct dio_verdict *verdict = &message->verdict;
-    if (verdict->serial != transit->serial || !transit->link_is_up)
+    if (verdict->serial != stage->serial || !stage->link_is_up)
         return;
-    dio_fail(0, "at %s: %s", transit->sink->name, message->text);
-    if (transit->encoding && !verdict->decodes) {
-        fall_back(transit);
+    dio_fail(0, "at %s: %s", stage->sink->name, message->text);
+    if (stage->encoding && !verdict->decodes) {
+        fall_back(stage);
         return;
     }
-    if (transit->encoding)
-        encoder_use(transit->encoder, transit->lineup);
-    report(transit, verdict->failure.error ? dio_error_text() : "");
+    if (stage->encoding)
+        encoder_use(stage->encoder, stage->pipeline);
+    report(stage, verdict->failure.error ? dio_error_text() : "");
 }
 
-void transit_tend(struct transit *transit)
+void encode_stage_tend(struct encode_stage *stage)
 {
-    if (transit->encoding && encoder_take_failure(transit->encoder))
-        fall_back(transit);
+    if (stage->encoding && encoder_take_failure(stage->encoder))
+        fall_back(stage);
 }
 
-void transit_admit(struct transit *transit, struct letter *order)
+void encode_stage_admit(struct encode_stage *stage, struct envelope *order)
 {
-    order->encoding = transit->encoding && order->message.type == DIO_EXTENT;
+    order->encoding = stage->encoding && order->message.type == DIO_EXTENT;
     if (order->encoding)
-        encoder_submit(transit->encoder, order);
+        encoder_submit(stage->encoder, order);
 }
 
-uint64_t transit_busy_until_ns(struct transit *transit, struct letter *order)
+uint64_t encode_stage_busy_until_ns(struct encode_stage *stage, struct envelope *order)
 {
     if (!order->encoding)
         return 0;
-    uint64_t until_ns = encoder_busy_until_ns(transit->encoder, order);
+    uint64_t until_ns = encoder_busy_until_ns(stage->encoder, order);
     order->encoding = until_ns != 0;
     if (!order->encoding)
-        operators_count_block(transit->operators, order->message.extent.length,
+        operators_count_block(stage->operators, order->message.extent.length,
                               order->message.extent.encoded_length);
     return until_ns;
 }

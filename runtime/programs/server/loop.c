@@ -12,89 +12,90 @@ enum {
     EVENTS_PER_TURN = 256
 };
 
-static void read_letter(struct server *server, const struct letter *letter, uint64_t now_ns)
+static void read_envelope(struct server *server, const struct envelope *envelope, uint64_t now_ns)
 {
     struct dio_server *core = server->core;
-    switch (letter->kind) {
-    case LETTER_PULLED:
-    case LETTER_PULL_FAILED:
-        dio_server_pull_done(core, letter->slot, letter->kind == LETTER_PULLED, now_ns);
+    switch (envelope->kind) {
+    case ENVELOPE_PULLED:
+    case ENVELOPE_PULL_FAILED:
+        dio_server_pull_done(core, envelope->slot, envelope->kind == ENVELOPE_PULLED, now_ns);
         break;
-    case LETTER_FABRIC_REOPENED:
+    case ENVELOPE_FABRIC_REOPENED:
         dio_server_fabric_reopened(core, now_ns);
         break;
-    case LETTER_SENT:
-        dio_server_send_done(core, letter->slot, now_ns);
+    case ENVELOPE_SENT:
+        dio_server_send_done(core, envelope->slot, now_ns);
         break;
-    case LETTER_REPLY:
-        if (letter->message.type == DIO_RESULT && dio_is_failure(letter->message.failure.error))
-            dio_log("a stream failed: %s", letter->message.text);
-        if (letter->message.type == DIO_VERDICT)
-            streamer_order(server->routes[letter->route].streamer,
-                           (struct letter){.kind = LETTER_VERDICT, .message = letter->message});
-        dio_server_route_receive(core, letter->route, &letter->message, now_ns);
+    case ENVELOPE_REPLY:
+        if (envelope->message.type == DIO_RESULT && dio_is_failure(envelope->message.failure.error))
+            dio_log("a stream failed: %s", envelope->message.text);
+        if (envelope->message.type == DIO_VERDICT)
+            streamer_order(
+                server->uplinks[envelope->uplink].streamer,
+                (struct envelope){.kind = ENVELOPE_VERDICT, .message = envelope->message});
+        dio_server_uplink_receive(core, envelope->uplink, &envelope->message, now_ns);
         break;
-    case LETTER_ENCODERS:
-        dio_server_set_encoders(core, letter->route, letter->workers);
+    case ENVELOPE_ENCODERS:
+        dio_server_set_encoders(core, envelope->uplink, envelope->workers);
         break;
-    case LETTER_LINK_UP:
-        server->routes[letter->route].session = letter->session;
+    case ENVELOPE_LINK_UP:
+        server->uplinks[envelope->uplink].session = envelope->session;
         server->report.destination = server_destination(server);
-        dio_server_route_up(core, letter->route, now_ns);
+        dio_server_uplink_up(core, envelope->uplink, now_ns);
         break;
-    case LETTER_LINK_DOWN:
-        dio_server_route_down(core, letter->route, now_ns);
+    case ENVELOPE_LINK_DOWN:
+        dio_server_uplink_down(core, envelope->uplink, now_ns);
         break;
-    case LETTER_SHED:
-        dio_server_shed(core, letter->message.shed.clients, letter->message.text);
+    case ENVELOPE_SHED:
+        dio_server_shed(core, envelope->message.shed.clients, envelope->message.text);
         break;
     default:
         break;
     }
 }
 
-static void read_letters(struct server *server)
+static void read_envelopes(struct server *server)
 {
-    struct dio_list pile;
-    dio_list_init(&pile);
-    mailbox_collect(&server->mailbox, &pile);
+    struct dio_list queue;
+    dio_list_init(&queue);
+    mailbox_collect(&server->mailbox, &queue);
     uint64_t now_ns = dio_now_ns();
-    dio_list_each (letter, &pile, struct letter, in_pile) {
-        read_letter(server, letter, now_ns);
-        letter_discard(letter);
+    dio_list_each (envelope, &queue, struct envelope, in_queue) {
+        read_envelope(server, envelope, now_ns);
+        envelope_discard(envelope);
     }
 }
 
-static void order_puller(struct server *server, enum letter_kind kind,
+static void order_puller(struct server *server, enum envelope_kind kind,
                          const struct dio_server_action *action)
 {
-    puller_order(server->puller, (struct letter){.kind = kind,
-                                                 .slot = action->slot,
-                                                 .peer = connection_fabric_peer(action->user),
-                                                 .message = action->message});
+    puller_order(server->puller, (struct envelope){.kind = kind,
+                                                   .slot = action->slot,
+                                                   .peer = connection_fabric_peer(action->user),
+                                                   .message = action->message});
 }
 
-static void order_streamer(struct server *server, enum letter_kind kind,
+static void order_streamer(struct server *server, enum envelope_kind kind,
                            const struct dio_server_action *action)
 {
-    struct route *route = &server->routes[action->route];
-    streamer_order(route->streamer, (struct letter){.kind = kind,
-                                                    .session = route->session,
-                                                    .slot = action->slot,
-                                                    .message = action->message});
+    struct uplink *uplink = &server->uplinks[action->uplink];
+    streamer_order(uplink->streamer, (struct envelope){.kind = kind,
+                                                       .session = uplink->session,
+                                                       .slot = action->slot,
+                                                       .message = action->message});
 }
 
 static void carry_out(struct server *server, const struct dio_server_action *action)
 {
     switch (action->type) {
     case DIO_SERVER_PULL:
-        order_puller(server, LETTER_PULL, action);
+        order_puller(server, ENVELOPE_PULL, action);
         break;
     case DIO_SERVER_PUSH:
-        order_puller(server, LETTER_PUSH, action);
+        order_puller(server, ENVELOPE_PUSH, action);
         break;
     case DIO_SERVER_FORWARD:
-        order_streamer(server, LETTER_FORWARD, action);
+        order_streamer(server, ENVELOPE_FORWARD, action);
         break;
     case DIO_SERVER_TELL:
         connection_tell(server, action->user, &action->message);
@@ -106,10 +107,10 @@ static void carry_out(struct server *server, const struct dio_server_action *act
         connection_forget(server, action->user);
         break;
     case DIO_SERVER_DROP_LINK:
-        order_streamer(server, LETTER_DROP_LINK, action);
+        order_streamer(server, ENVELOPE_DROP_LINK, action);
         break;
     case DIO_SERVER_REOPEN_FABRIC:
-        puller_order(server->puller, (struct letter){.kind = LETTER_REOPEN_FABRIC});
+        puller_order(server->puller, (struct envelope){.kind = ENVELOPE_REOPEN_FABRIC});
         break;
     }
 }
@@ -129,11 +130,11 @@ static void keep_time(struct server *server)
     uint64_t now_ns = dio_now_ns();
     if (now_ns < dio_server_deadline_ns(server->core))
         return;
-    for (uint32_t i = 0; i < server->route_count; i++) {
-        struct sink *sink = server->routes[i].sink;
+    for (uint32_t i = 0; i < server->uplink_count; i++) {
+        struct sink *sink = server->uplinks[i].sink;
         if (sink->heartbeat) {
             struct dio_message heartbeat = sink->heartbeat(sink);
-            dio_server_route_receive(server->core, i, &heartbeat, now_ns);
+            dio_server_uplink_receive(server->core, i, &heartbeat, now_ns);
         }
     }
     dio_server_tick(server->core, now_ns);
@@ -150,16 +151,16 @@ void server_refresh_status(struct server *server)
     status.report = server->report;
     status.operators = operators_read_stats(server->operators);
     status.throttle = dio_server_throttle(server->core);
-    status.refusals = server->gate ? dio_gate_refusals(server->gate) : 0;
-    status.destination_up = dio_server_routes_are_up(server->core);
-    board_post(&server->board, &status, now_ns);
+    status.refusals = server->acceptor ? dio_acceptor_refusals(server->acceptor) : 0;
+    status.destination_up = dio_server_uplinks_are_up(server->core);
+    status_snapshot_post(&server->snapshot, &status, now_ns);
     timeline_sample(&server->timeline, &status.stats, now_ns);
 }
 
 static void admit(struct server *server)
 {
     struct dio_channel channel;
-    for (int i = 0; i < EVENTS_PER_TURN && dio_gate_next(server->gate, &channel); i++)
+    for (int i = 0; i < EVENTS_PER_TURN && dio_acceptor_next(server->acceptor, &channel); i++)
         connection_adopt(server, &channel);
 }
 
@@ -168,8 +169,8 @@ static void start_draining(struct server *server)
     epoll_ctl(server->epoll, EPOLL_CTL_DEL, server->stop_fd, NULL);
     if (!server->options->lifeline)
         dio_daemon_take_signal(server->stop_fd);
-    dio_gate_close(server->gate);
-    server->gate = NULL;
+    dio_acceptor_close(server->acceptor);
+    server->acceptor = NULL;
     connections_drop_all_but_clients(server);
     membership_resign(server->membership);
     dio_server_drain(server->core, dio_now_ns());
@@ -183,36 +184,37 @@ static void watch(struct server *server, int fd, void *tag)
 
 static void hear_events(struct server *server)
 {
-    uint64_t gate_ns = server->gate ? dio_gate_deadline_ns(server->gate) : DIO_NEVER;
-    uint64_t deadline_ns =
-        dio_min(dio_min(gate_ns, server->timeline.next_ns), dio_server_deadline_ns(server->core));
+    uint64_t acceptor_ns =
+        server->acceptor ? dio_acceptor_deadline_ns(server->acceptor) : DIO_NEVER;
+    uint64_t deadline_ns = dio_min(dio_min(acceptor_ns, server->timeline.next_ns),
+                                   dio_server_deadline_ns(server->core));
     struct epoll_event events[EVENTS_PER_TURN];
     int count = epoll_wait(server->epoll, events, EVENTS_PER_TURN, dio_ms_until(deadline_ns));
 
-    bool knocked = dio_now_ns() >= gate_ns, stopped = false;
+    bool has_caller = dio_now_ns() >= acceptor_ns, stopped = false;
     for (int i = 0; i < count; i++) {
         void *tag = events[i].data.ptr;
-        if (tag == &server->gate)
-            knocked = true;
+        if (tag == &server->acceptor)
+            has_caller = true;
         else if (tag == &server->stop_fd)
             stopped = true;
         else if (tag == &server->mailbox)
-            read_letters(server);
+            read_envelopes(server);
         else
             connection_ready(server, tag);
     }
-    if (knocked && server->gate)
+    if (has_caller && server->acceptor)
         admit(server);
-    if (stopped && server->gate)
+    if (stopped && server->acceptor)
         start_draining(server);
 }
 
 void server_run(struct server *server)
 {
     server->epoll = dio_must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
-    watch(server, dio_gate_fd(server->gate), &server->gate);
+    watch(server, dio_acceptor_fd(server->acceptor), &server->acceptor);
     watch(server, server->stop_fd, &server->stop_fd);
-    watch(server, server->mailbox.bell, &server->mailbox);
+    watch(server, server->mailbox.event, &server->mailbox);
     while (!dio_server_is_drained(server->core)) {
         hear_events(server);
         keep_time(server);

@@ -6,61 +6,47 @@
 #include <stdlib.h>
 #include <string.h>
 
-void mailbox_init(struct mailbox *mailbox)
+void mailbox_init(struct dio_queue *mailbox)
 {
-    pthread_mutex_init(&mailbox->lock, NULL);
-    dio_list_init(&mailbox->letters);
-    mailbox->bell = dio_bell_open();
-    if (mailbox->bell < 0)
-        dio_die(1);
+    dio_queue_init(mailbox, dio_must_open_event());
 }
 
-void mailbox_destroy(struct mailbox *mailbox)
+void mailbox_destroy(struct dio_queue *mailbox)
 {
-    pile_discard(&mailbox->letters);
-    dio_close(&mailbox->bell);
-    pthread_mutex_destroy(&mailbox->lock);
+    envelopes_discard(&mailbox->items);
+    dio_close(&mailbox->event);
 }
 
-struct letter *letter_copy(struct letter letter)
+struct envelope *envelope_copy(struct envelope envelope)
 {
-    const char *text = letter.message.text ? letter.message.text : "";
+    const char *text = envelope.message.text ? envelope.message.text : "";
     size_t text_size = strlen(text) + 1;
-    struct letter *copy = dio_must_allocate(sizeof *copy + text_size);
-    *copy = letter;
+    struct envelope *copy = dio_must_allocate(sizeof *copy + text_size);
+    *copy = envelope;
     copy->message.text = memcpy(copy + 1, text, text_size);
-    dio_list_init(&copy->in_pile);
+    dio_list_init(&copy->in_queue);
     return copy;
 }
 
-bool mailbox_post(struct mailbox *mailbox, struct letter letter)
+bool mailbox_post(struct dio_queue *mailbox, struct envelope envelope)
 {
-    struct letter *copy = letter_copy(letter);
-    pthread_mutex_lock(&mailbox->lock);
-    bool was_empty = dio_list_empty(&mailbox->letters);
-    dio_list_move_to_end(&mailbox->letters, &copy->in_pile);
-    pthread_mutex_unlock(&mailbox->lock);
-    if (was_empty)
-        dio_bell_ring(mailbox->bell);
-    return was_empty;
+    return dio_queue_push(mailbox, &envelope_copy(envelope)->in_queue);
 }
 
-void mailbox_collect(struct mailbox *mailbox, struct dio_list *pile)
+void mailbox_collect(struct dio_queue *mailbox, struct dio_list *queue)
 {
-    dio_bell_silence(mailbox->bell);
-    pthread_mutex_lock(&mailbox->lock);
-    dio_list_move_all(pile, &mailbox->letters);
-    pthread_mutex_unlock(&mailbox->lock);
+    dio_event_clear(mailbox->event);
+    dio_queue_take_all(mailbox, queue);
 }
 
-void letter_discard(struct letter *letter)
+void envelope_discard(struct envelope *envelope)
 {
-    dio_list_remove(&letter->in_pile);
-    free(letter);
+    dio_list_remove(&envelope->in_queue);
+    free(envelope);
 }
 
-void pile_discard(struct dio_list *pile)
+void envelopes_discard(struct dio_list *queue)
 {
-    dio_list_each (letter, pile, struct letter, in_pile)
-        letter_discard(letter);
+    dio_list_each (envelope, queue, struct envelope, in_queue)
+        envelope_discard(envelope);
 }

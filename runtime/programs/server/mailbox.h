@@ -1,42 +1,41 @@
-/* How the server's threads talk. Letters name buffers; payload never moves between threads. */
+/* How the server's threads talk. Envelopes name buffers; payload never moves between threads. */
 #pragma once
 
+#include "base/queue.h"
 #include "core/message.h"
 #include "core/pool.h"
 
-#include <pthread.h>
-
-enum letter_kind {
+enum envelope_kind {
     /* From Main. */
-    LETTER_PULL,
-    LETTER_PUSH,
-    LETTER_FORGET_PEER,
-    LETTER_REOPEN_FABRIC,
-    LETTER_FORWARD,
-    LETTER_DROP_LINK,
-    LETTER_VERDICT,
-    LETTER_STOP,
+    ENVELOPE_PULL,
+    ENVELOPE_PUSH,
+    ENVELOPE_FORGET_PEER,
+    ENVELOPE_REOPEN_FABRIC,
+    ENVELOPE_FORWARD,
+    ENVELOPE_DROP_LINK,
+    ENVELOPE_VERDICT,
+    ENVELOPE_STOP,
 
     /* From Main to the thread that loads operators, and from that to the Streaming threads. */
-    LETTER_OPERATORS,
+    ENVELOPE_OPERATORS,
 
     /* To Main. */
-    LETTER_PULLED,
-    LETTER_PULL_FAILED,
-    LETTER_FABRIC_REOPENED,
-    LETTER_SENT,
-    LETTER_REPLY,
-    LETTER_LINK_UP,
-    LETTER_LINK_DOWN,
-    LETTER_ENCODERS,
-    LETTER_SHED,
+    ENVELOPE_PULLED,
+    ENVELOPE_PULL_FAILED,
+    ENVELOPE_FABRIC_REOPENED,
+    ENVELOPE_SENT,
+    ENVELOPE_REPLY,
+    ENVELOPE_LINK_UP,
+    ENVELOPE_LINK_DOWN,
+    ENVELOPE_ENCODERS,
+    ENVELOPE_SHED,
 };
 
-struct letter {
-    struct dio_list in_pile;
-    enum letter_kind kind;
-    uint32_t route;
-    uint64_t session; /* counts a route's links, so that orders for a lost one are dropped */
+struct envelope {
+    struct dio_list in_queue;
+    enum envelope_kind kind;
+    uint32_t uplink;
+    uint64_t session; /* counts an uplink's links, so that orders for a lost one are dropped */
     uint64_t posted_ns;
     struct dio_slot_ref slot;
     struct dio_fabric_peer *peer;
@@ -47,21 +46,16 @@ struct letter {
     struct dio_message message;
 };
 
-struct mailbox {
-    pthread_mutex_t lock;
-    struct dio_list letters;
-    int bell; /* readable when there are letters */
-};
-
-void mailbox_init(struct mailbox *mailbox);
-void mailbox_destroy(struct mailbox *mailbox);
+/* A mailbox is a queue of envelopes with an event of its own. */
+void mailbox_init(struct dio_queue *mailbox);
+void mailbox_destroy(struct dio_queue *mailbox);
 
 /* Posts a copy, the message's text included. Returns whether the mailbox was empty. */
-bool mailbox_post(struct mailbox *mailbox, struct letter letter);
+bool mailbox_post(struct dio_queue *mailbox, struct envelope envelope);
 
-/* Moves every letter to the end of `pile`. */
-void mailbox_collect(struct mailbox *mailbox, struct dio_list *pile);
+/* Moves every envelope to the end of `queue`. */
+void mailbox_collect(struct dio_queue *mailbox, struct dio_list *queue);
 
-struct letter *letter_copy(struct letter letter);
-void letter_discard(struct letter *letter);
-void pile_discard(struct dio_list *pile);
+struct envelope *envelope_copy(struct envelope envelope);
+void envelope_discard(struct envelope *envelope);
+void envelopes_discard(struct dio_list *queue);

@@ -16,8 +16,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With two destinations, the directory is route 0 and the receiver route 1. */
-static uint32_t route_of(const void *context, const char *name)
+/* With two destinations, the directory is uplink 0 and the receiver uplink 1. */
+static uint32_t uplink_of(const void *context, const char *name)
 {
     const struct server_options *options = context;
     for (size_t i = 0; i < options->remote_glob_count; i++) {
@@ -30,8 +30,8 @@ static uint32_t route_of(const void *context, const char *name)
 uint64_t server_destination(const struct server *server)
 {
     uint64_t fingerprint = 0;
-    for (uint32_t i = 0; i < server->route_count; i++) {
-        uint64_t identity = server->routes[i].sink->identity(server->routes[i].sink);
+    for (uint32_t i = 0; i < server->uplink_count; i++) {
+        uint64_t identity = server->uplinks[i].sink->identity(server->uplinks[i].sink);
         if (identity == 0)
             return 0;
         fingerprint += identity;
@@ -43,11 +43,11 @@ uint64_t server_destination(const struct server *server)
     return fingerprint;
 }
 
-static void add_route(struct server *server, struct sink *sink)
+static void add_uplink(struct server *server, struct sink *sink)
 {
-    sink->route = server->route_count;
+    sink->uplink = server->uplink_count;
     sink->main = &server->mailbox;
-    server->routes[server->route_count++].sink = sink;
+    server->uplinks[server->uplink_count++].sink = sink;
 }
 
 /* A group's destination is checked at joining, so a joiner must know its own first. */
@@ -72,15 +72,15 @@ static void create_core(struct server *server)
         .block_bytes = (uint32_t)options->block_bytes,
         .throttle = options->throttle,
         .policy = (enum dio_policy)options->policy,
-        .routes = server->route_count,
+        .uplinks = server->uplink_count,
         .link_min_bytes = DIO_LINK_MIN_BYTES,
-        .route_of = route_of,
-        .route_context = options,
+        .uplink_of = uplink_of,
+        .uplink_context = options,
     };
-    for (uint32_t i = 0; i < server->route_count; i++) {
-        const struct sink *sink = server->routes[i].sink;
-        config.route_names[i] = sink->name;
-        config.route_streams[i] = sink->is_remote ? (uint32_t)options->link.streams : 1;
+    for (uint32_t i = 0; i < server->uplink_count; i++) {
+        const struct sink *sink = server->uplinks[i].sink;
+        config.uplink_names[i] = sink->name;
+        config.uplink_streams[i] = sink->is_remote ? (uint32_t)options->link.streams : 1;
     }
     server->buffers = (struct buffers){NULL, config.buffers, config.block_bytes};
     server->buffers.memory = dio_payload_map(buffers_size_bytes(&server->buffers));
@@ -98,14 +98,14 @@ static void prepare(struct server *server, struct dio_address *place)
     server->stop_fd = options->lifeline ? dio_daemon_start_on_lifeline() : dio_daemon_start();
     server->operators = operators_start(options);
     mailbox_init(&server->mailbox);
-    board_init(&server->board);
+    status_snapshot_init(&server->snapshot);
     dio_list_init(&server->connections);
     dio_list_init(&server->unflushed);
     dio_list_init(&server->finished);
     if (options->store.directory || options->discard)
-        add_route(server, sink_to_store(&options->store));
+        add_uplink(server, sink_to_store(&options->store));
     if (options->receiver_contact_path)
-        add_route(server, sink_to_receiver(options->receiver_contact_path, &options->link));
+        add_uplink(server, sink_to_receiver(options->receiver_contact_path, &options->link));
     create_core(server);
     if (server_choose_place(options, place) != 0)
         dio_die(2);
@@ -113,7 +113,7 @@ static void prepare(struct server *server, struct dio_address *place)
         puller_start(options->provider, place->text, &server->buffers, &server->mailbox);
 }
 
-static void open_for_business(struct server *server)
+static void start_listening(struct server *server)
 {
     const struct server_options *options = server->options;
     await_destination(server);
@@ -122,14 +122,16 @@ static void open_for_business(struct server *server)
     if (listener < 0 || timeline_open(&server->timeline, options->timeline_path,
                                       options->timeline_interval_ns) != 0)
         dio_die(2);
-    server->gate = dio_gate_open(listener, membership_credentials(server->membership));
-    for (uint32_t i = 0; i < server->route_count; i++)
-        server->routes[i].streamer = streamer_start(server->routes[i].sink, &server->buffers,
-                                                    options->uplink_bytes_per_s, server->operators);
+    server->acceptor =
+        dio_acceptor_open(listener, membership_credentials(server->membership), NULL);
+    for (uint32_t i = 0; i < server->uplink_count; i++)
+        server->uplinks[i].streamer =
+            streamer_start(server->uplinks[i].sink, &server->buffers, options->uplink_bytes_per_s,
+                           server->operators);
     dio_group_init(&server->group);
     dio_group_add(&server->group, &server->self, &server->report, dio_now_ns());
     server_refresh_status(server);
-    membership_enter(server->membership, server->address.text, &server->board, &server->mailbox);
+    membership_enter(server->membership, server->address.text, &server->snapshot, &server->mailbox);
 }
 
 static void take_down(struct server *server)
@@ -138,9 +140,9 @@ static void take_down(struct server *server)
     timeline_close(&server->timeline, &stats);
     operators_stop(server->operators);
     puller_stop(server->puller);
-    for (uint32_t i = 0; i < server->route_count; i++) {
-        streamer_stop(server->routes[i].streamer);
-        server->routes[i].sink->destroy(server->routes[i].sink);
+    for (uint32_t i = 0; i < server->uplink_count; i++) {
+        streamer_stop(server->uplinks[i].streamer);
+        server->uplinks[i].sink->destroy(server->uplinks[i].sink);
     }
     operators_free(server->operators);
     membership_free(server->membership);
@@ -174,8 +176,8 @@ int main(int argc, char **argv)
     struct dio_address place;
     prepare(&server, &place);
     struct metrics *metrics =
-        options.metrics.port ? metrics_start(&options.metrics, &server.board) : NULL;
-    open_for_business(&server);
+        options.metrics.port ? metrics_start(&options.metrics, &server.snapshot) : NULL;
+    start_listening(&server);
     server_run(&server);
 
     uint64_t lost = dio_server_streams_lost_in_drain(server.core);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/units.h"
+#include "core/election.h"
 #include "core/group.h"
 #include "net/admission.h"
 #include "net/succession.h"
@@ -16,10 +17,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define REPORT_INTERVAL_NS (250 * DIO_MILLISECOND_NS)
 #define ANSWER_NS (2 * DIO_SECOND_NS)
-#define SEARCH_AGAIN_NS (20 * DIO_MILLISECOND_NS)
-#define MASTER_CHECK_NS DIO_SECOND_NS
 
 struct membership {
     const char *contact_path;
@@ -27,9 +25,9 @@ struct membership {
     struct dio_credentials credentials;
     int lock;
     const char *address;
-    struct board *board;
-    struct mailbox *main;
-    int stop_bell; /* -1 without a thread */
+    struct status_snapshot *snapshot;
+    struct dio_queue *main;
+    int stop_event; /* -1 without a thread */
     pthread_t thread;
 };
 
@@ -77,7 +75,7 @@ struct membership *membership_apply(const char *contact_path, bool join,
 {
     struct membership *membership = dio_must_allocate(sizeof *membership);
     *membership =
-        (struct membership){contact_path, .lock = dio_contact_lock(contact_path), .stop_bell = -1};
+        (struct membership){contact_path, .lock = dio_contact_lock(contact_path), .stop_event = -1};
     if (membership->lock < 0 || inherit(membership, join, report) != 0)
         dio_die(2);
     return membership;
@@ -88,86 +86,83 @@ const struct dio_credentials *membership_credentials(const struct membership *me
     return &membership->credentials;
 }
 
-/* Returns false if told to stop. A master that dies cuts the wait short by closing `socket`. */
-static bool pause_for(const struct membership *membership, int socket, uint64_t duration_ns)
+static bool report_to_master(struct membership *membership, struct dio_channel *master)
 {
-    struct pollfd watched[] = {{membership->stop_bell, POLLIN}, {socket, POLLIN}};
-    dio_poll_until(watched, DIO_COUNT(watched), dio_now_ns() + duration_ns);
-    return !watched[0].revents;
+    struct dio_message message = {DIO_REPORT, .text = membership->address,
+                                  .report = status_snapshot_read(membership->snapshot).report};
+    if (dio_channel_ask(master, &message, dio_now_ns() + ANSWER_NS) != 0 ||
+        message.type != DIO_SHED)
+        return false;
+    if (message.shed.clients > 0)
+        mailbox_post(membership->main,
+                     (struct envelope){.kind = ENVELOPE_SHED, .message = message});
+    return true;
 }
 
-static void report_to(struct membership *membership, struct dio_channel *channel)
-{
-    do {
-        struct dio_message message = {DIO_REPORT, .text = membership->address,
-                                      .report = board_read(membership->board).report};
-        if (dio_channel_ask(channel, &message, dio_now_ns() + ANSWER_NS) != 0 ||
-            message.type != DIO_SHED)
-            return;
-        membership->board->settled = true;
-        if (message.shed.clients > 0)
-            mailbox_post(membership->main,
-                         (struct letter){.kind = LETTER_SHED, .message = message});
-    } while (pause_for(membership, channel->socket, REPORT_INTERVAL_NS));
-}
-
-/* Returns whether a server that joined earlier is alive. */
-static bool follow_a_senior(struct membership *membership)
+static void try_candidate(struct membership *membership, struct dio_election *election,
+                          struct dio_channel *master)
 {
     struct dio_contact contact;
     dio_contact_read(membership->contact_path, DIO_ROLE_SERVER, &contact);
-    size_t seniors = dio_contact_find(&contact, membership->address);
-    struct dio_channel channel;
-    bool found = false;
-    for (size_t i = 0; i < seniors && !found; i++)
-        found = dio_call(&channel, contact.addresses[i].text, &membership->credentials,
-                         dio_now_ns() + ANSWER_NS) == 0;
-    dio_contact_free(&contact);
-    membership->board->master = !found;
-    membership->board->settled = !found;
-    if (found) {
-        report_to(membership, &channel);
-        dio_channel_close(&channel);
+    if (dio_election_has_candidate(election, dio_contact_find(&contact, membership->address),
+                                   dio_now_ns())) {
+        int error = dio_call(master, contact.addresses[election->candidate].text,
+                             &membership->credentials, dio_now_ns() + ANSWER_NS);
+        dio_election_heard(election, !error, dio_now_ns());
     }
-    return found;
+    dio_contact_free(&contact);
 }
 
+/* A master that dies cuts the wait short by closing its socket. */
 static void *run(void *argument)
 {
     struct membership *membership = argument;
-    while (
-        pause_for(membership, -1, follow_a_senior(membership) ? SEARCH_AGAIN_NS : MASTER_CHECK_NS))
-        continue;
+    struct dio_election election = {0};
+    struct dio_channel master;
+    dio_channel_init(&master, -1);
+    struct pollfd watched[] = {{membership->stop_event, POLLIN}, {-1, POLLIN}};
+    while (!watched[0].revents) {
+        bool reports = election.follows;
+        if (reports)
+            dio_election_heard(&election, report_to_master(membership, &master), dio_now_ns());
+        else
+            try_candidate(membership, &election, &master);
+        if (!election.follows)
+            dio_channel_close(&master);
+        membership->snapshot->master = election.is_master;
+        membership->snapshot->settled = election.is_master || (reports && election.follows);
+        watched[1].fd = master.socket;
+        dio_poll_until(watched, DIO_COUNT(watched), election.due_ns);
+    }
+    dio_channel_close(&master);
     return NULL;
 }
 
-void membership_enter(struct membership *membership, const char *address, struct board *board,
-                      struct mailbox *main)
+void membership_enter(struct membership *membership, const char *address,
+                      struct status_snapshot *snapshot, struct dio_queue *main)
 {
     struct dio_contact *contact = &membership->contact;
     membership->address = address;
-    membership->board = board;
+    membership->snapshot = snapshot;
     membership->main = main;
     if (dio_contact_find(contact, address) < contact->address_count)
         dio_contact_remove(contact, dio_contact_find(contact, address));
-    board->master = board->settled = contact->address_count == 0;
+    snapshot->master = snapshot->settled = contact->address_count == 0;
     if (dio_contact_add(contact, address) != 0 ||
         dio_contact_write(membership->contact_path, contact) != 0)
         dio_die(1);
     dio_contact_free(contact);
     dio_close(&membership->lock);
-    if (board->master) /* nobody can come before it */
+    if (snapshot->master) /* nobody can come before it */
         return;
-    membership->stop_bell = dio_bell_open();
-    if (membership->stop_bell < 0 ||
-        dio_thread_start(&membership->thread, "group", run, membership) != 0)
-        dio_die(1);
+    membership->stop_event = dio_must_open_event();
+    membership->thread = dio_must_start_thread("group", run, membership);
 }
 
 void membership_resign(struct membership *membership)
 {
-    if (membership->stop_bell >= 0)
-        dio_bell_ring(membership->stop_bell);
+    if (membership->stop_event >= 0)
+        dio_event_signal(membership->stop_event);
     int lock = dio_contact_lock(membership->contact_path);
     struct dio_contact contact;
     dio_contact_read(membership->contact_path, DIO_ROLE_SERVER, &contact);
@@ -185,8 +180,8 @@ void membership_resign(struct membership *membership)
 
 void membership_free(struct membership *membership)
 {
-    if (membership->stop_bell >= 0)
+    if (membership->stop_event >= 0)
         pthread_join(membership->thread, NULL);
-    dio_close(&membership->stop_bell);
+    dio_close(&membership->stop_event);
     free(membership);
 }

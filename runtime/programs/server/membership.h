@@ -19,8 +19,8 @@ struct membership *membership_apply(const char *contact_path, bool join,
 const struct dio_credentials *membership_credentials(const struct membership *membership);
 
 /* Lists `address` and unlocks: from now on the server must answer. */
-void membership_enter(struct membership *membership, const char *address, struct board *board,
-                      struct mailbox *main);
+void membership_enter(struct membership *membership, const char *address,
+                      struct status_snapshot *snapshot, struct dio_queue *main);
 
 /* Takes the address out again. The last to go removes the file. */
 void membership_resign(struct membership *membership);

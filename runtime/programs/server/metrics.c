@@ -13,8 +13,8 @@
 #define REQUEST_NS DIO_SECOND_NS
 
 struct metrics {
-    struct board *board;
-    int listener, stop_bell;
+    struct status_snapshot *snapshot;
+    int listener, stop_event;
     pthread_t thread;
 };
 
@@ -45,7 +45,7 @@ static void serve(struct metrics *metrics, int socket)
         return;
     }
     if (strncmp(request, wanted, strlen(wanted)) == 0 && strchr(" ?", request[strlen(wanted)])) {
-        struct dio_status status = board_read(metrics->board);
+        struct dio_status status = status_snapshot_read(metrics->snapshot);
         fputs("HTTP/1.0 200 OK\r\nContent-Type: text/plain; version=0.0.4\r\n\r\n", out);
         status_print_prometheus(out, &status);
     } else {
@@ -58,7 +58,7 @@ static void *run(void *argument)
 {
     struct metrics *metrics = argument;
     for (;;) {
-        struct pollfd watched[] = {{metrics->stop_bell, POLLIN}, {metrics->listener, POLLIN}};
+        struct pollfd watched[] = {{metrics->stop_event, POLLIN}, {metrics->listener, POLLIN}};
         dio_poll_until(watched, DIO_COUNT(watched), DIO_NEVER);
         if (watched[0].revents)
             return NULL;
@@ -66,27 +66,27 @@ static void *run(void *argument)
         if (socket >= 0)
             serve(metrics, socket);
         else /* perhaps out of descriptors, which spinning would not mend */
-            dio_await(metrics->stop_bell, POLLIN, dio_now_ns() + REQUEST_NS / 10);
+            dio_await(metrics->stop_event, POLLIN, dio_now_ns() + REQUEST_NS / 10);
     }
 }
 
-struct metrics *metrics_start(const struct dio_endpoint_name *name, struct board *board)
+struct metrics *metrics_start(const struct dio_endpoint_name *name,
+                              struct status_snapshot *snapshot)
 {
     struct metrics *metrics = dio_must_allocate(sizeof *metrics);
-    *metrics =
-        (struct metrics){board, dio_listen(name, &(struct dio_address){""}), dio_bell_open()};
+    *metrics = (struct metrics){snapshot, dio_listen(name, &(struct dio_address){""}),
+                                dio_must_open_event()};
     if (metrics->listener < 0)
         dio_die(2);
-    if (metrics->stop_bell < 0 || dio_thread_start(&metrics->thread, "metrics", run, metrics) != 0)
-        dio_die(1);
+    metrics->thread = dio_must_start_thread("metrics", run, metrics);
     return metrics;
 }
 
 void metrics_stop(struct metrics *metrics)
 {
-    dio_bell_ring(metrics->stop_bell);
+    dio_event_signal(metrics->stop_event);
     pthread_join(metrics->thread, NULL);
     dio_close(&metrics->listener);
-    dio_close(&metrics->stop_bell);
+    dio_close(&metrics->stop_event);
     free(metrics);
 }

@@ -7,5 +7,6 @@
 struct metrics;
 
 /* Exits with a message if it cannot listen. */
-struct metrics *metrics_start(const struct dio_endpoint_name *name, struct board *board);
+struct metrics *metrics_start(const struct dio_endpoint_name *name,
+                              struct status_snapshot *snapshot);
 void metrics_stop(struct metrics *metrics);

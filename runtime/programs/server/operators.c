@@ -15,54 +15,54 @@
 #define VERDICT_NS (10 * DIO_SECOND_NS)
 
 struct subscriber {
-    struct mailbox *orders;
+    struct dio_queue *orders;
     bool settled; /* it has reported on the current chain */
     struct dio_chain_text trouble;
 };
 
 struct operators {
     const struct server_options *options;
-    struct mailbox requests;
+    struct dio_queue requests;
     pthread_t thread;
     atomic_uint_fast64_t bytes_before, bytes_after, failures, troubled;
 
     pthread_mutex_t lock;
     pthread_cond_t reported;
-    struct dio_lineup *lineup;
-    struct subscriber routes[DIO_ROUTES_MAX];
+    struct dio_pipeline *pipeline;
+    struct subscriber uplinks[DIO_UPLINKS_MAX];
 };
 
 static void note_idle_encoders(const struct server_options *options,
-                               const struct dio_lineup *lineup)
+                               const struct dio_pipeline *pipeline)
 {
-    if (lineup->encoders && !options->receiver_contact_path && !options->uplink_bytes_per_s)
+    if (pipeline->encoders && !options->receiver_contact_path && !options->uplink_bytes_per_s)
         dio_log("blocks are not encoded: without --to or --uplink there is nothing to gain");
 }
 
 static bool all_have_reported(const struct operators *operators)
 {
-    for (size_t i = 0; i < DIO_ROUTES_MAX; i++) {
-        if (operators->routes[i].orders && !operators->routes[i].settled)
+    for (size_t i = 0; i < DIO_UPLINKS_MAX; i++) {
+        if (operators->uplinks[i].orders && !operators->uplinks[i].settled)
             return false;
     }
     return true;
 }
 
-/* Returns the chain that it replaces. Each route has its letter before the caller hears of the
+/* Returns the chain that it replaces. Each uplink has its envelope before the caller hears of the
  * change, and so before any stream that is opened afterwards. */
-static struct dio_lineup *adopt(struct operators *operators, struct dio_lineup *lineup)
+static struct dio_pipeline *adopt(struct operators *operators, struct dio_pipeline *pipeline)
 {
-    dio_log("the operators are now: %s", lineup->chain->count ? lineup->written.text : "none");
-    note_idle_encoders(operators->options, lineup);
+    dio_log("the operators are now: %s", pipeline->chain->count ? pipeline->written.text : "none");
+    note_idle_encoders(operators->options, pipeline);
     pthread_mutex_lock(&operators->lock);
-    struct dio_lineup *former = operators->lineup;
-    operators->lineup = lineup;
+    struct dio_pipeline *former = operators->pipeline;
+    operators->pipeline = pipeline;
     operators->troubled = 0;
-    for (size_t i = 0; i < DIO_ROUTES_MAX; i++) {
-        struct subscriber *route = &operators->routes[i];
-        *route = (struct subscriber){route->orders};
-        if (route->orders)
-            mailbox_post(route->orders, (struct letter){.kind = LETTER_OPERATORS});
+    for (size_t i = 0; i < DIO_UPLINKS_MAX; i++) {
+        struct subscriber *uplink = &operators->uplinks[i];
+        *uplink = (struct subscriber){uplink->orders};
+        if (uplink->orders)
+            mailbox_post(uplink->orders, (struct envelope){.kind = ENVELOPE_OPERATORS});
     }
     uint64_t deadline_ns = dio_now_ns() + VERDICT_NS;
     while (!all_have_reported(operators) &&
@@ -73,17 +73,17 @@ static struct dio_lineup *adopt(struct operators *operators, struct dio_lineup *
 }
 
 /* The answer has an error if nothing was changed, and only a text if the change has met trouble. */
-static void answer(struct operators *operators, const struct letter *request)
+static void answer(struct operators *operators, const struct envelope *request)
 {
-    struct dio_lineup *lineup;
+    struct dio_pipeline *pipeline;
     struct dio_chain_text chain, trouble = {""};
-    int error =
-        dio_lineup_load(request->message.text, server_placement(operators->options, true), &lineup);
+    int error = dio_pipeline_load(request->message.text, server_placement(operators->options, true),
+                                  &pipeline);
     if (!error && request->message.operators.intent == DIO_OPERATORS_USE) {
-        lineup = adopt(operators, lineup);
+        pipeline = adopt(operators, pipeline);
         operators_describe(operators, &chain, &trouble);
     }
-    dio_lineup_release(lineup);
+    dio_pipeline_release(pipeline);
 
     struct dio_message verdict = {DIO_VERDICT, .text = error ? dio_error_text() : trouble.text,
                                   .verdict.failure.error = error};
@@ -97,16 +97,16 @@ static void *run(void *argument)
 {
     struct operators *operators = argument;
     for (bool stopping = false; !stopping;) {
-        struct dio_list pile;
-        dio_list_init(&pile);
-        dio_await(operators->requests.bell, POLLIN, DIO_NEVER);
-        mailbox_collect(&operators->requests, &pile);
-        dio_list_each (request, &pile, struct letter, in_pile) {
-            stopping |= request->kind == LETTER_STOP;
+        struct dio_list queue;
+        dio_list_init(&queue);
+        dio_await(operators->requests.event, POLLIN, DIO_NEVER);
+        mailbox_collect(&operators->requests, &queue);
+        dio_list_each (request, &queue, struct envelope, in_queue) {
+            stopping |= request->kind == ENVELOPE_STOP;
             if (!stopping)
                 answer(operators, request);
         }
-        pile_discard(&pile);
+        envelopes_discard(&queue);
     }
     return NULL;
 }
@@ -115,35 +115,35 @@ struct operators *operators_start(const struct server_options *options)
 {
     struct operators *operators = dio_must_allocate(sizeof *operators);
     operators->options = options;
-    if (dio_lineup_load(options->operators.text, server_placement(options, false),
-                        &operators->lineup) != 0)
+    if (dio_pipeline_load(options->operators.text, server_placement(options, false),
+                          &operators->pipeline) != 0)
         dio_die(2);
-    note_idle_encoders(options, operators->lineup);
+    note_idle_encoders(options, operators->pipeline);
     mailbox_init(&operators->requests);
     pthread_mutex_init(&operators->lock, NULL);
     dio_cond_init(&operators->reported);
-    if (dio_thread_start(&operators->thread, "operators", run, operators) != 0)
-        dio_die(1);
+    operators->thread = dio_must_start_thread("operators", run, operators);
     return operators;
 }
 
 void operators_stop(struct operators *operators)
 {
-    mailbox_post(&operators->requests, (struct letter){.kind = LETTER_STOP});
+    mailbox_post(&operators->requests, (struct envelope){.kind = ENVELOPE_STOP});
     pthread_join(operators->thread, NULL);
 }
 
 void operators_free(struct operators *operators)
 {
     mailbox_destroy(&operators->requests);
-    dio_lineup_release(operators->lineup);
+    dio_pipeline_release(operators->pipeline);
     free(operators);
 }
 
 void operators_request(struct operators *operators, int socket, const struct dio_message *request)
 {
-    mailbox_post(&operators->requests,
-                 (struct letter){.kind = LETTER_OPERATORS, .socket = socket, .message = *request});
+    mailbox_post(
+        &operators->requests,
+        (struct envelope){.kind = ENVELOPE_OPERATORS, .socket = socket, .message = *request});
 }
 
 struct dio_operator_stats operators_read_stats(struct operators *operators)
@@ -156,32 +156,32 @@ void operators_describe(struct operators *operators, struct dio_chain_text *chai
                         struct dio_chain_text *trouble)
 {
     pthread_mutex_lock(&operators->lock);
-    *chain = operators->lineup->written;
-    *trouble = operators->routes[operators->routes[0].trouble.text[0] ? 0 : 1].trouble;
+    *chain = operators->pipeline->written;
+    *trouble = operators->uplinks[operators->uplinks[0].trouble.text[0] ? 0 : 1].trouble;
     pthread_mutex_unlock(&operators->lock);
 }
 
-void operators_subscribe(struct operators *operators, uint32_t route, struct mailbox *orders)
+void operators_subscribe(struct operators *operators, uint32_t uplink, struct dio_queue *orders)
 {
     pthread_mutex_lock(&operators->lock);
-    operators->routes[route].orders = orders;
+    operators->uplinks[uplink].orders = orders;
     pthread_mutex_unlock(&operators->lock);
 }
 
-struct dio_lineup *operators_current(struct operators *operators)
+struct dio_pipeline *operators_current(struct operators *operators)
 {
     pthread_mutex_lock(&operators->lock);
-    struct dio_lineup *lineup = dio_lineup_hold(operators->lineup);
+    struct dio_pipeline *pipeline = dio_pipeline_hold(operators->pipeline);
     pthread_mutex_unlock(&operators->lock);
-    return lineup;
+    return pipeline;
 }
 
-void operators_report(struct operators *operators, uint32_t route, const struct dio_lineup *lineup,
-                      const char *trouble)
+void operators_report(struct operators *operators, uint32_t uplink,
+                      const struct dio_pipeline *pipeline, const char *trouble)
 {
-    struct subscriber *reporter = &operators->routes[route];
+    struct subscriber *reporter = &operators->uplinks[uplink];
     pthread_mutex_lock(&operators->lock);
-    if (lineup == operators->lineup) {
+    if (pipeline == operators->pipeline) {
         operators->troubled -= reporter->trouble.text[0] != '\0';
         operators->troubled += trouble[0] != '\0';
         snprintf(reporter->trouble.text, sizeof reporter->trouble.text, "%s", trouble);

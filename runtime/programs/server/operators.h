@@ -25,16 +25,16 @@ struct dio_operator_stats operators_read_stats(struct operators *operators);
 void operators_describe(struct operators *operators, struct dio_chain_text *chain,
                         struct dio_chain_text *trouble);
 
-/* For each route's Streaming thread and its workers. */
+/* For each uplink's Streaming thread and its workers. */
 
-/* Has a LETTER_OPERATORS posted at each change. */
-void operators_subscribe(struct operators *operators, uint32_t route, struct mailbox *orders);
+/* Has an ENVELOPE_OPERATORS posted at each change. */
+void operators_subscribe(struct operators *operators, uint32_t uplink, struct dio_queue *orders);
 
 /* The caller holds the result. */
-struct dio_lineup *operators_current(struct operators *operators);
+struct dio_pipeline *operators_current(struct operators *operators);
 
-/* The route has done what it can about `lineup`. `trouble` is "" if all is well. */
-void operators_report(struct operators *operators, uint32_t route, const struct dio_lineup *lineup,
-                      const char *trouble);
+/* The uplink has done what it can about `pipeline`. `trouble` is "" if all is well. */
+void operators_report(struct operators *operators, uint32_t uplink,
+                      const struct dio_pipeline *pipeline, const char *trouble);
 void operators_count_block(struct operators *operators, uint32_t length, uint32_t encoded_length);
 void operators_count_failure(struct operators *operators);

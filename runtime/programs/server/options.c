@@ -116,7 +116,7 @@ static void validate(struct server_options *options, const char *listen, const c
     if (asks)
         return;
     validate_destination(options);
-    dio_link_options_settle(&options->link);
+    dio_link_options_validate(&options->link);
     if (dio_split_address(listen, &options->listen) != 0)
         dio_exit_usage("--listen: %s", dio_error_text());
     if (metrics && (dio_split_address(metrics, &options->metrics) != 0 || !options->metrics.port))

@@ -4,6 +4,7 @@
 #include "base/daemon.h"
 #include "base/system.h"
 #include "fabric/fabric.h"
+#include "net/socket.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -30,8 +31,8 @@ struct pull {
 struct puller {
     const char *provider, *host;
     const struct buffers *buffers;
-    struct mailbox *main;
-    struct mailbox orders;
+    struct dio_queue *main;
+    struct dio_queue orders;
     pthread_t thread;
 
     pthread_mutex_t reopening; /* others use `fabric` only under this */
@@ -64,10 +65,10 @@ static void reopen_fabric(struct puller *puller)
     replace_fabric(puller);
     dio_list_init(&puller->backlog);
     dio_list_init(&puller->in_flight);
-    mailbox_post(puller->main, (struct letter){.kind = LETTER_FABRIC_REOPENED});
+    mailbox_post(puller->main, (struct envelope){.kind = ENVELOPE_FABRIC_REOPENED});
 }
 
-static void accept_pull(struct puller *puller, const struct letter *order)
+static void accept_pull(struct puller *puller, const struct envelope *order)
 {
     const struct dio_extent *extent = &order->message.extent;
     struct pull *pull = &puller->pulls[order->slot.index];
@@ -78,7 +79,7 @@ static void accept_pull(struct puller *puller, const struct letter *order)
                      .address = extent->address,
                      .key = extent->key,
                      .length = extent->length,
-                     .push = order->kind == LETTER_PUSH},
+                     .push = order->kind == ENVELOPE_PUSH},
         .slot = order->slot,
         .give_up_ns = dio_now_ns() + START_PATIENCE_NS,
     };
@@ -89,29 +90,30 @@ static void accept_pull(struct puller *puller, const struct letter *order)
 /* Returns false when told to stop. */
 static bool take_orders(struct puller *puller)
 {
-    struct dio_list pile;
-    dio_list_init(&pile);
-    mailbox_collect(&puller->orders, &pile);
+    struct dio_list queue;
+    dio_list_init(&queue);
+    mailbox_collect(&puller->orders, &queue);
     bool go_on = true;
-    dio_list_each (order, &pile, struct letter, in_pile) {
-        if (order->kind == LETTER_PULL || order->kind == LETTER_PUSH) {
+    dio_list_each (order, &queue, struct envelope, in_queue) {
+        if (order->kind == ENVELOPE_PULL || order->kind == ENVELOPE_PUSH) {
             accept_pull(puller, order);
-        } else if (order->kind == LETTER_FORGET_PEER) {
+        } else if (order->kind == ENVELOPE_FORGET_PEER) {
             dio_fabric_forget(puller->fabric, order->peer);
             free(order->peer);
-        } else if (order->kind == LETTER_REOPEN_FABRIC) {
+        } else if (order->kind == ENVELOPE_REOPEN_FABRIC) {
             reopen_fabric(puller);
         }
-        go_on &= order->kind != LETTER_STOP;
-        letter_discard(order);
+        go_on &= order->kind != ENVELOPE_STOP;
+        envelope_discard(order);
     }
     return go_on;
 }
 
 static void report(struct puller *puller, const struct pull *pull, int error)
 {
-    mailbox_post(puller->main, (struct letter){.kind = error ? LETTER_PULL_FAILED : LETTER_PULLED,
-                                               .slot = pull->slot});
+    mailbox_post(puller->main,
+                 (struct envelope){.kind = error ? ENVELOPE_PULL_FAILED : ENVELOPE_PULLED,
+                                   .slot = pull->slot});
 }
 
 static void start_pulls(struct puller *puller)
@@ -137,7 +139,7 @@ static void complete_a_pull(struct puller *puller)
 {
     int wait_ms = dio_list_empty(&puller->backlog) ? WAIT_MS : RETRY_MS;
     if (dio_list_empty(&puller->in_flight) && dio_list_empty(&puller->backlog)) {
-        if (dio_await(puller->orders.bell, POLLIN, dio_now_ns() + IDLE_NS) == 0)
+        if (dio_await(puller->orders.event, POLLIN, dio_now_ns() + IDLE_NS) == 0)
             return;
         wait_ms = RETRY_MS;
     }
@@ -160,7 +162,7 @@ static void *run(void *argument)
 }
 
 struct puller *puller_start(const char *provider, const char *host, const struct buffers *buffers,
-                            struct mailbox *main)
+                            struct dio_queue *main)
 {
     struct puller *puller = dio_must_allocate(sizeof *puller);
     *puller = (struct puller){provider, host, buffers, main};
@@ -171,14 +173,13 @@ struct puller *puller_start(const char *provider, const char *host, const struct
     pthread_mutex_init(&puller->reopening, NULL);
     if (open_fabric(puller) != 0)
         dio_die(2);
-    if (dio_thread_start(&puller->thread, "fabric", run, puller) != 0)
-        dio_die(1);
+    puller->thread = dio_must_start_thread("fabric", run, puller);
     return puller;
 }
 
-void puller_order(struct puller *puller, struct letter letter)
+void puller_order(struct puller *puller, struct envelope envelope)
 {
-    if (mailbox_post(&puller->orders, letter) && pthread_mutex_trylock(&puller->reopening) == 0) {
+    if (mailbox_post(&puller->orders, envelope) && pthread_mutex_trylock(&puller->reopening) == 0) {
         dio_fabric_interrupt(puller->fabric);
         pthread_mutex_unlock(&puller->reopening);
     }
@@ -194,7 +195,7 @@ struct dio_fabric_address puller_address(struct puller *puller)
 
 void puller_stop(struct puller *puller)
 {
-    puller_order(puller, (struct letter){.kind = LETTER_STOP});
+    puller_order(puller, (struct envelope){.kind = ENVELOPE_STOP});
     pthread_join(puller->thread, NULL);
     dio_fabric_close(puller->fabric);
     mailbox_destroy(&puller->orders);

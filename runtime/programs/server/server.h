@@ -13,14 +13,14 @@
 
 #include "core/group.h"
 #include "core/server.h"
-#include "net/authenticator.h"
+#include "net/acceptor.h"
 #include "server/options.h"
 #include "server/puller.h"
 #include "server/status_snapshot.h"
 #include "server/streamer.h"
 #include "server/timeline.h"
 
-struct route {
+struct uplink {
     struct sink *sink;
     struct streamer *streamer;
     uint64_t session;
@@ -31,21 +31,21 @@ struct server {
     struct dio_address address;
     struct dio_server *core;
     struct buffers buffers;
-    struct mailbox mailbox;
+    struct dio_queue mailbox;
     struct puller *puller;
     struct operators *operators;
-    struct route routes[DIO_ROUTES_MAX];
-    uint32_t route_count;
+    struct uplink uplinks[DIO_UPLINKS_MAX];
+    uint32_t uplink_count;
 
     int epoll;
-    int stop_fd;           /* readable when it is time to drain */
-    struct dio_gate *gate; /* NULL once draining */
+    int stop_fd;                   /* readable when it is time to drain */
+    struct dio_acceptor *acceptor; /* NULL once draining */
     struct dio_list connections;
     struct dio_list unflushed, finished; /* connections */
 
     /* What the group and operators learn. */
     struct dio_report report;
-    struct board board;
+    struct status_snapshot snapshot;
     struct timeline timeline;
 
     /* The group, as its master sees it. */

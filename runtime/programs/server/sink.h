@@ -8,8 +8,8 @@
 #include "store/store.h"
 
 struct sink {
-    uint32_t route;
-    struct mailbox *main;
+    uint32_t uplink;
+    struct dio_queue *main;
     char *name; /* for messages */
 
     int (*connect)(struct sink *sink); /* fails with a message */
@@ -18,7 +18,7 @@ struct sink {
     /* Takes an order, when `pump` has returned 0. An extent and its payload are the sink's until it
      * calls sink_finish. A fetch's `payload` is room for the answer's bytes, and is the sink's
      * until it has posted that answer. Disconnecting gives everything back. */
-    int (*begin)(struct sink *sink, struct letter *order, uint8_t *payload);
+    int (*begin)(struct sink *sink, struct envelope *order, uint8_t *payload);
 
     /* Moves data both ways without waiting. Returns -EAGAIN while it can take no more. */
     int (*pump)(struct sink *sink);
@@ -41,17 +41,18 @@ struct sink *sink_to_store(const struct dio_store_config *config);
 struct sink *sink_to_receiver(const char *contact_path, const struct dio_link_options *options);
 
 /* An extent has gone, and its buffer is free. */
-static inline void sink_finish(struct sink *sink, struct letter *order)
+static inline void sink_finish(struct sink *sink, struct envelope *order)
 {
-    mailbox_post(sink->main, (struct letter){.kind = LETTER_SENT,
-                                             .route = sink->route,
-                                             .session = order->session,
-                                             .slot = order->slot});
-    letter_discard(order);
+    mailbox_post(sink->main, (struct envelope){.kind = ENVELOPE_SENT,
+                                               .uplink = sink->uplink,
+                                               .session = order->session,
+                                               .slot = order->slot});
+    envelope_discard(order);
 }
 
 static inline void sink_post_reply(struct sink *sink, const struct dio_message *reply)
 {
-    mailbox_post(sink->main,
-                 (struct letter){.kind = LETTER_REPLY, .route = sink->route, .message = *reply});
+    mailbox_post(
+        sink->main,
+        (struct envelope){.kind = ENVELOPE_REPLY, .uplink = sink->uplink, .message = *reply});
 }

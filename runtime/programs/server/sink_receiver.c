@@ -50,7 +50,7 @@ static void hang_up(struct sink *sink, bool orderly)
     dio_sender_close(self_of(sink)->sender, orderly);
 }
 
-static int begin(struct sink *sink, struct letter *order, uint8_t *payload)
+static int begin(struct sink *sink, struct envelope *order, uint8_t *payload)
 {
     return dio_sender_send(self_of(sink)->sender, &order->message, payload, order);
 }

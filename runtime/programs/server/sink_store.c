@@ -11,7 +11,7 @@ struct store_sink {
     struct sink sink;
     struct dio_store *store;
     struct dio_store_link link;
-    struct dio_intake intake;
+    struct dio_decode_stage decoder;
 };
 
 static struct store_sink *self_of(struct sink *sink)
@@ -28,24 +28,24 @@ static int attach(struct sink *sink)
 {
     struct store_sink *self = self_of(sink);
     dio_store_attach(self->store, &self->link);
-    dio_intake_open(&self->intake, self->store, &self->link,
-                    (struct dio_intake_rules){.has_files = !sink->discards});
+    dio_decode_stage_open(&self->decoder, self->store, &self->link,
+                          (struct dio_decode_stage_rules){.has_files = !sink->discards});
     return 0;
 }
 
 static void detach(struct sink *sink, bool orderly)
 {
     (void)orderly;
-    dio_intake_close(&self_of(sink)->intake);
+    dio_decode_stage_close(&self_of(sink)->decoder);
     dio_store_detach(self_of(sink)->store, &self_of(sink)->link);
 }
 
-static int begin(struct sink *sink, struct letter *order, uint8_t *payload)
+static int begin(struct sink *sink, struct envelope *order, uint8_t *payload)
 {
     struct store_sink *self = self_of(sink);
     const struct dio_message *message = &order->message;
     if (message->type != DIO_FETCH) {
-        int error = dio_intake_submit(&self->intake, message, payload);
+        int error = dio_decode_stage_submit(&self->decoder, message, payload);
         if (!error && message->type == DIO_EXTENT)
             sink_finish(sink, order);
         return error;

@@ -79,36 +79,29 @@ void status_print_prometheus(FILE *out, const struct dio_status *status)
             status->destination_up);
 }
 
-static void print_json_text(const char *key, const char *text)
-{
-    printf("\"%s\": ", key);
-    dio_json_write_text(stdout, text);
-}
-
 /* `answer` is NULL for a server that gave none. */
-static void print_json(const char *address, const struct answer *answer)
+static void add_server(struct dio_json *json, const char *address, const struct answer *answer)
 {
-    printf("\n  {");
-    print_json_text("address", address);
-    printf(", \"answering\": %s, ", answer ? "true" : "false");
-    print_json_text(answer ? "destination" : "error",
-                    answer ? answer->destination : dio_error_text());
+    dio_json_begin_object(json, NULL);
+    dio_json_text(json, "address", address);
+    dio_json_bool(json, "answering", answer != NULL);
     if (answer) {
         const struct dio_status *status = &answer->status;
-        printf(", \"destination_up\": %s, \"master\": %s, \"uptime_s\": %.3f",
-               status->destination_up ? "true" : "false", status->master ? "true" : "false",
-               (double)status->uptime_ns / 1e9);
-        printf(", \"max_pulls\": %u, \"phase_aware\": %s, \"max_defer_s\": %g",
-               status->throttle.max_pulls, status->throttle.phase_aware ? "true" : "false",
-               (double)status->throttle.max_defer_ns / 1e9);
-        printf(", ");
-        print_json_text("operators", answer->operators.text);
-        printf(", ");
-        print_json_text("operators_error", answer->trouble.text);
+        dio_json_text(json, "destination", answer->destination);
+        dio_json_bool(json, "destination_up", status->destination_up);
+        dio_json_bool(json, "master", status->master);
+        dio_json_real(json, "uptime_s", (double)status->uptime_ns / 1e9);
+        dio_json_integer(json, "max_pulls", status->throttle.max_pulls);
+        dio_json_bool(json, "phase_aware", status->throttle.phase_aware);
+        dio_json_real(json, "max_defer_s", (double)status->throttle.max_defer_ns / 1e9);
+        dio_json_text(json, "operators", answer->operators.text);
+        dio_json_text(json, "operators_error", answer->trouble.text);
         for (size_t i = 0; i < DIO_COUNT(fields); i++)
-            printf(", \"%s\": %" PRIu64, fields[i].name, value_of(status, &fields[i]));
+            dio_json_integer(json, fields[i].name, value_of(status, &fields[i]));
+    } else {
+        dio_json_text(json, "error", dio_error_text());
     }
-    putchar('}');
+    dio_json_end(json);
 }
 
 static void print_throttle(const struct dio_throttle *throttle)
@@ -225,15 +218,22 @@ int status_show(const char *contact_path, bool json)
     if (status != 0)
         return status;
     bool any = false;
-    printf("%s", json ? "{\"servers\": [" : "");
+    struct dio_json report = {0};
+    if (json) {
+        report = dio_json_start(stdout, 2); /* scripts count on a line for each server */
+        dio_json_begin_array(&report, "servers");
+    }
     for (size_t i = 0; i < contact.address_count; i++) {
         struct answer answer = {0};
         bool answered = status_query(contact.addresses[i].text, &contact.credentials, &answer) == 0;
-        printf("%s", json && i > 0 ? "," : "");
-        (json ? print_json : print_text)(contact.addresses[i].text, answered ? &answer : NULL);
+        if (json)
+            add_server(&report, contact.addresses[i].text, answered ? &answer : NULL);
+        else
+            print_text(contact.addresses[i].text, answered ? &answer : NULL);
         any |= answered;
     }
-    printf("%s", json ? "\n]}\n" : "");
+    if (json)
+        dio_json_finish(&report);
     dio_contact_free(&contact);
     return any ? 0 : 1;
 }

@@ -6,18 +6,19 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct board {
+struct status_snapshot {
     atomic_bool master, settled;
     atomic_uint_fast64_t refusals; /* of clients that knew the secret */
 
     pthread_mutex_t lock;
     struct dio_status status;
     uint64_t started_ns;
-    struct board_sample {
+    struct status_snapshot_sample {
         uint64_t time_ns, bytes_pulled, bytes_delivered;
     } older, newer; /* rates are taken since the older */
 };
 
-void board_init(struct board *board);
-void board_post(struct board *board, const struct dio_status *status, uint64_t now_ns);
-struct dio_status board_read(struct board *board);
+void status_snapshot_init(struct status_snapshot *snapshot);
+void status_snapshot_post(struct status_snapshot *snapshot, const struct dio_status *status,
+                          uint64_t now_ns);
+struct dio_status status_snapshot_read(struct status_snapshot *snapshot);

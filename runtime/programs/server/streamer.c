@@ -4,35 +4,34 @@
 #include "base/daemon.h"
 #include "base/error.h"
 #include "base/system.h"
+#include "core/failover.h"
 #include "server/encode_stage.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 
-#define RECONNECT_NS (100 * DIO_MILLISECOND_NS)
-
 struct streamer {
     struct sink *sink;
     const struct buffers *buffers;
     uint64_t uplink_bytes_per_s;
-    struct mailbox orders;
+    struct dio_queue orders;
     pthread_t thread;
-    struct transit transit;
+    struct encode_stage encode_stage;
 
     uint64_t session;
-    struct dio_list pile;    /* to forward, in order */
+    struct dio_list queue;   /* to forward, in order */
     struct dio_list in_sink; /* extents whose buffers it still uses */
     uint64_t link_free_ns;
     int complaint; /* the last one logged */
     bool told_to_drop, stopping;
 };
 
-static void tell_main(struct streamer *streamer, enum letter_kind kind)
+static void tell_main(struct streamer *streamer, enum envelope_kind kind)
 {
-    mailbox_post(streamer->sink->main, (struct letter){.kind = kind,
-                                                       .route = streamer->sink->route,
-                                                       .session = streamer->session});
+    mailbox_post(streamer->sink->main, (struct envelope){.kind = kind,
+                                                         .uplink = streamer->sink->uplink,
+                                                         .session = streamer->session});
 }
 
 static void take_orders(struct streamer *streamer)
@@ -40,27 +39,27 @@ static void take_orders(struct streamer *streamer)
     struct dio_list orders;
     dio_list_init(&orders);
     mailbox_collect(&streamer->orders, &orders);
-    dio_list_each (order, &orders, struct letter, in_pile) {
+    dio_list_each (order, &orders, struct envelope, in_queue) {
         bool current = order->session == streamer->session;
-        streamer->stopping |= order->kind == LETTER_STOP;
-        streamer->told_to_drop |= order->kind == LETTER_DROP_LINK && current;
-        if (order->kind == LETTER_OPERATORS)
-            transit_change(&streamer->transit);
-        if (order->kind == LETTER_VERDICT)
-            transit_hear(&streamer->transit, &order->message);
-        if (order->kind == LETTER_FORWARD && current) {
-            dio_list_move_to_end(&streamer->pile, &order->in_pile);
-            transit_admit(&streamer->transit, order);
+        streamer->stopping |= order->kind == ENVELOPE_STOP;
+        streamer->told_to_drop |= order->kind == ENVELOPE_DROP_LINK && current;
+        if (order->kind == ENVELOPE_OPERATORS)
+            encode_stage_change(&streamer->encode_stage);
+        if (order->kind == ENVELOPE_VERDICT)
+            encode_stage_hear(&streamer->encode_stage, &order->message);
+        if (order->kind == ENVELOPE_FORWARD && current) {
+            dio_list_move_to_end(&streamer->queue, &order->in_queue);
+            encode_stage_admit(&streamer->encode_stage, order);
         } else {
-            letter_discard(order);
+            envelope_discard(order);
         }
     }
-    transit_tend(&streamer->transit);
+    encode_stage_tend(&streamer->encode_stage);
 }
 
 /* --uplink: a block leaves, or is sent for, when its last byte would have crossed a link of that
  * rate. */
-static uint64_t due_ns(const struct streamer *streamer, const struct letter *order)
+static uint64_t due_ns(const struct streamer *streamer, const struct envelope *order)
 {
     uint64_t length = dio_block_length(&order->message);
     if (length == 0 || streamer->uplink_bytes_per_s == 0)
@@ -69,15 +68,15 @@ static uint64_t due_ns(const struct streamer *streamer, const struct letter *ord
            length * DIO_SECOND_NS / streamer->uplink_bytes_per_s;
 }
 
-static int hand_over(struct streamer *streamer, struct letter *order)
+static int hand_over(struct streamer *streamer, struct envelope *order)
 {
     bool is_extent = order->message.type == DIO_EXTENT;
     bool has_payload = dio_block_length(&order->message) > 0;
-    dio_list_move_to_end(&streamer->in_sink, &order->in_pile);
+    dio_list_move_to_end(&streamer->in_sink, &order->in_queue);
     int error = streamer->sink->begin(
         streamer->sink, order, has_payload ? buffer_of(streamer->buffers, order->slot) : NULL);
     if (!is_extent)
-        letter_discard(order);
+        envelope_discard(order);
     return error;
 }
 
@@ -89,8 +88,8 @@ static int forward(struct streamer *streamer, uint64_t *next_ns)
         int error = sink->pump(sink);
         if (error)
             return error;
-        struct letter *order = dio_list_first(&streamer->pile, struct letter, in_pile);
-        *next_ns = order ? transit_busy_until_ns(&streamer->transit, order) : DIO_NEVER;
+        struct envelope *order = dio_list_first(&streamer->queue, struct envelope, in_queue);
+        *next_ns = order ? encode_stage_busy_until_ns(&streamer->encode_stage, order) : DIO_NEVER;
         if (!order || *next_ns != 0)
             return 0;
         *next_ns = due_ns(streamer, order);
@@ -115,7 +114,7 @@ static int serve_link(struct streamer *streamer)
         if (streamer->stopping || streamer->told_to_drop)
             return 0;
         struct pollfd watched[1 + DIO_SENDER_WATCHED] = {
-            {streamer->orders.bell, POLLIN}, {-1}, {-1}};
+            {streamer->orders.event, POLLIN}, {-1}, {-1}};
         if (streamer->sink->watch)
             streamer->sink->watch(streamer->sink, watched + 1);
         dio_poll_until(watched, DIO_COUNT(watched), status ? DIO_NEVER : next_ns);
@@ -128,14 +127,14 @@ static void run_session(struct streamer *streamer)
         dio_log("connected to %s", streamer->sink->name);
     streamer->complaint = 0;
     streamer->told_to_drop = false;
-    transit_link_up(&streamer->transit);
-    tell_main(streamer, LETTER_LINK_UP);
+    encode_stage_link_up(&streamer->encode_stage);
+    tell_main(streamer, ENVELOPE_LINK_UP);
     int error = serve_link(streamer);
     streamer->sink->disconnect(streamer->sink, !error && dio_list_empty(&streamer->in_sink));
-    transit_link_down(&streamer->transit);
-    pile_discard(&streamer->pile);
-    pile_discard(&streamer->in_sink);
-    tell_main(streamer, LETTER_LINK_DOWN);
+    encode_stage_link_down(&streamer->encode_stage);
+    envelopes_discard(&streamer->queue);
+    envelopes_discard(&streamer->in_sink);
+    tell_main(streamer, ENVELOPE_LINK_DOWN);
     streamer->session++;
     if (error)
         dio_log("lost %s: %s", streamer->sink->name, dio_strerror(error));
@@ -152,10 +151,10 @@ static void *run(void *argument)
             dio_log("waiting for %s: %s", streamer->sink->name, dio_error_text());
         streamer->complaint = error;
         if (!streamer->stopping)
-            dio_await(streamer->orders.bell, POLLIN, dio_now_ns() + RECONNECT_NS);
+            dio_await(streamer->orders.event, POLLIN, dio_now_ns() + DIO_RECONNECT_NS);
         take_orders(streamer);
     }
-    transit_close(&streamer->transit);
+    encode_stage_close(&streamer->encode_stage);
     return NULL;
 }
 
@@ -165,29 +164,29 @@ struct streamer *streamer_start(struct sink *sink, const struct buffers *buffers
     struct streamer *streamer = dio_must_allocate(sizeof *streamer);
     *streamer = (struct streamer){sink, buffers, uplink_bytes_per_s, .session = 1};
     mailbox_init(&streamer->orders);
-    dio_list_init(&streamer->pile);
+    dio_list_init(&streamer->queue);
     dio_list_init(&streamer->in_sink);
-    streamer->transit = (struct transit){operators,
-                                         sink,
-                                         buffers,
-                                         &streamer->pile,
-                                         streamer->orders.bell,
-                                         .may_encode = sink->is_remote || uplink_bytes_per_s > 0};
-    operators_subscribe(operators, sink->route, &streamer->orders);
-    if (dio_thread_start(&streamer->thread, "streaming", run, streamer) != 0)
-        dio_die(1);
+    streamer->encode_stage =
+        (struct encode_stage){operators,
+                              sink,
+                              buffers,
+                              &streamer->queue,
+                              streamer->orders.event,
+                              .may_encode = sink->is_remote || uplink_bytes_per_s > 0};
+    operators_subscribe(operators, sink->uplink, &streamer->orders);
+    streamer->thread = dio_must_start_thread("streaming", run, streamer);
     return streamer;
 }
 
-void streamer_order(struct streamer *streamer, struct letter letter)
+void streamer_order(struct streamer *streamer, struct envelope envelope)
 {
-    letter.posted_ns = dio_now_ns();
-    mailbox_post(&streamer->orders, letter);
+    envelope.posted_ns = dio_now_ns();
+    mailbox_post(&streamer->orders, envelope);
 }
 
 void streamer_stop(struct streamer *streamer)
 {
-    streamer_order(streamer, (struct letter){.kind = LETTER_STOP});
+    streamer_order(streamer, (struct envelope){.kind = ENVELOPE_STOP});
     pthread_join(streamer->thread, NULL);
     mailbox_destroy(&streamer->orders);
     free(streamer);

@@ -11,7 +11,7 @@ struct streamer;
 struct streamer *streamer_start(struct sink *sink, const struct buffers *buffers,
                                 uint64_t uplink_bytes_per_s, struct operators *operators);
 
-/* LETTER_FORWARD or LETTER_DROP_LINK, with the session of the last LETTER_LINK_UP; or
- * LETTER_VERDICT. */
-void streamer_order(struct streamer *streamer, struct letter letter);
+/* ENVELOPE_FORWARD or ENVELOPE_DROP_LINK, with the session of the last ENVELOPE_LINK_UP; or
+ * ENVELOPE_VERDICT. */
+void streamer_order(struct streamer *streamer, struct envelope envelope);
 void streamer_stop(struct streamer *streamer);

@@ -20,7 +20,7 @@ struct totals {
     uint64_t input_bytes, output_bytes, elapsed_ns;
 };
 
-static int encode_block(const struct dio_codecs *codecs, struct dio_workbench *bench, int sample,
+static int encode_block(const struct dio_codecs *codecs, struct dio_scratch *scratch, int sample,
                         uint64_t offset, struct totals *totals)
 {
     static uint8_t bytes[BLOCK_BYTES];
@@ -30,7 +30,7 @@ static int encode_block(const struct dio_codecs *codecs, struct dio_workbench *b
     struct dio_block block = {bytes, (uint32_t)count};
     totals->input_bytes += block.length;
     uint64_t start_ns = dio_now_ns();
-    int error = dio_encode(codecs, bench, &block);
+    int error = dio_encode(codecs, scratch, &block);
     totals->elapsed_ns += dio_now_ns() - start_ns;
     totals->output_bytes += block.length;
     return error;
@@ -45,11 +45,11 @@ static int encode_sample(const struct dio_operator *codec, int sample)
     uint64_t taken = dio_min(blocks, BLOCKS_MAX);
     struct totals warm_up = {0}, totals = {0}; /* a worker has its memory before the next block */
     struct dio_codecs codecs = {{codec}};
-    struct dio_workbench bench = {0};
-    int error = encode_block(&codecs, &bench, sample, 0, &warm_up);
+    struct dio_scratch scratch = {0};
+    int error = encode_block(&codecs, &scratch, sample, 0, &warm_up);
     for (uint64_t i = 0; !error && i < taken; i++)
-        error = encode_block(&codecs, &bench, sample, i * blocks / taken * BLOCK_BYTES, &totals);
-    dio_workbench_free(&bench);
+        error = encode_block(&codecs, &scratch, sample, i * blocks / taken * BLOCK_BYTES, &totals);
+    dio_scratch_free(&scratch);
     if (!error)
         printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", totals.input_bytes, totals.output_bytes,
                totals.elapsed_ns);

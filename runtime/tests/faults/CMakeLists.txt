@@ -1,5 +1,5 @@
 add_library(fault_world OBJECT
-  application.c checker.c disk.c main.c network.c reader.c staging.c storage.c world.c)
+  application.c checker.c disk.c group.c main.c network.c reader.c staging.c storage.c world.c)
 target_link_libraries(fault_world PRIVATE dartio_core)
 
 add_executable(fault-driver)
@@ -21,7 +21,7 @@ function(plant_bug name file right wrong)
   target_link_libraries(fault-driver-${name} PRIVATE fault_world dartio_core)
   add_test(NAME catches-${name} COMMAND fault-driver-${name} 20000)
   set_tests_properties(catches-${name} PROPERTIES
-    PASS_REGULAR_EXPRESSION "seed [0-9]+, at [0-9.]+ s: (whole or absent|saved means saved|one version or none)")
+    PASS_REGULAR_EXPRESSION "seed [0-9]+, at [0-9.]+ s: (whole or absent|saved means saved|one version or none|one master|a stream failed|a read failed)")
 endfunction()
 
 # Acknowledges what was written while the sync ran.
@@ -37,3 +37,8 @@ plant_bug(ignored-fence destination_jobs.c
 # Goes on where it was when the file has been replaced, instead of starting over.
 plant_bug(mixed-read client_read.c
   "read->next_offset = read->offset" "if (!read->restarts) read->next_offset = read->offset")
+# Lets the pauses between attempts to join grow without a bound.
+plant_bug(endless-backoff failover.c
+  "return failover->attempted_ns + pause_ns" "return failover->attempted_ns + 1000 * pause_ns")
+# Stays master when an earlier server, which had only been stopped, comes back.
+plant_bug(second-master election.c "+ MASTER_CHECK_NS" "+ 1000 * MASTER_CHECK_NS")

@@ -18,6 +18,7 @@ void application_start(struct application *application, int index)
         .timeout_ns = TIMEOUT_NS,
         .ack_mode = one_in(5) ? DIO_ACK_STAGED : DIO_ACK_DURABLE,
     };
+    application->failover = (struct dio_failover){TIMEOUT_NS, .has_joined = true};
     application->core = dio_client_create(&application->config);
     dio_client_connected(application->core, BLOCK_BYTES, world.now_ns);
     dio_client_disconnected(application->core, world.now_ns);
@@ -120,13 +121,21 @@ static bool run_thread(struct application *application, struct thread *thread)
     return true;
 }
 
-static void hang_up(struct application *application)
+static void hang_up(struct application *application, enum dio_departure why)
 {
     application->connection->client_end = false;
-    application->left = application->connection->staging;
+    dio_failover_left(&application->failover, why, world.now_ns);
     application->connection = NULL;
     memset(application->places, 0, sizeof application->places);
     dio_client_disconnected(application->core, world.now_ns);
+}
+
+/* An address is a server's number. */
+static void leave(struct application *application, const char *address)
+{
+    if (address[0])
+        application->suggested = &world.stagings[address[0] - '0'];
+    hang_up(application, address[0] ? DIO_LEFT_FOR_ANOTHER : DIO_LEFT_BY_CHOICE);
 }
 
 static void send(struct application *application, struct dio_client_action *action)
@@ -167,16 +176,14 @@ static bool act(struct application *application)
     else if (action.type == DIO_CLIENT_FINISHED)
         finish(application, &action.outcome);
     else
-        hang_up(application);
+        leave(application, action.address);
     return true;
 }
 
-static bool join(struct application *application)
+static void attach(struct application *application, struct staging *staging)
 {
-    struct staging *staging = &world.stagings[random_below(world.server_count)];
-    if (!is_awake(&staging->life) || !staging->core || staging->draining ||
-        (staging == application->left && !one_in(4)))
-        return false;
+    tally.failovers += application->joined && application->joined != staging;
+    application->joined = staging;
     struct connection *connection = calloc(1, sizeof *connection);
     *connection = (struct connection){world.connections, .application = application,
                                       .staging = staging, .client_end = true, .server_end = true};
@@ -184,7 +191,36 @@ static bool join(struct application *application)
     connection->peer = dio_server_add_peer(staging->core, &request, connection);
     world.connections = application->connection = connection;
     dio_client_connected(application->core, BLOCK_BYTES, world.now_ns);
-    return true;
+}
+
+static enum dio_join_result try_next_server(struct application *application)
+{
+    if (world.contact_count == 0)
+        return DIO_JOIN_FAILED;
+    struct dio_join_target target = dio_failover_choose(&application->failover, world.contact_count,
+                                                        contact_find(application->joined));
+    struct staging *staging =
+        target.index == DIO_SUGGESTED_SERVER ? application->suggested : world.contact[target.index];
+    if (!staging_answers(staging))
+        return DIO_JOIN_FAILED;
+    application->suggested = target.assigned ? staging : group_assign(staging);
+    if (application->suggested != staging) {
+        tally.redirects++;
+        return DIO_JOIN_REDIRECTED;
+    }
+    attach(application, staging);
+    return DIO_JOINED;
+}
+
+static bool join(struct application *application)
+{
+    bool is_needed = dio_client_deadline_ns(application->core) != DIO_NEVER;
+    if (world.now_ns < dio_failover_due_ns(&application->failover, is_needed))
+        return false;
+    enum dio_join_result result = try_next_server(application);
+    require(!dio_failover_tried(&application->failover, result, world.now_ns),
+            "a client gives up looking for a server");
+    return result == DIO_JOINED;
 }
 
 static bool listen(struct application *application)
@@ -201,7 +237,7 @@ static bool listen(struct application *application)
     }
     bool ended = !connection->server_end || connection->broken;
     if (ended)
-        hang_up(application);
+        hang_up(application, DIO_LEFT_BY_FAULT);
     return ended;
 }
 

@@ -22,8 +22,12 @@ int main(int argc, char **argv)
     printf("%" PRIu64 " reads, %" PRIu64 " fetches of a replaced file, %" PRIu64
            " damaged pushes; %" PRIu64 " claims kept\n",
            tally.reads, tally.stale_fetches, tally.damaged_pushes, tally.claims);
+    printf("%" PRIu64 " redirections, %" PRIu64 " moves to another server, %" PRIu64
+           " new masters\n",
+           tally.redirects, tally.failovers, tally.successions);
     /* A driver that no longer reaches the hard cases would pass for ever. */
     bool reached_all = tally.timed_out && tally.takeovers && tally.replays && tally.fenced &&
-                       tally.reopens && tally.stale_fetches && tally.damaged_pushes && tally.claims;
+                       tally.reopens && tally.stale_fetches && tally.damaged_pushes &&
+                       tally.claims && tally.redirects && tally.failovers && tally.successions;
     return count >= 1000 && !reached_all;
 }

@@ -84,11 +84,14 @@ static void drop_uplink(struct staging *staging)
     staging->uplink->server_end = false;
     staging->uplink = NULL;
     memset(staging->sending, 0, sizeof staging->sending);
-    dio_server_route_down(staging->core, 0, world.now_ns);
+    dio_server_uplink_down(staging->core, 0, world.now_ns);
 }
 
 static bool connect_uplink(struct staging *staging)
 {
+    if (world.now_ns < staging->reconnect_ns)
+        return false;
+    staging->reconnect_ns = world.now_ns + DIO_RECONNECT_NS;
     if (!staging->storage->core || !is_awake(staging->storage->life))
         return false;
     struct uplink *uplink = calloc(1, sizeof *uplink);
@@ -96,7 +99,7 @@ static bool connect_uplink(struct staging *staging)
                               .storage_end = true};
     dio_destination_link_up(&uplink->link);
     world.uplinks = staging->uplink = uplink;
-    dio_server_route_up(staging->core, 0, world.now_ns);
+    dio_server_uplink_up(staging->core, 0, world.now_ns);
     return true;
 }
 
@@ -137,7 +140,7 @@ static bool run_uplink(struct staging *staging)
     if (packet.fills_slot)
         load(staging, &packet);
     if (replied || is_awake(staging->storage->life))
-        dio_server_route_receive(staging->core, 0, &packet.message, world.now_ns);
+        dio_server_uplink_receive(staging->core, 0, &packet.message, world.now_ns);
     bool has_room = !uplink->down.first || !uplink->down.first->next || one_in(4);
     return (has_room && send_down(staging)) || replied;
 }
@@ -213,7 +216,9 @@ bool staging_step(struct staging *staging)
     if (!staging->core) {
         staging->core = dio_server_create(&world.server_config);
         staging->last_pulled.index = SLOTS_MAX; /* none yet */
+        contact_add(staging);
     }
+    election_step(staging);
     bool moved = listen(staging);
     moved |= run_fabric(staging);
     moved |= run_uplink(staging);

@@ -65,7 +65,7 @@ static void build(uint64_t seed)
     world.client_count = 1 + random_below(CLIENTS_MAX);
     world.server_count = 1 + random_below(SERVERS_MAX);
     world.has_receiver = world.receiver.running = one_in(2);
-    world.server_config = (struct dio_server_config){.block_bytes = BLOCK_BYTES, .routes = 1};
+    world.server_config = (struct dio_server_config){.block_bytes = BLOCK_BYTES, .uplinks = 1};
     world.server_config.buffers = 1 + (uint32_t)random_below(SLOTS_MAX);
     world.server_config.link_min_bytes = (uint32_t)random_below(5) * BLOCK_BYTES;
     world.server_config.throttle = random_throttle();
@@ -122,9 +122,11 @@ static void upset_server(struct staging *staging)
     } else if (one_in(4)) {
         dio_server_set_throttle(staging->core, random_throttle());
     } else if (one_in(2)) {
-        dio_server_shed(staging->core, 1, "elsewhere");
+        dio_server_shed(staging->core, 1,
+                        (char[]){(char)('0' + random_below(world.server_count)), 0});
     } else {
         staging->draining = true;
+        contact_remove(staging);
         dio_server_drain(staging->core, world.now_ns);
     }
 }
@@ -259,5 +261,6 @@ void world_run(uint64_t seed)
             world.now_ns += 80 * DIO_MILLISECOND_NS;
     }
     checker_conclude();
+    group_conclude();
     tear_down();
 }

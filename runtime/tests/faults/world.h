@@ -9,6 +9,8 @@
 
 #include "core/client.h"
 #include "core/destination.h"
+#include "core/election.h"
+#include "core/failover.h"
 #include "core/server.h"
 
 enum {
@@ -125,7 +127,8 @@ struct application {
     struct dio_client *core;
     struct dio_client_config config;
     struct connection *connection;
-    struct staging *left; /* the last server, which is tried last */
+    struct dio_failover failover;
+    struct staging *joined, *suggested;
     uint8_t buffer[BUFFER_BYTES_MAX];
     struct loan loans[LOANS_MAX];
     uint64_t loan_count, streams_to_open;
@@ -170,10 +173,25 @@ struct staging {
     struct pull pulls[SLOTS_MAX];
     struct dio_slot_ref last_pulled;
     bool reopening, draining;
+    uint64_t reconnect_ns;
+    struct dio_election election;
+    struct staging *master; /* while it follows one */
 };
 
 bool staging_step(struct staging *staging);
 void staging_kill(struct staging *staging);
+
+/* group.c: the contact file, and each server's search for the master. */
+
+void contact_add(struct staging *staging);
+void contact_remove(const struct staging *staging);
+size_t contact_find(const struct staging *staging);
+bool staging_answers(const struct staging *staging);
+void election_step(struct staging *staging);
+
+/* Where the server sends a client that has not been assigned to it. */
+struct staging *group_assign(struct staging *staging);
+void group_conclude(void);
 
 /* storage.c: a destination. */
 
@@ -235,7 +253,7 @@ struct path final_path(int application, int name);
 
 struct tally {
     uint64_t committed, failed, timed_out, faults, takeovers, replays, fenced, reopens;
-    uint64_t reads, stale_fetches, damaged_pushes, claims;
+    uint64_t reads, stale_fetches, damaged_pushes, claims, redirects, failovers, successions;
 };
 
 struct world {
@@ -247,6 +265,8 @@ struct world {
     struct application applications[CLIENTS_MAX];
     struct staging stagings[SERVERS_MAX];
     struct storage storages[SERVERS_MAX];
+    struct staging *contact[SERVERS_MAX];
+    size_t contact_count;
     struct life receiver;
     struct connection *connections;
     struct uplink *uplinks;

@@ -6,7 +6,7 @@
 
 static struct dio_store *store;
 static struct dio_store_link uplink;
-static struct dio_intake intake;
+static struct dio_decode_stage decoder;
 static struct dio_message replies[8];
 static size_t reply_count;
 
@@ -23,14 +23,15 @@ static int set_up(void **state)
     uplink = (struct dio_store_link){note_reply};
     reply_count = 0;
     dio_store_attach(store, &uplink);
-    dio_intake_open(&intake, store, &uplink, (struct dio_intake_rules){.from_peer = true});
+    dio_decode_stage_open(&decoder, store, &uplink,
+                          (struct dio_decode_stage_rules){.from_peer = true});
     return 0;
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    dio_intake_close(&intake);
+    dio_decode_stage_close(&decoder);
     dio_store_detach(store, &uplink);
     dio_store_close(store);
     return 0;
@@ -40,7 +41,7 @@ static int announce(const char *chain, uint8_t encoders, uint8_t derivers)
 {
     struct dio_message message = {DIO_OPERATORS, .text = chain,
                                   .operators = {DIO_OPERATORS_USE, encoders, derivers, 7}};
-    return dio_intake_submit(&intake, &message, NULL);
+    return dio_decode_stage_submit(&decoder, &message, NULL);
 }
 
 static int send_block(uint8_t codec)
@@ -50,7 +51,7 @@ static int send_block(uint8_t codec)
         DIO_EXTENT,
         {1, 1, 1},
         .extent = {.length = 4096, .encoded_length = sizeof payload, .codec = codec}};
-    return dio_intake_submit(&intake, &message, payload);
+    return dio_decode_stage_submit(&decoder, &message, payload);
 }
 
 TEST(a_peer_picks_no_library_by_its_path_nor_more_than_fit)
@@ -83,7 +84,7 @@ TEST(a_block_that_decodes_to_another_length_is_damaged_and_the_verdict_comes_fir
 {
     struct dio_message open = {DIO_OPEN, {1, 1, 1}, "a", .open.block_bytes = 4096};
     assert_int_equal(announce("shuffle", 1, 0), 0);
-    assert_int_equal(dio_intake_submit(&intake, &open, NULL), 0);
+    assert_int_equal(dio_decode_stage_submit(&decoder, &open, NULL), 0);
     assert_int_equal(send_block(1), 0);
     assert_int_equal(reply_count, 3);
     assert_int_equal(replies[1].type, DIO_VERDICT);

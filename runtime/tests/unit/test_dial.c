@@ -28,7 +28,7 @@ static struct dio_routing routing;
 static const struct attempt *script;
 
 /* Takes the place of the real one in the link. */
-int dio_course_follow(const struct dio_course *course, struct dio_hop *blamed)
+int dio_route_dialer_follow(const struct dio_route_dialer *course, struct dio_hop *blamed)
 {
     struct attempt attempt = *script++;
     assert_non_null(attempt.relay);
@@ -58,7 +58,7 @@ static int read_map(void **unused __attribute__((unused)))
     dprintf(fd, "%s", map_text);
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     routing = (struct dio_routing){path, "near"};
-    dio_routing_settle(&routing);
+    dio_routing_load(&routing);
     return close(fd);
 }
 

@@ -14,7 +14,7 @@ enum {
     CLIENTS = 2
 };
 
-static struct bench {
+static struct scratch {
     struct dio_client *clients[CLIENTS];
     struct dio_peer *peers[CLIENTS];
     struct dio_server *server;
@@ -28,35 +28,35 @@ static struct bench {
     uint64_t now_ns, blocks_sent, blocks_sent_at_commit[CLIENTS], commits, corrupt_block;
     bool frozen[CLIENTS];
     char transcript[2048];
-} bench;
+} scratch;
 
 #define SAY(...)                                                                                   \
-    snprintf(bench.transcript + strlen(bench.transcript),                                          \
-             sizeof bench.transcript - strlen(bench.transcript), __VA_ARGS__)
+    snprintf(scratch.transcript + strlen(scratch.transcript),                                      \
+             sizeof scratch.transcript - strlen(scratch.transcript), __VA_ARGS__)
 
 static void set_up(enum dio_policy policy, uint32_t buffers, uint64_t buffer_bytes)
 {
-    bench = (struct bench){0};
-    bench.server = dio_server_create(
-        &(struct dio_server_config){buffers, BLOCK_BYTES, {16}, policy, .routes = 1});
-    bench.destination = dio_destination_create(0, 100);
-    dio_destination_link_up(&bench.link);
-    dio_server_route_up(bench.server, 0, 0);
+    scratch = (struct scratch){0};
+    scratch.server = dio_server_create(
+        &(struct dio_server_config){buffers, BLOCK_BYTES, {16}, policy, .uplinks = 1});
+    scratch.destination = dio_destination_create(0, 100);
+    dio_destination_link_up(&scratch.link);
+    dio_server_uplink_up(scratch.server, 0, 0);
     for (uint64_t i = 0; i < CLIENTS; i++) {
-        bench.clients[i] =
+        scratch.clients[i] =
             dio_client_create(&(struct dio_client_config){.id = i, .buffer_bytes = buffer_bytes});
-        bench.peers[i] = dio_server_add_peer(bench.server, &(struct dio_join){DIO_TIMEOUT_MAX_NS},
-                                             &bench.clients[i]);
-        dio_client_connected(bench.clients[i], BLOCK_BYTES, 0);
+        scratch.peers[i] = dio_server_add_peer(
+            scratch.server, &(struct dio_join){DIO_TIMEOUT_MAX_NS}, &scratch.clients[i]);
+        dio_client_connected(scratch.clients[i], BLOCK_BYTES, 0);
     }
 }
 
 static void tear_down(void)
 {
     for (size_t i = 0; i < CLIENTS; i++)
-        dio_client_destroy(bench.clients[i]);
-    dio_server_destroy(bench.server);
-    dio_destination_destroy(bench.destination);
+        dio_client_destroy(scratch.clients[i]);
+    dio_server_destroy(scratch.server);
+    dio_destination_destroy(scratch.destination);
 }
 
 static void note(const struct dio_message *message)
@@ -77,16 +77,17 @@ static void note(const struct dio_message *message)
 static bool run_client(size_t index)
 {
     struct dio_client_action action;
-    if (!dio_client_next_action(bench.clients[index], &action, bench.now_ns))
+    if (!dio_client_next_action(scratch.clients[index], &action, scratch.now_ns))
         return false;
     if (action.type == DIO_CLIENT_SEND) {
         note(&action.message);
-        assert_int_equal(
-            dio_server_receive(bench.server, bench.peers[index], &action.message, bench.now_ns), 0);
+        assert_int_equal(dio_server_receive(scratch.server, scratch.peers[index], &action.message,
+                                            scratch.now_ns),
+                         0);
     } else {
         SAY("result %d", action.outcome.error);
-        bench.blocks_sent_at_commit[index] = bench.blocks_sent;
-        bench.commits++;
+        scratch.blocks_sent_at_commit[index] = scratch.blocks_sent;
+        scratch.commits++;
     }
     return true;
 }
@@ -94,25 +95,26 @@ static bool run_client(size_t index)
 static void store(const struct dio_message *message)
 {
     struct dio_task task;
-    assert_int_equal(dio_destination_receive(bench.destination, &bench.link, message, &task), 0);
+    assert_int_equal(dio_destination_receive(scratch.destination, &scratch.link, message, &task),
+                     0);
     while (task.type != DIO_TASK_NONE) {
-        task.error = task.type == DIO_TASK_WRITE && bench.blocks_sent == bench.corrupt_block
+        task.error = task.type == DIO_TASK_WRITE && scratch.blocks_sent == scratch.corrupt_block
                          ? DIO_ERROR_DAMAGED
                          : 0;
-        dio_destination_task_done(bench.destination, &task);
+        dio_destination_task_done(scratch.destination, &task);
     }
     static const char *const job_names[] = {"sync, ", "log, ", "rename, ", "", ""};
     struct dio_job job;
     for (bool more = true; more;) {
-        more = dio_destination_next_job(bench.destination, &job, 0);
+        more = dio_destination_next_job(scratch.destination, &job, 0);
         if (more) {
             SAY("%s", job_names[job.type]);
-            dio_destination_job_done(bench.destination, 1);
+            dio_destination_job_done(scratch.destination, 1);
         }
         struct dio_link *link;
         struct dio_message reply;
-        while (dio_destination_next_reply(bench.destination, &link, &reply))
-            dio_server_route_receive(bench.server, 0, &reply, bench.now_ns);
+        while (dio_destination_next_reply(scratch.destination, &link, &reply))
+            dio_server_uplink_receive(scratch.server, 0, &reply, scratch.now_ns);
     }
 }
 
@@ -120,19 +122,19 @@ static void store(const struct dio_message *message)
 static bool run_server(void)
 {
     struct dio_server_action action;
-    if (!dio_server_next_action(bench.server, &action, bench.now_ns))
+    if (!dio_server_next_action(scratch.server, &action, scratch.now_ns))
         return false;
     struct dio_client **client = action.user;
-    if (action.type == DIO_SERVER_PULL && !bench.frozen[client - bench.clients]) {
-        dio_server_pull_done(bench.server, action.slot, true, bench.now_ns);
-    } else if (action.type == DIO_SERVER_TELL && !bench.frozen[client - bench.clients]) {
+    if (action.type == DIO_SERVER_PULL && !scratch.frozen[client - scratch.clients]) {
+        dio_server_pull_done(scratch.server, action.slot, true, scratch.now_ns);
+    } else if (action.type == DIO_SERVER_TELL && !scratch.frozen[client - scratch.clients]) {
         note(&action.message);
-        assert_int_equal(dio_client_receive(*client, &action.message, bench.now_ns), 0);
+        assert_int_equal(dio_client_receive(*client, &action.message, scratch.now_ns), 0);
     } else if (action.type == DIO_SERVER_REOPEN_FABRIC) {
-        dio_server_fabric_reopened(bench.server, bench.now_ns);
+        dio_server_fabric_reopened(scratch.server, scratch.now_ns);
     } else if (action.type == DIO_SERVER_FORWARD) {
-        bench.in_link[bench.in_link_count].action = action;
-        snprintf(bench.in_link[bench.in_link_count++].text, 16, "%s",
+        scratch.in_link[scratch.in_link_count].action = action;
+        snprintf(scratch.in_link[scratch.in_link_count++].text, 16, "%s",
                  action.message.text ? action.message.text : "");
     }
     return true;
@@ -140,21 +142,22 @@ static bool run_server(void)
 
 static bool pass_first_in_link(void)
 {
-    struct dio_server_action action = bench.in_link[0].action;
-    action.message.text = bench.in_link[0].text;
+    struct dio_server_action action = scratch.in_link[0].action;
+    action.message.text = scratch.in_link[0].text;
     bool is_block = action.message.type == DIO_EXTENT;
-    bench.blocks_sent += is_block;
+    scratch.blocks_sent += is_block;
     store(&action.message);
     if (is_block)
-        dio_server_send_done(bench.server, action.slot, bench.now_ns);
-    memmove(bench.in_link, bench.in_link + 1, --bench.in_link_count * sizeof *bench.in_link);
+        dio_server_send_done(scratch.server, action.slot, scratch.now_ns);
+    memmove(scratch.in_link, scratch.in_link + 1,
+            --scratch.in_link_count * sizeof *scratch.in_link);
     return true;
 }
 
 static void settle(void)
 {
     while (run_client(0) || run_client(1) ||
-           (bench.in_link_count > 0 && bench.in_link[0].action.message.type != DIO_EXTENT &&
+           (scratch.in_link_count > 0 && scratch.in_link[0].action.message.type != DIO_EXTENT &&
             pass_first_in_link()) ||
            run_server())
         continue;
@@ -162,8 +165,8 @@ static void settle(void)
 
 static void run(uint64_t blocks)
 {
-    for (settle(); blocks > 0 && bench.in_link_count > 0; blocks--, settle()) {
-        bench.now_ns += DIO_MILLISECOND_NS;
+    for (settle(); blocks > 0 && scratch.in_link_count > 0; blocks--, settle()) {
+        scratch.now_ns += DIO_MILLISECOND_NS;
         pass_first_in_link();
     }
 }
@@ -172,10 +175,10 @@ static int try_write(struct dio_client *client, struct dio_client_stream *stream
                      uint64_t size)
 {
     for (struct dio_span span; size > 0; offset += span.size_bytes, size -= span.size_bytes) {
-        int error = dio_client_reserve(client, stream, offset, size, &span, bench.now_ns);
+        int error = dio_client_reserve(client, stream, offset, size, &span, scratch.now_ns);
         if (error)
             return error;
-        dio_client_filled(client, stream, span.size_bytes, bench.now_ns);
+        dio_client_filled(client, stream, span.size_bytes, scratch.now_ns);
     }
     return 0;
 }
@@ -183,14 +186,14 @@ static int try_write(struct dio_client *client, struct dio_client_stream *stream
 static struct dio_client_stream *start(size_t index, const char *name, uint64_t size)
 {
     struct dio_client_stream *stream;
-    assert_int_equal(dio_client_open(bench.clients[index], name, &stream), 0);
-    assert_int_equal(try_write(bench.clients[index], stream, 0, size), 0);
+    assert_int_equal(dio_client_open(scratch.clients[index], name, &stream), 0);
+    assert_int_equal(try_write(scratch.clients[index], stream, 0, size), 0);
     return stream;
 }
 
 static void put(size_t index, const char *name, uint64_t size)
 {
-    dio_client_close(bench.clients[index], start(index, name, size), bench.now_ns);
+    dio_client_close(scratch.clients[index], start(index, name, size), scratch.now_ns);
 }
 
 TEST(a_stream_from_close_to_commit)
@@ -198,7 +201,7 @@ TEST(a_stream_from_close_to_commit)
     set_up(DIO_POLICY_PRIORITY, 4, 1000);
     put(0, "restart", 150);
     run(UINT64_MAX);
-    assert_string_equal(bench.transcript,
+    assert_string_equal(scratch.transcript,
                         "open restart epoch 0 at 0, commit 150, request 0+100, request 100+50, "
                         "sync, ack 100, sync, sync, log, rename, result 0");
     tear_down();
@@ -207,13 +210,13 @@ TEST(a_stream_from_close_to_commit)
 TEST(a_damaged_block_is_fetched_again_from_where_the_durable_bytes_end)
 {
     set_up(DIO_POLICY_PRIORITY, 4, 1000);
-    bench.corrupt_block = 2;
+    scratch.corrupt_block = 2;
     put(0, "restart", 150);
     run(UINT64_MAX);
     assert_non_null(
-        strstr(bench.transcript,
+        strstr(scratch.transcript,
                "ack 100, rewind, open restart epoch 1 at 100, commit 150, request 100+50, "));
-    assert_non_null(strstr(bench.transcript, "log, rename, result 0"));
+    assert_non_null(strstr(scratch.transcript, "log, rename, result 0"));
     tear_down();
 }
 
@@ -225,9 +228,9 @@ static uint64_t blocks_before_small_commit(enum dio_policy policy, uint32_t buff
     run(10);
     put(1, "small", 1);
     run(UINT64_MAX);
-    assert_int_equal(bench.commits, 2);
+    assert_int_equal(scratch.commits, 2);
     tear_down();
-    return bench.blocks_sent_at_commit[1] - 10;
+    return scratch.blocks_sent_at_commit[1] - 10;
 }
 
 TEST(a_small_stream_overtakes_a_large_one_whatever_the_pool_unless_under_fifo)
@@ -243,8 +246,8 @@ TEST(a_small_stream_overtakes_a_large_one_whatever_the_pool_unless_under_fifo)
 static size_t extents_in_link(void)
 {
     size_t count = 0;
-    for (size_t i = 0; i < bench.in_link_count; i++)
-        count += bench.in_link[i].action.message.type == DIO_EXTENT;
+    for (size_t i = 0; i < scratch.in_link_count; i++)
+        count += scratch.in_link[i].action.message.type == DIO_EXTENT;
     return count;
 }
 
@@ -264,7 +267,7 @@ TEST(the_link_is_handed_two_blocks_or_as_many_short_extents_as_fill_one)
 TEST(the_buffer_holds_its_size_in_payload_however_that_is_divided)
 {
     set_up(DIO_POLICY_PRIORITY, 4, 250);
-    struct dio_client *client = bench.clients[0];
+    struct dio_client *client = scratch.clients[0];
     struct dio_client_stream *streams[] = {start(0, "a", 1), start(0, "b", 9), start(0, "c", 40),
                                            start(0, "d", 50)};
     assert_false(dio_client_would_block(client, 150));
@@ -280,9 +283,9 @@ TEST(the_buffer_holds_its_size_in_payload_however_that_is_divided)
 static void run_until_a_commit(void)
 {
     run(UINT64_MAX);
-    while (bench.commits == 0 && bench.now_ns < 2 * DIO_SECOND_NS) {
-        bench.now_ns = dio_server_deadline_ns(bench.server);
-        dio_server_tick(bench.server, bench.now_ns);
+    while (scratch.commits == 0 && scratch.now_ns < 2 * DIO_SECOND_NS) {
+        scratch.now_ns = dio_server_deadline_ns(scratch.server);
+        dio_server_tick(scratch.server, scratch.now_ns);
         run(UINT64_MAX);
     }
 }
@@ -290,33 +293,33 @@ static void run_until_a_commit(void)
 TEST(a_stopped_client_that_holds_the_whole_pool_loses_it)
 {
     set_up(DIO_POLICY_FIFO, 2, 1000);
-    bench.frozen[0] = true;
+    scratch.frozen[0] = true;
     put(0, "stopped", 1000);
     run(UINT64_MAX);
     put(1, "alive", 1000);
     run(UINT64_MAX);
-    assert_int_equal(bench.commits, 0);
+    assert_int_equal(scratch.commits, 0);
     run_until_a_commit();
-    assert_int_equal(bench.commits, 1);
-    assert_int_equal(dio_server_read_stats(bench.server, bench.now_ns).fabric_reopens, 1);
+    assert_int_equal(scratch.commits, 1);
+    assert_int_equal(dio_server_read_stats(scratch.server, scratch.now_ns).fabric_reopens, 1);
     tear_down();
 }
 
 TEST(many_stopped_clients_cost_the_others_one_stall_between_them)
 {
     set_up(DIO_POLICY_FIFO, 64, 1000);
-    bench.frozen[0] = true;
+    scratch.frozen[0] = true;
     for (uint64_t id = 100; id < 300; id++) {
         struct dio_peer *peer = dio_server_add_peer(
-            bench.server, &(struct dio_join){DIO_TIMEOUT_MAX_NS}, bench.clients);
+            scratch.server, &(struct dio_join){DIO_TIMEOUT_MAX_NS}, scratch.clients);
         struct dio_message open = {DIO_OPEN, {id}, "stopped", .open.block_bytes = BLOCK_BYTES};
         struct dio_message request = {DIO_EXTENT, {id}, .extent.length = 1};
-        assert_int_equal(dio_server_receive(bench.server, peer, &open, 0), 0);
-        assert_int_equal(dio_server_receive(bench.server, peer, &request, 0), 0);
+        assert_int_equal(dio_server_receive(scratch.server, peer, &open, 0), 0);
+        assert_int_equal(dio_server_receive(scratch.server, peer, &request, 0), 0);
     }
     put(1, "alive", 1000);
     run_until_a_commit();
-    assert_in_range(bench.now_ns, DIO_SECOND_NS, 3 * DIO_SECOND_NS / 2);
+    assert_in_range(scratch.now_ns, DIO_SECOND_NS, 3 * DIO_SECOND_NS / 2);
     tear_down();
 }
 
@@ -326,27 +329,28 @@ TEST(more_streams_than_the_server_has_places_for_commit_even_under_one_name)
     for (int i = 0; i < 3 * DIO_ANNOUNCED_STREAMS_MAX; i++)
         put(0, i % 3 ? "latest" : "other", 10);
     run(UINT64_MAX);
-    assert_int_equal(bench.commits, 3 * DIO_ANNOUNCED_STREAMS_MAX);
+    assert_int_equal(scratch.commits, 3 * DIO_ANNOUNCED_STREAMS_MAX);
     tear_down();
 }
 
 static void start_communicating(bool phase_aware)
 {
     set_up(DIO_POLICY_PRIORITY, 4, 1000);
-    dio_server_set_throttle(bench.server,
+    dio_server_set_throttle(scratch.server,
                             (struct dio_throttle){1, phase_aware, 10 * DIO_SECOND_NS});
-    dio_client_set_phase(bench.clients[0], true);
-    assert_false(dio_client_has_work(bench.clients[0])); /* with nothing to pull, nobody is told */
+    dio_client_set_phase(scratch.clients[0], true);
+    assert_false(
+        dio_client_has_work(scratch.clients[0])); /* with nothing to pull, nobody is told */
     put(0, "restart", 500);
     put(1, "other", 100);
     run(UINT64_MAX);
-    assert_int_equal(bench.blocks_sent, phase_aware ? 1 : 6);
+    assert_int_equal(scratch.blocks_sent, phase_aware ? 1 : 6);
 }
 
 static void expect_both_commits(void)
 {
     run(UINT64_MAX);
-    assert_int_equal(bench.commits, 2);
+    assert_int_equal(scratch.commits, 2);
     tear_down();
 }
 
@@ -356,21 +360,21 @@ TEST(a_communicating_client_is_pulled_only_when_it_computes_waits_or_is_overdue)
     expect_both_commits();
 
     start_communicating(true);
-    dio_client_set_phase(bench.clients[0], false);
+    dio_client_set_phase(scratch.clients[0], false);
     expect_both_commits();
 
     start_communicating(true);
-    dio_client_begin_wait(bench.clients[0]);
+    dio_client_begin_wait(scratch.clients[0]);
     expect_both_commits();
 
     start_communicating(true);
-    while (bench.now_ns < 10 * DIO_SECOND_NS) {
-        assert_int_equal(bench.blocks_sent, 1);
-        bench.now_ns = dio_server_deadline_ns(bench.server);
-        dio_server_tick(bench.server, bench.now_ns);
+    while (scratch.now_ns < 10 * DIO_SECOND_NS) {
+        assert_int_equal(scratch.blocks_sent, 1);
+        scratch.now_ns = dio_server_deadline_ns(scratch.server);
+        dio_server_tick(scratch.server, scratch.now_ns);
         settle();
     }
-    assert_int_equal(bench.now_ns, 10 * DIO_SECOND_NS);
+    assert_int_equal(scratch.now_ns, 10 * DIO_SECOND_NS);
     expect_both_commits();
 }
 
@@ -379,46 +383,47 @@ static uint32_t load_and_push(struct dio_slot_ref *last_pushed)
 {
     uint32_t pushes = 0;
     struct dio_server_action action;
-    while (dio_server_next_action(bench.server, &action, bench.now_ns)) {
+    while (dio_server_next_action(scratch.server, &action, scratch.now_ns)) {
         if (action.type == DIO_SERVER_FORWARD)
-            bench.in_link[bench.in_link_count++].action.message =
+            scratch.in_link[scratch.in_link_count++].action.message =
                 (struct dio_message){DIO_FETCHED, action.message.stream, .fetched.length = 1};
         if (action.type == DIO_SERVER_PUSH) {
             *last_pushed = action.slot;
             pushes++;
         }
     }
-    for (size_t i = 0; i < bench.in_link_count; i++)
-        dio_server_route_receive(bench.server, 0, &bench.in_link[i].action.message, bench.now_ns);
-    bench.in_link_count = 0;
+    for (size_t i = 0; i < scratch.in_link_count; i++)
+        dio_server_uplink_receive(scratch.server, 0, &scratch.in_link[i].action.message,
+                                  scratch.now_ns);
+    scratch.in_link_count = 0;
     return pushes;
 }
 
 TEST(a_stopped_reader_costs_the_others_one_stall_and_one_buffer)
 {
     set_up(DIO_POLICY_FIFO, 16, 1000);
-    dio_server_set_throttle(bench.server, (struct dio_throttle){.max_pulls = 1});
+    dio_server_set_throttle(scratch.server, (struct dio_throttle){.max_pulls = 1});
     for (uint64_t serial = 0; serial < 4; serial++) {
         struct dio_message fetch = {DIO_FETCH, {0, serial}, "a", .fetch.length = 1};
-        assert_int_equal(dio_server_receive(bench.server, bench.peers[0], &fetch, 0), 0);
+        assert_int_equal(dio_server_receive(scratch.server, scratch.peers[0], &fetch, 0), 0);
     }
     struct dio_slot_ref pushed = {0};
     uint32_t pushes = 0;
-    while (bench.now_ns < 5 * DIO_SECOND_NS) {
+    while (scratch.now_ns < 5 * DIO_SECOND_NS) {
         pushes += load_and_push(&pushed);
-        bench.now_ns = dio_server_deadline_ns(bench.server);
-        dio_server_tick(bench.server, bench.now_ns);
+        scratch.now_ns = dio_server_deadline_ns(scratch.server);
+        dio_server_tick(scratch.server, scratch.now_ns);
     }
     assert_int_equal(pushes, 1);
-    assert_int_equal(dio_server_read_stats(bench.server, bench.now_ns).empty, 15);
+    assert_int_equal(dio_server_read_stats(scratch.server, scratch.now_ns).empty, 15);
 
-    dio_server_receive(bench.server, bench.peers[0], &(struct dio_message){DIO_HEARTBEAT},
-                       bench.now_ns);
+    dio_server_receive(scratch.server, scratch.peers[0], &(struct dio_message){DIO_HEARTBEAT},
+                       scratch.now_ns);
     for (int turn = 0; turn < 8; turn++) {
-        dio_server_pull_done(bench.server, pushed, true, bench.now_ns);
+        dio_server_pull_done(scratch.server, pushed, true, scratch.now_ns);
         load_and_push(&pushed);
     }
-    assert_int_equal(dio_server_read_stats(bench.server, bench.now_ns).bytes_pushed, 4);
+    assert_int_equal(dio_server_read_stats(scratch.server, scratch.now_ns).bytes_pushed, 4);
     tear_down();
 }
 
@@ -427,8 +432,8 @@ TEST(a_destination_checks_names_for_itself)
     set_up(DIO_POLICY_PRIORITY, 4, 1000);
     put(0, "../outside", 10);
     run(UINT64_MAX);
-    assert_non_null(strstr(bench.transcript, "result -22"));
-    assert_null(strstr(bench.transcript, "sync"));
+    assert_non_null(strstr(scratch.transcript, "result -22"));
+    assert_null(strstr(scratch.transcript, "sync"));
     tear_down();
 }
 

@@ -2,77 +2,75 @@
 #include "unit.h"
 
 #include <pthread.h>
-#include <stdlib.h>
+#include <stdatomic.h>
 
-enum {
-    FILES = 100
-};
+static struct task {
+    struct dio_list in_pool;
+    int runs, result;
+} tasks[100];
 
-static struct dio_file *files;
-
-static struct dio_list *first_files(size_t count)
+static void run_all(struct dio_thread_pool *pool, size_t count)
 {
-    static struct dio_list job;
-    dio_list_init(&job);
     for (size_t i = 0; i < count; i++) {
-        files[i] = (struct dio_file){.id.serial = i};
-        dio_list_init(&files[i].in_job);
-        dio_list_move_to_end(&job, &files[i].in_job);
+        tasks[i] = (struct task){0};
+        dio_list_init(&tasks[i].in_pool);
+        dio_thread_pool_submit(pool, &tasks[i].in_pool);
     }
-    return &job;
+    dio_thread_pool_wait(pool);
 }
 
-static int fail_by_serial(void *context, struct dio_file *file)
+static void take_a_number(void *counter, struct dio_list *node)
 {
-    (void)context;
-    file->written++;
-    return -(int)file->id.serial;
+    struct task *task = DIO_CONTAINER(node, struct task, in_pool);
+    task->runs++;
+    task->result = atomic_fetch_add((atomic_int *)counter, 1);
 }
 
-TEST(each_file_takes_the_step_once_and_keeps_its_own_result)
+TEST(each_task_runs_once_and_a_pool_of_one_keeps_their_order)
 {
-    struct dio_crew *crew = dio_crew_create();
     uint64_t seed = 1;
-    for (int job = 0; job < 200; job++) {
-        size_t count = random_below(&seed, FILES);
-        dio_crew_run(crew, first_files(count), fail_by_serial, NULL);
-        for (size_t i = 0; i < count; i++) {
-            assert_int_equal(files[i].written, 1);
-            assert_int_equal(files[i].job_error, -(int)i);
+    for (size_t threads = 1; threads <= DIO_POOL_THREADS_MAX; threads *= 4) {
+        atomic_int counter;
+        struct dio_thread_pool *pool =
+            dio_thread_pool_create("test", threads, take_a_number, &counter);
+        for (int round = 0; round < 100; round++) {
+            size_t count = random_below(&seed, DIO_COUNT(tasks));
+            counter = 0;
+            run_all(pool, count);
+            for (size_t i = 0; i < count; i++) {
+                assert_int_equal(tasks[i].runs, 1);
+                assert_true(threads > 1 || tasks[i].result == (int)i);
+            }
         }
+        dio_thread_pool_destroy(pool);
     }
-    dio_crew_destroy(crew);
 }
 
-static int meet_the_others(void *barrier, struct dio_file *file)
+static void meet_the_others(void *barrier, struct dio_list *node)
 {
-    (void)file;
-    return pthread_barrier_wait(barrier) != 0;
+    DIO_CONTAINER(node, struct task, in_pool)->result = pthread_barrier_wait(barrier) != 0;
 }
 
-TEST(steps_run_side_by_side)
+TEST(tasks_run_side_by_side)
 {
-    struct dio_crew *crew = dio_crew_create();
     pthread_barrier_t barrier;
     pthread_barrier_init(&barrier, NULL, 8);
-    for (int job = 0; job < 20; job++) {
-        dio_crew_run(crew, first_files(8), meet_the_others, &barrier);
+    struct dio_thread_pool *pool = dio_thread_pool_create("test", 8, meet_the_others, &barrier);
+    for (int round = 0; round < 20; round++) {
+        run_all(pool, 8);
         int last_to_come = 0;
         for (size_t i = 0; i < 8; i++)
-            last_to_come += files[i].job_error;
+            last_to_come += tasks[i].result;
         assert_int_equal(last_to_come, 1);
     }
-    dio_crew_destroy(crew);
+    dio_thread_pool_destroy(pool);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_file_takes_the_step_once_and_keeps_its_own_result),
-        cmocka_unit_test(steps_run_side_by_side),
+        cmocka_unit_test(each_task_runs_once_and_a_pool_of_one_keeps_their_order),
+        cmocka_unit_test(tasks_run_side_by_side),
     };
-    files = calloc(FILES, sizeof *files);
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    free(files);
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -30,11 +30,11 @@ uint64_t dio_server_deadline_ns(const struct dio_server *server)
 
 static bool anyone_waits_for_a_slot(const struct dio_server *server)
 {
-    for (uint32_t i = 0; i < server->config.routes; i++) {
-        const struct dio_route *route = &server->routes[i];
+    for (uint32_t i = 0; i < server->config.uplinks; i++) {
+        const struct dio_uplink *uplink = &server->uplinks[i];
         bool has_no_slot = server->pool.lengths[DIO_SLOT_EMPTY] == 0 ||
-                           route->slots_held >= server->config.buffers / server->config.routes;
-        if (has_no_slot && !dio_scheduler_idle(&route->pulls))
+                           uplink->slots_held >= server->config.buffers / server->config.uplinks;
+        if (has_no_slot && !dio_scheduler_idle(&uplink->pulls))
             return true;
     }
     return false;
@@ -55,7 +55,7 @@ static bool should_reopen_fabric(struct dio_server *server, uint64_t now_ns)
         return true;
     dio_list_each (peer, &server->busy_peers, struct dio_peer, in_server)
         stuck += peer->quarantined_count > 0 ? peer->unstaged_count : 0;
-    return 2 * stuck * server->config.routes >= server->config.buffers &&
+    return 2 * stuck * server->config.uplinks >= server->config.buffers &&
            anyone_waits_for_a_slot(server);
 }
 
@@ -68,11 +68,11 @@ void dio_server_suspect(struct dio_peer *peer)
 
 /* Clients tend to stop together, a node or a job at a time. Finding each by a stalled pull of its
  * own would hold up the others for minutes, so all must answer before they are pulled again. */
-static void call_the_roll(struct dio_server *server, uint64_t now_ns)
+static void probe_busy_peers(struct dio_server *server, uint64_t now_ns)
 {
-    if (now_ns - server->roll_called_ns < STALL_NS)
+    if (now_ns - server->probed_ns < STALL_NS)
         return;
-    server->roll_called_ns = now_ns;
+    server->probed_ns = now_ns;
     dio_list_each (peer, &server->busy_peers, struct dio_peer, in_server)
         dio_server_suspect(peer);
 }
@@ -83,9 +83,9 @@ static void watch_pulls(struct dio_server *server, uint64_t now_ns)
     while ((oldest = dio_pool_first(&server->pool, DIO_SLOT_PENDING)) &&
            now_ns - oldest->pull_started_ns >= server->stall_ns) {
         dio_server_quarantine(server, oldest, now_ns);
-        call_the_roll(server, now_ns);
+        probe_busy_peers(server, now_ns);
     }
-    if (now_ns - server->roll_called_ns >= CALM_STALLS * server->stall_ns)
+    if (now_ns - server->probed_ns >= CALM_STALLS * server->stall_ns)
         server->stall_ns = STALL_NS;
     if (server->fabric != DIO_FABRIC_OPEN || server->pool.lengths[DIO_SLOT_QUARANTINED] == 0 ||
         !should_reopen_fabric(server, now_ns))
@@ -108,18 +108,18 @@ static bool awaits_destination(const struct dio_server_stream *stream)
             stream->announced > dio_max(stream->ack.durable, stream->open.position));
 }
 
-static bool routes_have_progressed(const struct dio_server *server, struct dio_peer *peer)
+static bool uplinks_have_progressed(const struct dio_server *server, struct dio_peer *peer)
 {
     dio_list_each (stream, &peer->streams, struct dio_server_stream, in_peer) {
-        const struct dio_route *route = stream->route;
+        const struct dio_uplink *uplink = stream->uplink;
         if (awaits_destination(stream) &&
-            peer->route_progress_seen[route->index] == route->progress) {
-            peer->slow_route = route->index;
+            peer->uplink_progress_seen[uplink->index] == uplink->progress) {
+            peer->slow_uplink = uplink->index;
             return false;
         }
     }
-    for (uint32_t i = 0; i < server->config.routes; i++)
-        peer->route_progress_seen[i] = server->routes[i].progress;
+    for (uint32_t i = 0; i < server->config.uplinks; i++)
+        peer->uplink_progress_seen[i] = server->uplinks[i].progress;
     return true;
 }
 
@@ -127,7 +127,8 @@ static bool routes_have_progressed(const struct dio_server *server, struct dio_p
  * pulls are held at its own wish is not kept waiting at all. */
 static void note_progress(const struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
 {
-    if ((!routes_have_progressed(server, peer) && peer->deferred_count == 0) || is_unreadable(peer))
+    if ((!uplinks_have_progressed(server, peer) && peer->deferred_count == 0) ||
+        is_unreadable(peer))
         return;
     peer->progress++;
     peer->progressed_ns = now_ns;
@@ -139,11 +140,11 @@ void dio_server_compose_heartbeat(const struct dio_server *server, const struct 
     enum dio_obstacle obstacle = DIO_OBSTACLE_DESTINATION_SLOW;
     if (is_unreadable(peer))
         obstacle = DIO_OBSTACLE_FABRIC;
-    else if (!server->routes[peer->slow_route].up)
+    else if (!server->uplinks[peer->slow_uplink].up)
         obstacle = DIO_OBSTACLE_DESTINATION_DOWN;
     *message = (struct dio_message){
         .type = DIO_HEARTBEAT,
-        .text = server->config.route_names[peer->slow_route],
+        .text = server->config.uplink_names[peer->slow_uplink],
         .heartbeat = {peer->progress, (uint8_t)obstacle, .wants_answer = peer->suspect},
     };
 }
@@ -196,12 +197,12 @@ static bool await_leavers(struct dio_server *server, uint64_t now_ns)
 /* A destination that is closing is let go when the clients that were here have finished their
  * closed streams. A server that is draining needs the link to the end, and closes it soon enough.
  */
-static void watch_route(const struct dio_server *server, struct dio_route *route,
-                        uint64_t patience_ns, bool leavers, uint64_t now_ns)
+static void watch_uplink(const struct dio_server *server, struct dio_uplink *uplink,
+                         uint64_t patience_ns, bool leavers, uint64_t now_ns)
 {
-    bool silent = now_ns - route->heard_ns >= patience_ns;
-    bool finished = route->closing && !leavers && !server->draining && route->bytes_in_link == 0;
-    route->to_drop |= route->up && (silent || finished);
+    bool silent = now_ns - uplink->heard_ns >= patience_ns;
+    bool finished = uplink->closing && !leavers && !server->draining && uplink->bytes_in_link == 0;
+    uplink->to_drop |= uplink->up && (silent || finished);
 }
 
 void dio_server_tick(struct dio_server *server, uint64_t now_ns)
@@ -210,16 +211,16 @@ void dio_server_tick(struct dio_server *server, uint64_t now_ns)
         return;
     bool was_suspended = now_ns - server->tick_ns > DIO_SECOND_NS / 2;
     bool ending = server->draining;
-    for (uint32_t i = 0; i < server->config.routes; i++)
-        ending |= server->routes[i].closing;
+    for (uint32_t i = 0; i < server->config.uplinks; i++)
+        ending |= server->uplinks[i].closing;
     bool leavers = ending && await_leavers(server, now_ns);
 
     watch_pulls(server, now_ns);
     uint64_t patience_ns = watch_peers(server, now_ns);
-    for (uint32_t i = 0; i < server->config.routes; i++) {
+    for (uint32_t i = 0; i < server->config.uplinks; i++) {
         if (was_suspended)
-            server->routes[i].heard_ns = now_ns;
-        watch_route(server, &server->routes[i], patience_ns, leavers, now_ns);
+            server->uplinks[i].heard_ns = now_ns;
+        watch_uplink(server, &server->uplinks[i], patience_ns, leavers, now_ns);
     }
     bool busy =
         ending || !dio_list_empty(&server->busy_peers) || !dio_list_empty(&server->lost_peers);
