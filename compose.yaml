@@ -14,11 +14,11 @@ x-image: &image
 
 x-node: &node
   <<: *image
-  entrypoint: [python3, -m, dartio_testbed.node, serve]
+  entrypoint: [python3, -m, dartio_testbed.emulation.node, serve]
   volumes: [shared:/shared]
   cap_drop: [ALL]
   healthcheck:
-    test: [CMD, python3, -m, dartio_testbed.node, check]
+    test: [CMD, python3, -m, dartio_testbed.emulation.node, check]
     interval: 2s
     start_period: 60s
 
@@ -76,7 +76,7 @@ services:
       dockerfile: containers/Dockerfile
       args:
         BASE: ${DARTIO_BASE:-debian:12-slim}
-    entrypoint: [python3, -P, -m, dartio_testbed.conductor, conduct]
+    entrypoint: [python3, -P, -m, dartio_testbed.workflow.compose_job, coordinate]
     command: >-
       "${DARTIO_SCENARIO:-gtc-laptop}" --output "${DARTIO_OUTPUT:-results/compose}"
       ${DARTIO_OPTIONS:-}

@@ -8,17 +8,16 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion)
 
-add_library(dartio_machine STATIC scenario.cpp topology.cpp)
-target_link_libraries(dartio_machine PUBLIC dartio_core nlohmann_json::nlohmann_json)
+# Each folder uses only those before it, and runtime/core.
+add_subdirectory(machine)
+add_subdirectory(network)
+add_subdirectory(drivers)
 
 add_executable(dartio-model
-  application.cpp backlog.cpp baseline.cpp client.cpp collectives.cpp derivation.cpp destination.cpp
-  estimate.cpp events.cpp main.cpp network.cpp plan.cpp play.cpp restart.cpp results.cpp
-  simulation.cpp solver.cpp staging_server.cpp traffic.cpp uplinks.cpp)
-target_link_libraries(dartio-model PRIVATE dartio_machine PkgConfig::SimGrid)
+  baseline.cpp estimate.cpp main.cpp restart.cpp results.cpp simulation.cpp steps.cpp)
+target_link_libraries(dartio-model PRIVATE model_drivers nlohmann_json::nlohmann_json)
 install(TARGETS dartio-model COMPONENT programs)
 
 if(DARTIO_TESTS)
-  add_executable(model-routes tests/routes.cpp)
-  target_link_libraries(model-routes PRIVATE dartio_machine)
+  add_subdirectory(tests)
 endif()

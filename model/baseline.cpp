@@ -1,6 +1,6 @@
 #include "baseline.hpp"
 
-#include "play.hpp"
+#include "steps.hpp"
 
 #include <algorithm>
 

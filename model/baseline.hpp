@@ -1,6 +1,6 @@
 #pragma once
 
-#include "world.hpp"
+#include "drivers/world.hpp"
 
 namespace dartio
 {

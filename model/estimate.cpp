@@ -1,6 +1,6 @@
 #include "estimate.hpp"
 
-#include "events.hpp"
+#include "network/events.hpp"
 #include "restart.hpp"
 
 #include <nlohmann/json.hpp>

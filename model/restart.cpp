@@ -1,7 +1,7 @@
 #include "restart.hpp"
 
-#include "client.hpp"
-#include "staging_server.hpp"
+#include "drivers/client.hpp"
+#include "drivers/staging_server.hpp"
 
 namespace dartio
 {

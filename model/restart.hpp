@@ -2,8 +2,8 @@
 // the restart shares nothing with the steps, and is played as a run of its own.
 #pragma once
 
-#include "plan.hpp"
-#include "world.hpp"
+#include "drivers/world.hpp"
+#include "machine/plan.hpp"
 
 namespace dartio
 {

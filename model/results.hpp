@@ -2,8 +2,8 @@
 #pragma once
 
 #include "baseline.hpp"
-#include "play.hpp"
 #include "restart.hpp"
+#include "steps.hpp"
 
 #include <filesystem>
 #include <fstream>

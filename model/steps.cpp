@@ -1,6 +1,6 @@
-#include "play.hpp"
+#include "steps.hpp"
 
-#include "staging_server.hpp"
+#include "drivers/staging_server.hpp"
 
 namespace dartio
 {

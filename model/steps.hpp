@@ -1,7 +1,7 @@
 #pragma once
 
-#include "application.hpp"
-#include "plan.hpp"
+#include "drivers/application.hpp"
+#include "machine/plan.hpp"
 
 namespace dartio
 {

@@ -3,13 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dartio_analysis import units
-from dartio_analysis.units import (
-    parse_count,
-    parse_duration,
-    parse_percent,
-    parse_rate,
-    parse_size,
-)
+from dartio_analysis.units import parse_count, parse_duration, parse_percent, parse_rate, parse_size
 
 SPELLINGS = [
     (parse_count, 100_000, "100000|1e5|1E+05|100_000|100,000|100 000|100'000|+100000|100000.0"),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dartio_testbed.launchers.compose import engine_trouble
+from dartio_testbed.emulation.launchers.compose import engine_trouble
 
 CHECKOUT = Path(__file__).parents[2]
 

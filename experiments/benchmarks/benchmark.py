@@ -13,8 +13,8 @@ from pathlib import Path
 import harness
 import machine
 import table
-from contest import Contest, Outcome, hold
-from contests import CONTESTS
+from case import Contest, Outcome, hold
+from cases import CONTESTS
 
 from dartio_testbed.errors import InputError, RunError
 from dartio_testbed.interrupts import Interrupted, raise_on_signals

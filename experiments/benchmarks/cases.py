@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import wide_area
-from contest import Contender, Contest, Reading, Row, Target
+from case import Contender, Contest, Reading, Row, Target
 from trials import KIB, MIB, Job, adios2, application, dartio, dartio_over_uplink, hdf5, iperf3
 from wide_area import Streams
 

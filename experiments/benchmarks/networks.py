@@ -12,8 +12,8 @@ from statistics import median
 
 from harness import CannotRunError, Command, finish, programs, run, started
 
+from dartio_testbed.emulation.launchers.namespaces import entering, tools_path
 from dartio_testbed.errors import RunError
-from dartio_testbed.launchers.namespaces import entering, tools_path
 
 SERVER_ADDRESS, _CLIENT_ADDRESS = "10.0.0.1", "10.0.0.2"
 _UNTRANSLATED = {"LC_ALL": "C"}

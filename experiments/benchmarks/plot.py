@@ -5,7 +5,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import table
-from contest import Absence, Outcome
+from case import Absence, Outcome
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from contest import Absence, Outcome, Reading, Row
+from case import Absence, Outcome, Reading, Row
 
 HEADING = (
     "| Row | Measure | Against | Measured | Baseline | Result | Target | |\n"

@@ -82,7 +82,8 @@ def copy(trial: Trial, *, streams: Streams) -> Readings:
 
 def model(trial: Trial, *, streams: Streams) -> Readings:
     """It is told the link's nominal figures, and nothing that was measured."""
-    from dartio_testbed import scenario, simulate  # here, for they are slow to load
+    from dartio_testbed.scenario import loading as scenario  # here, for they are slow to load
+    from dartio_testbed.simulation import simulate  # here, for they are slow to load
 
     size_bytes = trial.job.file_bytes
     settings = [

@@ -14,7 +14,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit the locale
     try:
-        from .cli import app  # here, so that a Ctrl-C during the slow imports is caught too
+        from .cli.app import app  # here, so that a Ctrl-C during the slow imports is caught too
 
         app(prog_name="dartio")
     except InputError as error:

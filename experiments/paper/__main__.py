@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from dartio_testbed import study, sweep_config
 from dartio_testbed.__main__ import main
-from dartio_testbed.cli import app
+from dartio_testbed.cli.app import app
+from dartio_testbed.simulation import study, sweep_config
 
 from . import catalog, headline, report, studies
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from dartio_testbed.errors import InputError
-from dartio_testbed.fields import nearest
-from dartio_testbed.points import Sweep
+from dartio_testbed.scenario.fields import nearest
+from dartio_testbed.simulation.points import Sweep
 
 from . import data_services, studies, thesis, transport, wide_area
 from .experiment import Experiment, Simulated

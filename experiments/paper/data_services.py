@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dartio_analysis.tradeoffs import Plate, Plot, Point
-from dartio_testbed.points import Run
+from dartio_testbed.simulation.points import Run
 
 from .experiment import Claim, Experiment, Simulated, curve, grouped, sweep
 from .quantities import communicate_slowdown_pct, slowdown_pct, sync_slowdown_pct

@@ -10,10 +10,10 @@ import pandas as pd
 
 from dartio_analysis.tradeoffs import Plate, Point
 from dartio_analysis.units import rounded_number
-from dartio_testbed import vary
-from dartio_testbed.points import Run, Sweep
 from dartio_testbed.processes import find_program
-from dartio_testbed.route import Way, find_ways
+from dartio_testbed.scenario import vary
+from dartio_testbed.scenario.route_map import Way, find_ways
+from dartio_testbed.simulation.points import Run, Sweep
 
 MEASUREMENTS = Path("results/paper/measured")
 

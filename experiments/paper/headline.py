@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from dartio_analysis.figures import save_figure
 from dartio_analysis.units import rounded_percent, rounded_rate, rounded_size
-from dartio_testbed.points import Run
+from dartio_testbed.simulation.points import Run
 
 from .quantities import compute_s, slowdown_pct, sync_slowdown_pct
 

@@ -13,7 +13,7 @@ import pandas as pd
 import trials
 
 from dartio_testbed.__main__ import main
-from dartio_testbed.cli import app
+from dartio_testbed.cli.app import app
 from dartio_testbed.processes import Supervisor, has_exited
 
 _ROUNDS = 3  # each goes through all sizes, so that a slow spell of the machine hits them alike

@@ -1,7 +1,7 @@
 """The figures of one simulated run that claims and plots are about."""
 
 from dartio_analysis.units import NS_PER_S
-from dartio_testbed.points import Run
+from dartio_testbed.simulation.points import Run
 
 
 def compute_s(run: Run) -> float:

@@ -8,8 +8,8 @@ from typing import Any
 
 from dartio_analysis.report import figure_directory, templates
 from dartio_analysis.tradeoffs import Plate
-from dartio_testbed import study, sweep
-from dartio_testbed.points import Run, Sweep, in_words
+from dartio_testbed.simulation import study, sweep
+from dartio_testbed.simulation.points import Run, Sweep, in_words
 
 from . import catalog
 from .experiment import Experiment, Simulated, Verdict

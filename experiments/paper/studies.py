@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dartio_analysis.tradeoffs import Plate, Plot, Point
-from dartio_testbed.points import Run, Sweep
+from dartio_testbed.simulation.points import Run, Sweep
 
 from .experiment import Experiment, Simulated, grouped, sweep
 from .quantities import compute_s, overhead_pct, slowdown_pct

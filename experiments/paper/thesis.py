@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from dartio_analysis.tradeoffs import Plate, Plot
-from dartio_testbed.points import Run
+from dartio_testbed.simulation.points import Run
 
 from .experiment import Claim, Experiment, Simulated, curve, sweep
 from .quantities import compute_s, overhead_pct, wait_pct, wait_share_pct, worst_excess_pct

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from dartio_analysis.tradeoffs import Plate, Plot, Point
 from dartio_analysis.units import exact_size
-from dartio_testbed.points import Run
-from dartio_testbed.route import Way
-from dartio_testbed.scenario import SCENARIOS
+from dartio_testbed.scenario.loading import SCENARIOS
+from dartio_testbed.scenario.route_map import Way
+from dartio_testbed.simulation.points import Run
 
 from .experiment import Claim, Experiment, Routed, Simulated, sweep
 

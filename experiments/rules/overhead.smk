@@ -1,7 +1,7 @@
 """The main job: GTC on this machine, measured and predicted, and on 1024 nodes of Jaguar."""
 
-from dartio_testbed.calibrate import to_calibrated
-from dartio_testbed.scenario import load
+from dartio_testbed.emulation.calibrate import to_calibrated
+from dartio_testbed.scenario.loading import load
 
 
 rule calibrate_quickly:

@@ -2,9 +2,9 @@
 
 import sys
 
-from dartio_testbed import points, sweep_config
+from dartio_testbed.simulation import points, sweep_config
 from dartio_testbed.errors import InputError, RunError
-from dartio_testbed.scenario import dump
+from dartio_testbed.scenario.loading import dump
 
 
 def refuse(message, status=2):
@@ -52,7 +52,7 @@ rule point:
     message:
         "Simulating {output}"
     shell:
-        "{sys.executable:q} -m dartio_testbed.sweep_jobs point"
+        "{sys.executable:q} -m dartio_testbed.workflow.sweep_jobs point"
         " {params.scenario:q} {params.fidelity:q} {output:q}"
 
 
@@ -69,4 +69,4 @@ rule sweep:
         # The table has the values as typed and in order, which the points' names do not show.
         as_typed=lambda wildcards: repr(own_sweep(wildcards).variations),
     shell:
-        "{sys.executable:q} -m dartio_testbed.sweep_jobs collect {params.config:q} results/sweep"
+        "{sys.executable:q} -m dartio_testbed.workflow.sweep_jobs collect {params.config:q} results/sweep"

@@ -3,7 +3,7 @@
 import sys
 
 VALIDATION = "results/validation"
-VALIDATION_JOB = [sys.executable, "-m", "dartio_testbed.validation_jobs"]
+VALIDATION_JOB = [sys.executable, "-m", "dartio_testbed.workflow.validation_jobs"]
 VALIDATION_CASES = ["scenarios/validation/base.yaml", "scenarios/validation/cases.yaml"]
 
 

@@ -5,7 +5,7 @@ import pytest
 from typer.main import get_command
 
 from dartio_analysis.results import Result
-from dartio_testbed.cli import app
+from dartio_testbed.cli.app import app
 
 
 @pytest.fixture(autouse=True)

@@ -5,12 +5,12 @@ import yaml
 from pytest import approx
 
 from dartio_analysis import units
-from dartio_testbed import calibrate, operator_probes
+from dartio_testbed.emulation import calibrate, operator_probes
+from dartio_testbed.emulation.probes import PROBES, SOURCES, Readings
 from dartio_testbed.errors import InputError, RunError
-from dartio_testbed.probes import PROBES, SOURCES, Readings
-from dartio_testbed.scenario import load
-from dartio_testbed.schema import Platform
-from dartio_testbed.simulate import simulate
+from dartio_testbed.scenario.loading import load
+from dartio_testbed.scenario.schema import Platform
+from dartio_testbed.simulation.simulate import simulate
 
 MACHINE = """
 node_bandwidth: 3 GB/s

@@ -14,8 +14,8 @@ import pytest
 from dartio_testbed.errors import InputError
 from dartio_testbed.replay.darshan_bursts import Given, recording_of
 from dartio_testbed.replay.darshan_log import SHARED, Log, Record, Span
-from dartio_testbed.replay.rhythm import Output, infer
-from dartio_testbed.scenario import load
+from dartio_testbed.replay.periodicity import Output, infer
+from dartio_testbed.scenario.loading import load
 
 LOGS = sorted(Path(find_spec("darshan").origin).parent.rglob("*.darshan"))
 BACKEND = "darshan.backend.cffi_backend"

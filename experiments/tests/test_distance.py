@@ -6,8 +6,8 @@ import pytest
 
 from dartio_analysis.bottleneck import Bottleneck, diagnose
 from dartio_testbed.errors import InputError
-from dartio_testbed.scenario import load
-from dartio_testbed.simulate import simulate
+from dartio_testbed.scenario.loading import load
+from dartio_testbed.simulation.simulate import simulate
 from dartio_testbed.tuning.bounds import Bounds
 from dartio_testbed.tuning.replica import replica
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from dartio_testbed.emulation.launchers.namespaces import token_bucket
 from dartio_testbed.errors import InputError
-from dartio_testbed.launchers.namespaces import token_bucket
 
 ONE_BURST = {
     "clients": 4,

@@ -9,11 +9,11 @@ import pytest
 from pytest import approx
 
 from dartio_analysis.bottleneck import diagnose
-from dartio_testbed import operator_probes
+from dartio_testbed.emulation import operator_probes
 from dartio_testbed.errors import InputError
 from dartio_testbed.processes import Supervisor
-from dartio_testbed.scenario import dump, load
-from dartio_testbed.simulate import model_input
+from dartio_testbed.scenario.loading import dump, load
+from dartio_testbed.simulation.simulate import model_input
 from dartio_testbed.tuning import tune as tuner
 from dartio_testbed.tuning.bounds import Bounds
 

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 from dartio_testbed.errors import InputError
-from dartio_testbed.points import KEPT, Digest
-from dartio_testbed.simulate import simulate
+from dartio_testbed.simulation.points import KEPT, Digest
+from dartio_testbed.simulation.simulate import simulate
 from paper import catalog, report, thesis, wide_area
 from paper.experiment import MEASUREMENTS, Claim, Verdict
 

@@ -11,8 +11,8 @@ import pytest
 
 from dartio import Client
 from dartio_analysis.results import Result
-from dartio_testbed import scenario
 from dartio_testbed.processes import find_program
+from dartio_testbed.scenario import loading as scenario
 
 ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
 IN_MNT = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -B . /mnt && exec "$@"', "-"]

@@ -10,8 +10,8 @@ import pytest
 from dartio_analysis.results import Result
 from dartio_testbed.errors import InputError
 from dartio_testbed.processes import Supervisor, find_program, has_exited
-from dartio_testbed.replay import account
-from dartio_testbed.scenario import load
+from dartio_testbed.run.summary import account
+from dartio_testbed.scenario.loading import load
 
 S, MB = 10**9, 10**6
 EPOCH = 1_700_000_000 * S

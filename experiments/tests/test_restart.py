@@ -8,9 +8,9 @@ import pytest
 from pytest import approx
 
 from dartio_analysis.results import Result
-from dartio_testbed.batch import Batch
 from dartio_testbed.errors import InputError
-from dartio_testbed.scenario import load
+from dartio_testbed.scenario.loading import load
+from dartio_testbed.simulation.batch import Batch
 from dartio_testbed.terminal import ProgressBar
 from dartio_testbed.tuning.grid import read_grid
 from dartio_testbed.tuning.replica import replica

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from dartio_testbed.errors import InputError
-from dartio_testbed.wrapping.globs import patterns_of
+from dartio_testbed.run.globs import patterns_of
 
 PYTHON = f"{sys.executable} -I -S"
 PATIENCE_S = 300

@@ -4,9 +4,9 @@ import psutil
 import pytest
 
 from dartio_analysis.results import FILES
-from dartio_testbed import cost
 from dartio_testbed.errors import InputError
-from dartio_testbed.scenario import load, shipped
+from dartio_testbed.scenario.loading import load, shipped
+from dartio_testbed.simulation import cost
 
 
 def contents(directory):

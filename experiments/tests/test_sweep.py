@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from dartio_analysis.metrics import Summary
-from dartio_testbed import vary
-from dartio_testbed.batch import Batch
 from dartio_testbed.errors import InputError
+from dartio_testbed.scenario import vary
+from dartio_testbed.simulation.batch import Batch
 
 
 def rows(path="out/sweep.csv"):

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from dartio_analysis.units import rounded_number, rounded_percent
-from dartio_testbed.batch import Batch
-from dartio_testbed.cost import Estimate
 from dartio_testbed.errors import InputError, RunError
 from dartio_testbed.processes import Supervisor, find_program
-from dartio_testbed.scenario import load
+from dartio_testbed.scenario.loading import load
+from dartio_testbed.simulation.batch import Batch
+from dartio_testbed.simulation.cost import Estimate
 from dartio_testbed.tuning import tune as tuner
 from dartio_testbed.tuning.grid import read_grid, stream_counts
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from dartio_testbed.batch import Batch
-from dartio_testbed.scenario import load
+from dartio_testbed.scenario.loading import load
+from dartio_testbed.simulation.batch import Batch
 from dartio_testbed.terminal import ProgressBar
 from dartio_testbed.tuning.bounds import Bounds, overloaded
 from dartio_testbed.tuning.grid import read_grid, with_staging

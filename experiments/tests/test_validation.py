@@ -7,10 +7,10 @@ from pytest import approx
 from dartio_analysis import validation_figure
 from dartio_analysis.metrics import Summary
 from dartio_analysis.validation import Comparison, Validation
-from dartio_testbed import validation
+from dartio_testbed.emulation.probes import PROBES
 from dartio_testbed.errors import RunError
-from dartio_testbed.probes import PROBES
-from dartio_testbed.scenario import PLATFORMS, load
+from dartio_testbed.scenario.loading import PLATFORMS, load
+from dartio_testbed.workflow import validation_cases as validation
 
 
 def test_the_cases_cover_what_is_claimed_and_none_is_a_probe():

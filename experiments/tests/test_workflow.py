@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from dartio_testbed import sweep_config
 from dartio_testbed.errors import InputError
+from dartio_testbed.simulation import sweep_config
 
 SNAKEFILE = Path(__file__).parents[2] / "Snakefile"
 CONFIG = Path("my sweep.yaml")

@@ -1,4 +1,4 @@
-#include "application.hpp"
+#include "drivers/application.hpp"
 
 #include <cerrno>
 

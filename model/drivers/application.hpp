@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client.hpp"
+#include "drivers/client.hpp"
 
 namespace dartio
 {

@@ -1,6 +1,6 @@
-#include "backlog.hpp"
+#include "drivers/backlog.hpp"
 
-#include "events.hpp"
+#include "network/events.hpp"
 
 #include <algorithm>
 #include <cmath>

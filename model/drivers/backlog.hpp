@@ -1,6 +1,6 @@
 #pragma once
 
-#include "traffic.hpp"
+#include "machine/traffic.hpp"
 
 namespace dartio
 {

@@ -1,6 +1,6 @@
-#include "client.hpp"
+#include "drivers/client.hpp"
 
-#include "staging_server.hpp"
+#include "drivers/staging_server.hpp"
 
 namespace dartio
 {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "parcel.hpp"
-#include "world.hpp"
+#include "drivers/message_batch.hpp"
+#include "drivers/world.hpp"
 
 namespace dartio
 {

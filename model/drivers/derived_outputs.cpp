@@ -1,4 +1,4 @@
-#include "derivation.hpp"
+#include "drivers/derived_outputs.hpp"
 
 #include <algorithm>
 

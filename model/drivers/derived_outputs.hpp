@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scenario.hpp"
+#include "machine/scenario.hpp"
 
 #include <map>
 

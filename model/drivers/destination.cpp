@@ -1,4 +1,4 @@
-#include "destination.hpp"
+#include "drivers/destination.hpp"
 
 namespace dartio
 {

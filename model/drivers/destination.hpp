@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core.hpp"
-#include "derivation.hpp"
-#include "events.hpp"
+#include "drivers/derived_outputs.hpp"
+#include "machine/core.hpp"
+#include "network/events.hpp"
 
 #include <list>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "events.hpp"
-#include "scenario.hpp"
+#include "machine/scenario.hpp"
+#include "network/events.hpp"
 
 namespace dartio
 {

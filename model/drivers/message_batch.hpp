@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core.hpp"
+#include "machine/core.hpp"
 
 #include <vector>
 

@@ -1,6 +1,6 @@
-#include "staging_server.hpp"
+#include "drivers/staging_server.hpp"
 
-#include "client.hpp"
+#include "drivers/client.hpp"
 
 namespace dartio
 {

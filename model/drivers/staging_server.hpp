@@ -1,9 +1,9 @@
 #pragma once
 
-#include "destination.hpp"
-#include "encoders.hpp"
-#include "parcel.hpp"
-#include "world.hpp"
+#include "drivers/destination.hpp"
+#include "drivers/encoders.hpp"
+#include "drivers/message_batch.hpp"
+#include "drivers/world.hpp"
 
 #include <deque>
 

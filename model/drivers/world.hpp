@@ -1,10 +1,10 @@
 #pragma once
 
-#include "backlog.hpp"
-#include "collectives.hpp"
-#include "derivation.hpp"
-#include "progress.hpp"
-#include "uplinks.hpp"
+#include "drivers/backlog.hpp"
+#include "drivers/derived_outputs.hpp"
+#include "drivers/progress.hpp"
+#include "network/collectives.hpp"
+#include "network/uplinks.hpp"
 
 namespace dartio
 {

@@ -19,6 +19,11 @@ extern "C" {
 namespace dartio
 {
 
+inline double seconds(uint64_t time_ns)
+{
+    return static_cast<double>(time_ns) / 1e9;
+}
+
 struct CoreDeleter {
     void operator()(dio_client *client) const { dio_client_destroy(client); }
     void operator()(dio_server *server) const { dio_server_destroy(server); }

@@ -1,6 +1,4 @@
-#include "plan.hpp"
-
-#include "events.hpp"
+#include "machine/plan.hpp"
 
 #include <algorithm>
 #include <cmath>

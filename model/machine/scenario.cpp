@@ -1,4 +1,4 @@
-#include "scenario.hpp"
+#include "machine/scenario.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -1,7 +1,7 @@
 // The model's input: a scenario with every default resolved. See docs/reference/scenarios.md.
 #pragma once
 
-#include "core.hpp"
+#include "machine/core.hpp"
 
 #include <filesystem>
 #include <optional>

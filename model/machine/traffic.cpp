@@ -1,4 +1,4 @@
-#include "traffic.hpp"
+#include "machine/traffic.hpp"
 
 #include <algorithm>
 #include <cmath>

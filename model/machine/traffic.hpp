@@ -1,6 +1,6 @@
 #pragma once
 
-#include "topology.hpp"
+#include "machine/topology.hpp"
 
 namespace dartio
 {

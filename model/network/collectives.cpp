@@ -1,4 +1,4 @@
-#include "collectives.hpp"
+#include "network/collectives.hpp"
 
 namespace dartio
 {

@@ -1,7 +1,7 @@
 // How the application's ranks wait for each other.
 #pragma once
 
-#include "network.hpp"
+#include "network/network.hpp"
 
 namespace dartio
 {

@@ -1,4 +1,4 @@
-#include "events.hpp"
+#include "network/events.hpp"
 
 #include <cmath>
 #include <stdexcept>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "machine/core.hpp"
+
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -10,11 +12,6 @@ namespace dartio
 {
 
 using Callback = std::function<void()>;
-
-inline double seconds(uint64_t time_ns)
-{
-    return static_cast<double>(time_ns) / 1e9;
-}
 
 // Rounded up, so that nothing moves faster than its rate.
 uint64_t transfer_ns(double bytes, double bytes_per_s);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "solver.hpp"
-#include "topology.hpp"
+#include "machine/topology.hpp"
+#include "network/solver.hpp"
 
 #include <unordered_map>
 

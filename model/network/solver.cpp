@@ -1,6 +1,6 @@
-#include "solver.hpp"
+#include "network/solver.hpp"
 
-#include "simgrid_compat.hpp"
+#include "network/simgrid_compat.hpp"
 
 #include <simgrid/kernel/Timer.hpp>
 #include <simgrid/kernel/routing/StarZone.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events.hpp"
+#include "network/events.hpp"
 
 #include <memory>
 

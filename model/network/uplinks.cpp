@@ -1,4 +1,4 @@
-#include "uplinks.hpp"
+#include "network/uplinks.hpp"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // model-routes INPUT.json: a line for each rank, with the links on its way to its server.
-#include "../topology.hpp"
+#include "machine/topology.hpp"
 
 #include <iostream>
 

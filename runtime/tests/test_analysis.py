@@ -12,7 +12,7 @@ import pytest
 from rig import Rig, program
 from transit import Ranks, box_of, check_histogram, check_stats, query, search, variables_of
 
-from dartio_testbed import query as searching
+from dartio_testbed.destination import query as searching
 from dartio_testbed.errors import InputError, RunError
 
 RANDOM = np.random.default_rng(8)

@@ -15,7 +15,7 @@ import numpy as np
 from rig import BUILD, ROOT, eventually, program
 from typer.testing import CliRunner
 
-from dartio_testbed import query_command
+from dartio_testbed.cli import query as query_command
 from dartio_testbed.errors import InputError, RunError
 
 
@@ -52,7 +52,7 @@ def query(rig, step, *arguments):
     """`dartio query` in this process, for starting the command costs more than all the rest.
     Returns what it prints, and what it says besides."""
     words = [str(word) for word in (rig.out, "run", step, *arguments)]
-    with mock.patch("dartio_testbed.query.find_program", program):
+    with mock.patch("dartio_testbed.destination.query.find_program", program):
         result = CliRunner().invoke(query_command.app, words)
     if result.exception:
         raise result.exception

@@ -110,7 +110,7 @@ def test_an_unknown_row_is_refused_with_the_list(build):
 
 
 def test_contenders_take_turns_in_both_orders():
-    from contest import turns
+    from case import turns
 
     assert "".join(turns("abc", 3)) == "abccbaabc"
 
@@ -119,7 +119,7 @@ def test_contenders_take_turns_in_both_orders():
 def test_a_result_is_the_median_of_the_ratios_within_rounds(side, verdict):
     """The ratio of the medians would be 2."""
     import table
-    from contest import Contest, Outcome, Reading, Row, Target
+    from case import Contest, Outcome, Reading, Row, Target
 
     row = Row("r", "ours", Reading("a", "x ms"), "theirs", Reading("b", "x ms"), Target(side, 1.5))
     rounds = {"a": [{"x ms": [x]} for x in (1, 4, 6)], "b": [{"x ms": [x]} for x in (1, 8, 2)]}
@@ -129,14 +129,14 @@ def test_a_result_is_the_median_of_the_ratios_within_rounds(side, verdict):
 
 
 def test_a_prediction_may_be_neither_too_high_nor_too_low():
-    from contest import Target
+    from case import Target
 
     verdicts = [Target("within", 0.15).is_met_by(ratio) for ratio in (0.84, 0.86, 1.14, 1.16)]
     assert verdicts == [False, True, True, False]
 
 
 def test_the_manual_has_every_row():
-    from contests import CONTESTS
+    from cases import CONTESTS
 
     manual = (BENCHMARKS.parents[1] / "docs/results/performance.md").read_text()
     for row in (row for contest in CONTESTS for row in contest.rows):

@@ -10,20 +10,18 @@ import typer
 from dartio_analysis import units
 from dartio_analysis.results import NotAResultError
 
-from . import (
-    calibrate_command,
-    darshan_command,
-    destination_commands,
-    query_command,
-    route_command,
-    run_command,
-)
-from . import emulate as emulator
-from . import simulate as simulator
-from .errors import InputError
-from .output import claim
-from .scenario import load, shipped, shrink
-from .terminal import print_summary
+from ..emulation import emulate as emulator
+from ..errors import InputError
+from ..output import claim
+from ..scenario.loading import load, shipped, shrink
+from ..simulation import simulate as simulator
+from ..terminal import print_summary
+from . import calibrate as calibrate_command
+from . import destination as destination_commands
+from . import query as query_command
+from . import replay as darshan_command
+from . import route as route_command
+from . import run as run_command
 
 app = typer.Typer(
     help="Find out what checkpoints cost: on the real runtime, or in a model of any size.",
@@ -120,7 +118,7 @@ def sweep(
     fidelity: FidelityOption = Fidelity.AUTO,
 ) -> None:
     """Simulate every combination of some keys' values."""
-    from . import sweep as sweeper  # matplotlib is slow to import
+    from ..simulation import sweep as sweeper  # matplotlib is slow to import
 
     sweeper.sweep(reference, settings or [], variations, fidelity, directory)
 
@@ -154,7 +152,7 @@ def tune(
     It searches servers, buffers, buffer_size, client_buffer, scheduler, max_pulls and phase_aware,
     except those that --set gives.
     """
-    from .tuning import tune as tuner  # matplotlib is slow to import
+    from ..tuning import tune as tuner  # matplotlib is slow to import
 
     budget_pct = _positive(units.parse_percent, "--max-slowdown", max_slowdown)
     time_limit_s = _positive(units.parse_duration, "--time-limit", time_limit) / units.NS_PER_S

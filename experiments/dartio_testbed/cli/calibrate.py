@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from . import calibrate as calibrator
+from ..emulation import calibrate as calibrator
 
 app = typer.Typer()
 

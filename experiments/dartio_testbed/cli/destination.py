@@ -15,9 +15,9 @@ import typer
 
 from dartio_analysis.units import rounded_size
 
-from .errors import InputError, RunError
-from .processes import find_program
-from .terminal import ProgressBar
+from ..errors import InputError, RunError
+from ..processes import find_program
+from ..terminal import ProgressBar
 
 app = typer.Typer()
 

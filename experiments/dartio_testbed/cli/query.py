@@ -11,9 +11,9 @@ from typing import Annotated, Any, BinaryIO, TextIO
 import numpy as np
 import typer
 
-from .destination_commands import DirectoryArgument
-from .errors import InputError
-from .query import Bound, Index, Matches, open_index
+from ..destination.query import Bound, Index, Matches, open_index
+from ..errors import InputError
+from .destination import DirectoryArgument
 
 app = typer.Typer()
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from .replay import importing
-from .replay.darshan_bursts import Given
-from .replay.draft import Choice
+from ..replay import importing
+from ..replay.darshan_bursts import Given
+from ..replay.inferred_scenario import Choice
 
 app = typer.Typer()
 

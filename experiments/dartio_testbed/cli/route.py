@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .processes import find_program
+from ..processes import find_program
 
 app = typer.Typer()
 

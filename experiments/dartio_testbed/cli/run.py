@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from .errors import InputError
-from .wrapping.run import Request, run_around
+from ..errors import InputError
+from ..run.session import Request, run_around
 
 app = typer.Typer()
 

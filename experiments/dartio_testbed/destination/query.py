@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InputError, RunError
-from .processes import find_program
+from ..errors import InputError, RunError
+from ..processes import find_program
 
 Boxes = NDArray[np.int64]  # box, corner (the first, and the one past the last), dimension
 Matches = NDArray[np.void]  # of Index.row_type

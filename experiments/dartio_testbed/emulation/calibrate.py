@@ -15,15 +15,15 @@ from dartio_analysis import units
 from dartio_analysis.operators import Per
 from dartio_analysis.results import Result
 
-from .batch import cores
+from ..errors import InputError
+from ..interrupts import uninterrupted
+from ..scenario.schema import Scenario
+from ..simulation.batch import cores
+from ..terminal import plain_console, two_columns
 from .emulate import emulate
-from .errors import InputError
-from .interrupts import uninterrupted
 from .launchers.local import Local
 from .operator_probes import Measurement, check_sample, measure_operators
 from .probes import PROBES, SOURCES, Figures, Probe, Readings
-from .schema import Scenario
-from .terminal import plain_console, two_columns
 
 _HEADING = "# Measured by dartio calibrate"
 

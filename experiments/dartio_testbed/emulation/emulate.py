@@ -12,14 +12,14 @@ from dartio_analysis import units
 from dartio_analysis.operators import Per
 from dartio_analysis.results import Result
 
-from .errors import InputError, RunError
-from .launchers import Launcher as Launcher
-from .launchers.site import ANY_SERVER, Role, Share, Site, Task, check_count
-from .output import claim
-from .processes import Process, Supervisor, has_exited
-from .scenario import dump
-from .schema import Scenario
-from .terminal import ProgressBar
+from ..errors import InputError, RunError
+from ..output import claim
+from ..processes import Process, Supervisor, has_exited
+from ..scenario.loading import dump
+from ..scenario.schema import Scenario
+from ..terminal import ProgressBar
+from .launchers import Launcher
+from .launchers.base import ANY_SERVER, Role, Share, Site, Task, check_count
 
 MAX_FILES = 1_000_000
 MAX_SHM_CLIENTS_PER_SERVER = 250

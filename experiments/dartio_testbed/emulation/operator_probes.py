@@ -12,8 +12,8 @@ from statistics import median
 
 import numpy as np
 
-from .errors import InputError, RunError
-from .processes import Supervisor, dies_with_parent, environment_without_options, find_program
+from ..errors import InputError, RunError
+from ..processes import Supervisor, dies_with_parent, environment_without_options, find_program
 
 SYNTHETIC = "a synthetic field, whose ratio says nothing of your data"
 CODECS = ("zstd",)

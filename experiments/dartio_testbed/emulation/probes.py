@@ -6,8 +6,8 @@ from statistics import median
 
 from dartio_analysis.results import Result
 
-from .scenario import load
-from .schema import Scenario
+from ..scenario.loading import load
+from ..scenario.schema import Scenario
 
 _BLOCK_BYTES = 4096  # the least there is, so that its bytes cost next to nothing
 

@@ -1,5 +1,1 @@
 """From what an application did, as traces or a Darshan log tell it, to a scenario that does it."""
-
-from .accounting import account
-
-__all__ = ["account"]

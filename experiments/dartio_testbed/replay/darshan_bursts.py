@@ -10,8 +10,8 @@ import numpy as np
 
 from dartio_analysis.units import rounded_seconds, rounded_size
 
+from .bursts import least_pause_s, pattern_of
 from .darshan_log import SHARED, Log, Record, Span
-from .outputs import least_pause_s, pattern_of
 from .recording import Recording, Write
 
 _ASSUMED_BURSTS = 10

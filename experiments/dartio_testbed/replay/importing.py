@@ -8,8 +8,8 @@ from dartio_analysis.units import exact_size
 from ..errors import InputError
 from . import darshan_bursts
 from .darshan_log import read_log
-from .draft import Choice, check_destination, draft, printable
-from .rhythm import Rhythm, infer
+from .inferred_scenario import Choice, check_destination, draft, printable
+from .periodicity import Rhythm, infer
 from .traces import Client, clients_of, read_traces, recording_of
 
 _PLATFORM = "frontier"

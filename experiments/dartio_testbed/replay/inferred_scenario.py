@@ -13,10 +13,10 @@ import yaml
 from dartio_analysis import units
 
 from ..errors import InputError
-from ..scenario import PLATFORMS, load, shipped
-from ..schema import Scenario
+from ..scenario.loading import PLATFORMS, load, shipped
+from ..scenario.schema import Scenario
 from ..terminal import plain_console
-from .rhythm import Rhythm
+from .periodicity import Rhythm
 
 _HEADING = "# Inferred by dartio"
 

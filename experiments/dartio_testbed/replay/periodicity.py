@@ -8,8 +8,8 @@ from statistics import fmean, median, median_low, pstdev
 
 from dartio_analysis.units import rounded_seconds, rounded_size
 
-from ..schema import MAX_OUTPUTS, MAX_STEPS
-from .outputs import Burst, Series, find_series
+from ..scenario.schema import MAX_OUTPUTS, MAX_STEPS
+from .bursts import Burst, Series, find_series
 from .recording import Recording
 
 # The model pays for every step of every client, so steps beyond this many are taken together.

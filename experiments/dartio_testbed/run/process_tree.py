@@ -13,7 +13,7 @@ import psutil
 
 from ..errors import InputError
 from ..processes import Process, dies_with_parent
-from .witness import Witness, signals_of
+from .signal_sentinel import Witness, signals_of
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)

@@ -15,11 +15,11 @@ from ..errors import InputError, RunError
 from ..interrupts import Interrupted
 from ..output import claim
 from ..processes import Process, Supervisor, find_program, has_exited
-from ..replay import account
 from ..replay.traces import read_traces
-from .family import Family
 from .globs import patterns_of
-from .ledger import Ledger
+from .intercept_log import Ledger
+from .process_tree import Family
+from .summary import account
 
 _LIBRARY = "libdartio-preload.so"
 _START_TIMEOUT_S = 120

@@ -13,12 +13,12 @@ from dartio_analysis.results import Result
 from dartio_analysis.units import rounded_percent, rounded_seconds
 
 from ..output import Output
-from ..scenario import dump
+from ..replay.importing import as_recorded
+from ..replay.inferred_scenario import Choice, draft, in_words, printable
+from ..replay.periodicity import infer
+from ..replay.traces import Client, clients_of, read_traces, recording_of
+from ..scenario.loading import dump
 from ..terminal import plain_console, two_columns
-from .draft import Choice, draft, in_words, printable
-from .importing import as_recorded
-from .rhythm import infer
-from .traces import Client, clients_of, read_traces, recording_of
 
 # A local server has no uplink, and a scenario must have one.
 _THIS_MACHINE = {

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from .errors import InputError
+from ..errors import InputError
 
 MAX_FILE_BYTES = 100_000
 _MAX_DEPTH = 8

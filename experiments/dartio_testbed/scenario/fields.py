@@ -15,9 +15,7 @@ from pydantic import (
 )
 
 from dartio_analysis import units
-from dartio_analysis.operators import (
-    parse_chain,
-)
+from dartio_analysis.operators import parse_chain
 
 from . import shapes
 

@@ -14,13 +14,13 @@ from pydantic_core import ErrorDetails
 
 from dartio_analysis import units
 
+from ..errors import InputError
 from .document import Document, Key, dotted, read_file, read_value
-from .errors import InputError
 from .fields import ConflictError, Section, letters, nearest
-from .route import QUESTION_KEYS, anchor_map, follow_map
+from .route_map import QUESTION_KEYS, anchor_map, follow_map
 from .schema import NETWORK_FIGURES, Scenario
 
-SCENARIOS = (Path(__file__).parent / "scenarios").resolve()
+SCENARIOS = (Path(__file__).parents[1] / "scenarios").resolve()
 PLATFORMS = SCENARIOS / "platforms"
 _MAX_BASES = 4
 

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from dartio_analysis import units
 
-from .errors import InputError
+from ..errors import InputError
+from ..processes import environment_without_options, find_program
 from .fields import ConflictError, letters, nearest
-from .processes import environment_without_options, find_program
 
 QUESTION_KEYS = ("map", "from", "to", "metric")
 _METRICS = ("bandwidth", "latency", "hops")

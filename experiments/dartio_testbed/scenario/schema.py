@@ -6,14 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, PlainSerializer, ValidationError, field_validator, model_validator
 
 from dartio_analysis import units
-from dartio_analysis.operators import (
-    Codec,
-    Per,
-    in_series,
-    name_of,
-    parse_ratio_pct,
-    usual_unit,
-)
+from dartio_analysis.operators import Codec, Per, in_series, name_of, parse_ratio_pct, usual_unit
 from dartio_analysis.uplink import MAX_STREAMS, Uplink
 
 from . import shapes

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ..errors import InputError
 from .document import read_value
-from .errors import InputError
-from .scenario import load
+from .loading import load
 from .schema import Scenario
 
 _RANGE = re.compile(r"(?P<low>\.?\d[^/]*?) *(\.\.\.?|…) *(?P<high>\d[\d_.e+-]*(?P<unit>[^/]*))")

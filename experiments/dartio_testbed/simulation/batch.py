@@ -15,11 +15,11 @@ import psutil
 
 from dartio_analysis.results import Result
 
-from .errors import RunError
-from .processes import Supervisor
-from .schema import Scenario
+from ..errors import RunError
+from ..processes import Supervisor
+from ..scenario.schema import Scenario
+from ..terminal import ProgressBar
 from .simulate import model_input, read_result
-from .terminal import ProgressBar
 
 _POLL_S = 0.005
 _NEVER_S = 1e9

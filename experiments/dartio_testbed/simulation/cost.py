@@ -5,8 +5,8 @@ from pydantic import BaseModel
 
 from dartio_analysis.units import rounded_number, rounded_seconds, rounded_size
 
-from .errors import InputError
-from .schema import Scenario
+from ..errors import InputError
+from ..scenario.schema import Scenario
 
 MAX_HOURS = 24
 WARN_AFTER_S = 60

@@ -10,10 +10,10 @@ from rich.table import Table
 from dartio_analysis.conditions import Conditions
 from dartio_analysis.tradeoffs import Finding
 
-from .operator_probes import SYNTHETIC
-from .scenario import dump
-from .schema import Scenario
-from .terminal import plain_console, two_columns
+from ..emulation.operator_probes import SYNTHETIC
+from ..scenario.loading import dump
+from ..scenario.schema import Scenario
+from ..terminal import plain_console, two_columns
 
 _TEXT_WIDTH, _NO_FOLDING = 80, 10_000
 

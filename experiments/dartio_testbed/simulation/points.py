@@ -14,11 +14,12 @@ from dartio_analysis.bottleneck import Bottleneck, diagnose
 from dartio_analysis.metrics import Summary
 from dartio_analysis.results import Result
 
-from . import simulate, vary
+from ..errors import InputError
+from ..scenario import vary
+from ..scenario.loading import dump
+from ..scenario.schema import Scenario
+from . import simulate
 from .cost import Estimate
-from .errors import InputError
-from .scenario import dump
-from .schema import Scenario
 
 MAX_POINTS = 1000
 # Where the workflow keeps each point's digest.

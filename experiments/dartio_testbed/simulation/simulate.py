@@ -14,12 +14,12 @@ from dartio_analysis.operators import SELECT, Per
 from dartio_analysis.results import Result
 from dartio_analysis.units import NS_PER_S
 
+from ..errors import InputError
+from ..processes import Supervisor, has_exited
+from ..scenario.loading import dump
+from ..scenario.schema import Scenario
+from ..terminal import ProgressBar
 from .cost import Estimate, refuse_if_unbearable, warning
-from .errors import InputError
-from .processes import Supervisor, has_exited
-from .scenario import dump
-from .schema import Scenario
-from .terminal import ProgressBar
 
 MAX_BYTES = 10**18
 MAX_SIMULATED_DAYS = 365

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from .interrupts import uninterrupted
-from .output import Output, claim
+from ..interrupts import uninterrupted
+from ..output import Output, claim
 
 REPORT = "report.html"
 

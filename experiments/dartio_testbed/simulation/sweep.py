@@ -9,12 +9,13 @@ from dartio_analysis import units
 from dartio_analysis.headlines import headlines
 from dartio_analysis.tradeoffs import MAX_CURVES, Page, Plate, Plot, Point
 
-from . import study, vary
+from ..scenario import vary
+from ..scenario.loading import dump
+from ..terminal import ProgressBar
+from . import study
 from .batch import Batch, cores
 from .findings import cautions, print_files, print_table
 from .points import Digest, Run, Sweep, in_words
-from .scenario import dump
-from .terminal import ProgressBar
 
 TABLE = "sweep.csv"
 

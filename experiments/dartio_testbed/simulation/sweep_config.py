@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import vary
-from .document import Document, Key, dotted, read_file
-from .errors import InputError
-from .fields import nearest
+from ..errors import InputError
+from ..scenario import vary
+from ..scenario.document import Document, Key, dotted, read_file
+from ..scenario.fields import nearest
 from .points import Sweep
 
 SECTION = "sweep"

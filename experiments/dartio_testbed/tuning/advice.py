@@ -17,12 +17,12 @@ from dartio_analysis.units import (
 )
 from dartio_analysis.uplink import AUTOTUNED_WINDOW_BYTES
 
-from ..schema import Scenario, Staging
+from ..scenario.schema import Scenario, Staging
 from .bounds import clients_on_a_node
 from .candidates import TIE
 from .compression import Compression
 from .grid import KEYS, Grid, most_client_buffer
-from .hiding import Hiding
+from .overlap import Hiding
 from .search import Outcome
 from .shortage import Shortage
 from .trials import Trial

@@ -15,7 +15,7 @@ from .grid import (
     with_workload,
     workload_value,
 )
-from .hiding import Hiding
+from .overlap import Hiding
 from .trials import Trial, Trials
 
 _STRIDES = (-8, -4, -2, -1, 0, 1, 2, 4, 8, 16)

@@ -9,10 +9,10 @@ from typing import Any
 
 from dartio_analysis.uplink import MAX_STREAMS
 
-from .. import vary
 from ..errors import InputError
-from ..scenario import load
-from ..schema import Scenario, Workload
+from ..scenario import vary
+from ..scenario.loading import load
+from ..scenario.schema import Scenario, Workload
 from .bounds import Link, bytes_by_step, bytes_per_step, clients_on_a_node, shares
 
 KEYS = (

@@ -8,7 +8,7 @@ from typing import Any
 
 from dartio_analysis.units import NS_PER_S
 
-from ..schema import Scenario
+from ..scenario.schema import Scenario
 from .bounds import Bounds, overloaded
 from .candidates import Candidates
 from .grid import Grid, with_staging

@@ -8,7 +8,7 @@ from dartio_analysis.units import rounded_percent, rounded_rate, rounded_seconds
 
 from .bounds import SHARED_BY_ALL, Link, Share, clients_on_a_node, offered_bytes_per_s, shares
 from .grid import most_client_buffer, round_up
-from .hiding import Hiding
+from .overlap import Hiding
 from .trials import Trial
 
 # A cause is worth naming when it explains this share of the slowdown that is over the budget.

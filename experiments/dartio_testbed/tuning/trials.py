@@ -10,9 +10,9 @@ from dartio_analysis.results import Result
 from dartio_analysis.synchronous import standstill_s
 from dartio_analysis.units import NS_PER_S
 
-from ..batch import Batch
-from ..scenario import dump
-from ..schema import Scenario
+from ..scenario.loading import dump
+from ..scenario.schema import Scenario
+from ..simulation.batch import Batch
 from .bounds import overloaded
 from .replica import replica
 

@@ -7,20 +7,20 @@ from typing import NamedTuple
 from dartio_analysis.tradeoffs import Page, Plate
 from dartio_analysis.units import exact_duration, rounded_number, rounded_percent, rounded_size
 
-from .. import study
-from ..batch import Batch
 from ..errors import RunError
-from ..findings import cautions, print_files, print_findings
 from ..output import Output
-from ..scenario import dump
-from ..schema import Scenario
-from ..simulate import check_limits, estimate
+from ..scenario.loading import dump
+from ..scenario.schema import Scenario
+from ..simulation import study
+from ..simulation.batch import Batch
+from ..simulation.findings import cautions, print_files, print_findings
+from ..simulation.simulate import check_limits, estimate
 from ..terminal import ProgressBar
 from .advice import Advice, staging_of
 from .compression import Compression, grids_to_search
 from .curves import Curves
 from .grid import COMPUTE, Grid, most_client_buffer, read_grid, workload_value
-from .hiding import find_hiding
+from .overlap import find_hiding
 from .replica import affordable_clients, replica
 from .search import Outcome, joined, search, typical_candidates
 from .shortage import find_shortages

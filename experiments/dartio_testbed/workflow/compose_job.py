@@ -15,21 +15,21 @@ from typing import Annotated
 
 import typer
 
-from .__main__ import main
-from .cli import OutputOption, ScenarioArgument, SetOption, app
-from .emulate import emulate
-from .errors import InputError
-from .launchers.containers import Containers, Crew, hire
-from .launchers.site import Role
-from .output import claim
-from .scenario import load, shrink
-from .schema import Scenario
-from .terminal import print_summary
+from ..__main__ import main
+from ..cli.app import OutputOption, ScenarioArgument, SetOption, app
+from ..emulation.emulate import emulate
+from ..emulation.launchers.base import Role
+from ..emulation.launchers.containers import Containers, Crew, hire
+from ..errors import InputError
+from ..output import claim
+from ..scenario.loading import load, shrink
+from ..scenario.schema import Scenario
+from ..terminal import print_summary
 
 _SHARED = Path("/shared")
 
 
-def conduct(
+def coordinate(
     context: typer.Context,
     reference: ScenarioArgument,
     directory: OutputOption,
@@ -98,7 +98,7 @@ def _become(user: int, group: int) -> None:
 if __name__ == "__main__":
     # Hired before the arguments are read, so that the containers exit after a wrong one too.
     with hire(_SHARED) as hired:
-        app.command(context_settings={"obj": hired})(conduct)
+        app.command(context_settings={"obj": hired})(coordinate)
         try:
             main()
         finally:  # `up --exit-code-from` sends it as soon as the first container exits

@@ -1,16 +1,16 @@
-"""The jobs of `snakemake sweep`, as further commands: python -m dartio_testbed.sweep_jobs."""
+"""The jobs of `snakemake sweep`."""
 
 import tempfile
 from pathlib import Path
 
 import yaml
 
-from . import sweep_config
-from .__main__ import main
-from .cli import app
-from .points import Digest
-from .schema import Scenario
-from .simulate import simulate
+from ..__main__ import main
+from ..cli.app import app
+from ..scenario.schema import Scenario
+from ..simulation import sweep_config
+from ..simulation.points import Digest
+from ..simulation.simulate import simulate
 
 
 @app.command()
@@ -25,7 +25,7 @@ def point(scenario_yaml: str, fidelity: str, digest: Path) -> None:
 @app.command()
 def collect(config: Path, directory: Path) -> None:
     """Make the table and the report of a config file's sweep from its points' digests."""
-    from .sweep import show, write  # matplotlib is slow to import
+    from ..simulation.sweep import show, write  # matplotlib is slow to import
 
     sweep = sweep_config.read(config)
     show(write(sweep.variations, sweep.read(), directory), directory)

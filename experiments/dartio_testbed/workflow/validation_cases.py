@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .calibrate import to_calibrated
-from .document import read_file
-from .errors import RunError
-from .launchers import Launcher
-from .scenario import SCENARIOS, load
-from .schema import Scenario
-from .tuning.grid import client_buffers, server_counts, with_staging
+from ..emulation.calibrate import to_calibrated
+from ..emulation.launchers import Launcher
+from ..errors import RunError
+from ..scenario.document import read_file
+from ..scenario.loading import SCENARIOS, load
+from ..scenario.schema import Scenario
+from ..tuning.grid import client_buffers, server_counts, with_staging
 
 BASE, CASES, TUNING = (SCENARIOS / f"validation/{n}.yaml" for n in ("base", "cases", "tuning"))
 

@@ -8,14 +8,16 @@ from pathlib import Path
 from dartio_analysis.results import read_summary
 from dartio_analysis.validation import Comparison, Validation
 
-from . import emulate, simulate, validation
-from .__main__ import main
-from .cli import app
-from .errors import RunError
-from .launchers import Launcher
-from .output import claim
-from .scenario import dump, load
-from .schema import Scenario
+from ..__main__ import main
+from ..cli.app import app
+from ..emulation import emulate
+from ..emulation.launchers import Launcher
+from ..errors import RunError
+from ..output import claim
+from ..scenario.loading import dump, load
+from ..scenario.schema import Scenario
+from ..simulation import simulate
+from . import validation_cases as validation
 
 TUNING_BUDGET_PCT = 3
 _ROUNDS = 3
@@ -47,7 +49,7 @@ def predict(platform: Path, directory: Path) -> None:
 @app.command()
 def try_tuned(platform: Path, directory: Path) -> None:
     """Runs the tuner's choice, and the next cheaper ones, on the runtime and in the model."""
-    from .tuning import tune as tuner  # matplotlib is slow to import
+    from ..tuning import tune as tuner  # matplotlib is slow to import
 
     untuned, study = directory / "untuned.yaml", directory / "study"
     directory.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from importlib import import_module
 
-from .site import Site
+from .base import Site
 
 
 class Launcher(StrEnum):

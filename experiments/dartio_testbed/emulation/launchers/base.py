@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from ..errors import InputError
-from ..processes import Process, Supervisor
-from ..schema import Scenario
+from ...errors import InputError
+from ...processes import Process, Supervisor
+from ...scenario.schema import Scenario
 
 ANY_SERVER = -1  # the server of clients that a group places
 

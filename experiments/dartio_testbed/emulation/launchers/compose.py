@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ...errors import InputError, RunError
+from ...interrupts import uninterrupted
+from ...processes import Supervisor, has_exited
 from .. import node
-from ..errors import InputError, RunError
-from ..interrupts import uninterrupted
-from ..processes import Supervisor, has_exited
 from .containers import Containers, hire
 
 # A link to the top of a checkout, and a copy in a wheel.

@@ -1,1 +1,1 @@
-../../../compose.yaml
+../../../../compose.yaml

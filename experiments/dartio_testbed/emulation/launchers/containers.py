@@ -8,11 +8,11 @@ from ipaddress import IPv4Interface
 from pathlib import Path
 from socket import socket
 
+from ...processes import Process, Supervisor, has_exited
 from .. import node
-from ..processes import Process, Supervisor, has_exited
+from .base import ANY_SERVER, Role, Share, Task, split
 from .local import Local
 from .namespaces import token_bucket
-from .site import ANY_SERVER, Role, Share, Task, split
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import psutil
 
 from dartio_analysis import units
 
-from ..errors import InputError
-from ..processes import Process, Supervisor
-from .site import Site, Task, check_count
+from ...errors import InputError
+from ...processes import Process, Supervisor
+from .base import Site, Task, check_count
 
 MAX_CLIENTS = 4096
 MAX_SERVERS = 64

@@ -11,10 +11,10 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ..errors import InputError
-from ..processes import Process, Supervisor
+from ...errors import InputError
+from ...processes import Process, Supervisor
+from .base import Role, Task
 from .local import Local
-from .site import Role, Task
 
 # The servers' addresses follow. The range is reserved for documentation, and leads nowhere.
 _RECEIVER_ADDRESS = "192.0.2.1"

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from ..errors import InputError, RunError
-from ..interrupts import uninterrupted
-from ..processes import Process, Supervisor
-from .site import Role, Share, Site, Task, check_count
+from ...errors import InputError, RunError
+from ...interrupts import uninterrupted
+from ...processes import Process, Supervisor
+from .base import Role, Share, Site, Task, check_count
 
 MAX_STEPS = 512  # each is an srun on this machine
 

@@ -1,0 +1,1 @@
+"""The commands of `dartio`: their arguments and help, and how they present their answers."""

@@ -1,0 +1,1 @@
+"""Reads what the daemons have stored, for `dartio ls`, `verify` and `query`."""

@@ -1,0 +1,1 @@
+"""Runs scenarios in dartio-model: one, a batch, or a sweep."""

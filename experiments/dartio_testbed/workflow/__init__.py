@@ -1,0 +1,1 @@
+"""The commands that Snakemake's rules and compose.yaml run. Users do not type them."""

@@ -1,0 +1,2 @@
+add_library(model_network STATIC collectives.cpp events.cpp network.cpp solver.cpp uplinks.cpp)
+target_link_libraries(model_network PUBLIC model_machine PRIVATE PkgConfig::SimGrid)
