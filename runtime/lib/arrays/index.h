@@ -1,7 +1,7 @@
 /*
  * A typed file is the elements of its boxes, one box after the other, then an index that describes
  * them, then a trailer that finds the index. To the protocol it is bytes like any other, so it has
- * every promise that they have. docs/reference/arrays.md has the layout.
+ * every promise that they have. docs/internals/formats.md has the layout.
  *
  * Functions fail with a negative errno and a message.
  */

@@ -1,6 +1,6 @@
 /*
  * The bookkeeping of derived outputs: daemons' pending jobs, and how each output stands. Both are
- * made of the same records. docs/reference/operators.md has the layout. Functions fail with a
+ * made of the same records. docs/internals/formats.md has the layout. Functions fail with a
  * message.
  */
 #pragma once
