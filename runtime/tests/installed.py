@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 
-from rig import BUILD, PATIENCE_S, ROOT
+from rig import BUILD, PATIENCE_S, ROOT, SANITIZER_FLAGS
 
 EXAMPLES = ROOT / "runtime" / "examples"
 STRICT_FORTRAN = ["-std=f2018", "-Wall", "-Wextra", "-Werror"]
@@ -30,5 +30,6 @@ class Installation:
     def compile_fortran(self, source, directory, compiler="gfortran", options=()):
         """Returns the program."""
         flags = [*self.pkg_config("--cflags", "--libs", "dartio-fortran"), self.rpath]
+        flags += SANITIZER_FLAGS
         run(compiler, *STRICT_FORTRAN, *options, source, *flags, "-o", source.stem, cwd=directory)
         return directory / source.stem

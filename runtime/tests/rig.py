@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -16,8 +17,24 @@ EMULATOR = os.environ.get("DARTIO_TEST_EMULATOR", "").split()  # for another mac
 PATIENCE_S = 90  # only ever reached when something is broken
 KIB, MIB = 2**10, 2**20
 
-SUPPRESSIONS = Path(__file__).with_name("leaks.supp")
-os.environ.setdefault("LSAN_OPTIONS", f"suppressions='{SUPPRESSIONS}':print_suppressions=0")
+_CACHE = BUILD / "CMakeCache.txt"
+_FLAGS = re.search("^CMAKE_C_FLAGS:.*?=(.*)", _CACHE.read_text(), re.M) if _CACHE.exists() else None
+SANITIZER_FLAGS = [flag for flag in _FLAGS[1].split() if "sanitize" in flag] if _FLAGS else []
+for _variable, _file in [("LSAN_OPTIONS", "leaks.supp"), ("TSAN_OPTIONS", "races.supp")]:
+    _path = Path(__file__).with_name(_file)
+    os.environ.setdefault(_variable, f"suppressions='{_path}':print_suppressions=0")
+
+
+def preloading(library):
+    """The variables that load a library of this build into a program that knows no sanitizer."""
+    needed = subprocess.check_output(["ldd", library], text=True)
+    runtimes = re.findall(r"\S+/lib(?:asan|tsan)\.so\S*", needed)
+    return {
+        "LD_PRELOAD": " ".join([str(library), *runtimes]),  # a sanitizer stands in for libc
+        "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
+        # Its handlers and its symbolizer would call the library's wrappers before it is ready.
+        "TSAN_OPTIONS": "handle_segv=0:handle_sigbus=0:handle_sigfpe=0:symbolize=0",
+    }
 
 
 def program(name):

@@ -7,8 +7,6 @@ import pytest
 from installed import Installation, run
 from rig import MIB, PATIENCE_S, delivered
 
-pytestmark = pytest.mark.unsanitized
-
 
 @pytest.fixture(scope="module")
 def installation(tmp_path_factory):
@@ -51,6 +49,7 @@ def test_lending_a_temporary_does_not_compile(installation, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.unsanitized
 def test_an_array_over_2_gib_and_a_section_of_it_are_written_without_a_copy(rig, client):
     rig.server("--discard")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

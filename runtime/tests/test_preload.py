@@ -8,9 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from rig import BUILD, PATIENCE_S, delivered, eventually, partials
-
-pytestmark = pytest.mark.unsanitized  # a sanitizer's run time must be the first library loaded
+from rig import BUILD, PATIENCE_S, SANITIZER_FLAGS, delivered, eventually, partials, preloading
 
 PROGRAMS = Path(__file__).with_name("unmodified")
 PYTHON = [sys.executable, "-I", "-S"]
@@ -20,7 +18,7 @@ PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 def preloaded(rig, glob="*.ckpt", **options):
     settings = {"contact": rig.contact, "dir": rig.out, "intercept": glob, "buffer": "1MiB"}
     variables = {f"DARTIO_{key.upper()}": str(value) for key, value in (settings | options).items()}
-    return os.environ | variables | {"LD_PRELOAD": str(BUILD / "lib" / "libdartio-preload.so")}
+    return os.environ | variables | preloading(BUILD / "lib" / "libdartio-preload.so")
 
 
 def run(command, directory, environment=None):
@@ -93,6 +91,9 @@ def test_threads_of_several_processes_checkpoint_while_children_start(rig):
     assert rig.status()["streams_committed"] >= 600
 
 
+@pytest.mark.skipif(
+    "-fsanitize=thread" in SANITIZER_FLAGS, reason="it starts threads in a forked child"
+)
 def test_odd_ways_of_writing_give_right_bytes_or_fail_aloud(rig):
     program = rig.home / "oddities"
     subprocess.check_call(["c++", "-pthread", PROGRAMS / "oddities.cpp", "-o", program])
