@@ -4,7 +4,6 @@
 #include "client/client.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 static int describe(dart_stream *stream, const struct dio_entry *entry)

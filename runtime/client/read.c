@@ -7,7 +7,6 @@
 #include "core/name.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Another server may be slow to hear that the rank's last holder has just gone. */

@@ -26,3 +26,9 @@ static inline uint64_t dio_max(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
 }
+
+/* For qsort. */
+static inline int dio_compare(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}

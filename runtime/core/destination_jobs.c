@@ -1,8 +1,6 @@
 /* The slow steps, taken for many files at once: sync, log, rename, and clearing up. */
 #include "core/destination_private.h"
 
-#include <errno.h>
-
 static struct dio_file *first_orphan(const struct dio_destination *destination)
 {
     return dio_list_first(&destination->orphans, struct dio_file, in_queue);

@@ -38,7 +38,7 @@ void dio_outputs_free(struct dio_outputs *outputs)
 int dio_step_id_compare(struct dio_step_id a, struct dio_step_id b)
 {
     int order = strcmp(a.series, b.series);
-    return order ? order : (a.number > b.number) - (a.number < b.number);
+    return order ? order : dio_compare(a.number, b.number);
 }
 
 struct dio_ledger_path dio_output_name(struct dio_step_id step, const char *suffix)

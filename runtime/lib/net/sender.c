@@ -61,8 +61,8 @@ static int place_calls(struct dio_sender *sender, struct call common)
         calls[i] = common;
         calls[i].index = i;
         calls[i].channel = &sender->channels[i];
-        if (i > 0 && dio_thread_start(&calls[i].thread, "calling", place_call, &calls[i]) != 0)
-            dio_die(1);
+        if (i > 0)
+            calls[i].thread = dio_must_start_thread("calling", place_call, &calls[i]);
     }
     place_call(&calls[0]);
     int error = 0;
@@ -76,16 +76,22 @@ static int place_calls(struct dio_sender *sender, struct call common)
     return error;
 }
 
-int dio_sender_connect(const struct dio_link_options *options, const struct dio_contact *receiver,
+int dio_sender_connect(const struct dio_link_options *options, const char *contact_path,
                        struct dio_sender_hooks hooks, uint64_t deadline_ns,
                        struct dio_sender **sender)
 {
+    *sender = NULL;
+    struct dio_contact receiver;
+    int error = dio_contact_read(contact_path, DIO_ROLE_RECEIVER, &receiver);
+    if (error)
+        return error;
     struct dio_sender *self =
         dio_must_allocate(sizeof *self + options->streams * sizeof *self->channels);
     self->hooks = hooks;
     self->count = (uint32_t)options->streams;
     dio_list_init(&self->awaited);
-    int error = place_calls(self, (struct call){options, receiver, dio_random_u64(), deadline_ns});
+    error = place_calls(self, (struct call){options, &receiver, dio_random_u64(), deadline_ns});
+    dio_contact_free(&receiver);
     if (error)
         dio_sender_close(self, false);
     else if (self->count > 1)
@@ -193,9 +199,4 @@ void dio_sender_watch(const struct dio_sender *sender, struct pollfd watched[DIO
         (struct pollfd){sender->channels[0].socket, sender->is_full ? POLLIN | POLLOUT : POLLIN};
     watched[1] =
         (struct pollfd){sender->striped ? dio_striped_sender_event(sender->striped) : -1, POLLIN};
-}
-
-bool dio_sender_is_encrypted(const struct dio_sender *sender)
-{
-    return sender->channels[0].cipher != NULL;
 }

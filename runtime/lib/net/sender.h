@@ -33,8 +33,8 @@ struct dio_sender_hooks {
 };
 
 /* Connects all streams at once, or fails with a message. Ask dio_dial_is_hopeless whether to try
- * again. */
-int dio_sender_connect(const struct dio_link_options *options, const struct dio_contact *receiver,
+ * again. The contact file is read each time, for the receiver may have a new address. */
+int dio_sender_connect(const struct dio_link_options *options, const char *contact_path,
                        struct dio_sender_hooks hooks, uint64_t deadline_ns,
                        struct dio_sender **sender);
 
@@ -55,5 +55,3 @@ int dio_sender_send(struct dio_sender *sender, const struct dio_message *message
 
 /* What to poll before the next pump. */
 void dio_sender_watch(const struct dio_sender *sender, struct pollfd watched[DIO_SENDER_WATCHED]);
-
-bool dio_sender_is_encrypted(const struct dio_sender *sender);

@@ -26,7 +26,7 @@ static int add_number(void *numbers, const char *entry)
 static int ascending(const void *a, const void *b)
 {
     const uint64_t *left = a, *right = b;
-    return (*left > *right) - (*left < *right);
+    return dio_compare(*left, *right);
 }
 
 /* `directory` may be the error from opening it. */

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
-#include "base/system.h"
 #include "store/claims.h"
 #include "store/generation.h"
 #include "store/metadata.h"
@@ -240,8 +239,6 @@ static int open_destination(struct dio_store *store, const struct dio_store_conf
 {
     if (config->on_commit && !(store->hook = dio_hook_start(config->on_commit)))
         return -EINVAL;
-    if (!config->directory && (config->target_count > 0 || config->max_writers > 0))
-        return dio_fail(-EINVAL, "--target and --max-writers need --dir");
     if (!config->directory)
         return 0;
     store->path = config->directory;

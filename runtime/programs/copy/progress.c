@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/daemon.h"
-#include "base/error.h"
 #include "base/system.h"
 #include "base/units.h"
 #include "net/socket.h"

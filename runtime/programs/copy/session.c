@@ -60,23 +60,12 @@ static void on_reply(void *context, const struct dio_message *reply)
         session->nonsense = dio_client_receive(session->client, reply, dio_now_ns());
 }
 
-/* The contact file is read each time, for the receiver may have come back at another address. */
-static int dial(struct session *session)
-{
-    const struct session_config *config = session->config;
-    struct dio_contact contact;
-    int error = dio_contact_read(config->contact_path, DIO_ROLE_RECEIVER, &contact);
-    if (!error)
-        error = dio_sender_connect(
-            &config->link, &contact, (struct dio_sender_hooks){on_sent, on_reply, session},
-            dio_now_ns() + dio_min(CONNECT_NS, config->timeout_ns), &session->sender);
-    dio_contact_free(&contact);
-    return error;
-}
-
 static void call(struct session *session)
 {
-    int error = dial(session);
+    const struct session_config *config = session->config;
+    int error = dio_sender_connect(
+        &config->link, config->contact_path, (struct dio_sender_hooks){on_sent, on_reply, session},
+        dio_now_ns() + dio_min(CONNECT_NS, config->timeout_ns), &session->sender);
     if (dio_dial_is_hopeless(error)) {
         progress_say(session->progress, "%s", dio_error_text());
         give_up(session, 2);
@@ -87,9 +76,7 @@ static void call(struct session *session)
         progress_say(session->progress, "connected");
     session->complaint = error;
     session->call_ns = dio_now_ns() + DIO_RECONNECT_NS;
-    if (error)
-        session->sender = NULL;
-    else
+    if (!error)
         dio_client_connected(session->client, COPY_BLOCK_BYTES, dio_now_ns());
 }
 

@@ -1,7 +1,6 @@
 /* An intercepted program goes on using its files after their commits, unknown to the log. */
 #include "inspect/inventory.h"
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "core/name.h"
 

@@ -11,7 +11,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 
 char *must_copy(const char *text)
@@ -102,7 +101,7 @@ static void walk(struct inventory *inventory, const char *prefix) /* NOLINT(misc
 static int by_version(const void *a, const void *b)
 {
     const struct item *left = a, *right = b;
-    return (left->version > right->version) - (left->version < right->version);
+    return dio_compare(left->version, right->version);
 }
 
 static int by_name(const void *a, const void *b)

@@ -7,17 +7,12 @@ struct part {
     struct dio_step_name name;
 };
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int compare_steps(const struct part *a, const struct part *b)
 {
     int order =
         memcmp(a->item->name, b->item->name, dio_min(a->name.series_length, b->name.series_length));
-    order = order ? order : compare_numbers(a->name.series_length, b->name.series_length);
-    return order ? order : compare_numbers(a->name.step, b->name.step);
+    order = order ? order : dio_compare(a->name.series_length, b->name.series_length);
+    return order ? order : dio_compare(a->name.step, b->name.step);
 }
 
 static int by_step_and_rank(const void *a, const void *b)
@@ -25,8 +20,8 @@ static int by_step_and_rank(const void *a, const void *b)
     const struct part *left = a, *right = b;
     int order = compare_steps(left, right);
     return order ? order
-                 : compare_numbers(left->item->provenance.commit.rank,
-                                   right->item->provenance.commit.rank);
+                 : dio_compare(left->item->provenance.commit.rank,
+                               right->item->provenance.commit.rank);
 }
 
 static void print_step(const struct part *part, const struct dio_step *step)

@@ -4,7 +4,6 @@
 #include "core/name.h"
 #include "inspect/inventory.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 typedef DIO_ARRAY(char *) name_list;

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 
 #define REPORT_INTERVAL_NS (100 * DIO_MILLISECOND_NS)

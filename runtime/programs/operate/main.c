@@ -6,7 +6,6 @@
 #include "operate/reconcile.h"
 #include "pipeline/chain.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -152,7 +151,7 @@ static int by_turn_and_rank(const void *a, const void *b)
 {
     const struct dio_output *left = a, *right = b;
     int order = compare_turns(left, right);
-    return order ? order : (left->rank > right->rank) - (left->rank < right->rank);
+    return order ? order : dio_compare(left->rank, right->rank);
 }
 
 /* Returns whether every outcome is on record. */

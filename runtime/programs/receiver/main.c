@@ -6,7 +6,7 @@
 #include "base/options.h"
 #include "base/system.h"
 #include "check/check.h"
-#include "derive/deriver.h"
+#include "common/store_options.h"
 #include "net/acceptor.h"
 #include "net/succession.h"
 #include "receiver/link.h"
@@ -50,25 +50,17 @@ struct receiver {
 
 static struct options parse_options(int argc, char **argv)
 {
-    struct options options = {.link = DIO_LINK_DEFAULTS};
+    struct options options = {.store = STORE_DEFAULTS, .link = DIO_LINK_DEFAULTS};
     const char *listen = "127.0.0.1";
     const struct dio_option table[] = {
         {"contact", "FILE", "where servers find this receiver", .text = &options.contact_path},
-        {"dir", "DIR", "store files here", .text = &options.store.directory},
+        STORE_OPTIONS(&options.store),
         {"discard", NULL, "verify blocks and store nothing", .flag = &options.discard},
         {"listen", "HOST[:PORT]", "an address, an interface, or %h for this host (127.0.0.1)",
          .text = &listen},
         DIO_LINK_OPTIONS(&options.link),
         {"operator", "NAME[:KEY=VALUE,...]", "run it after the servers' (repeatable, in order)",
          .each = dio_chain_text_add, .context = &options.operators},
-        {"on-commit", "PROGRAM", "run it with the path of each committed file",
-         .text = &options.store.on_commit},
-        {"target", "DIR", "spread the files' contents over these directories (repeatable)",
-         .each = dio_store_add_target, .context = &options.store},
-        {"max-writers", "N", "writers at once in each target (no limit)",
-         .number = &options.store.max_writers, DIO_QUANTITY_COUNT, 1, 1024},
-        {"keep", "N", "of each series, keep the last N complete steps (all)",
-         .number = &options.store.keep_steps, DIO_QUANTITY_COUNT, 1, UINT32_MAX},
         {"check", NULL, "check this node, and try a transfer with the receiver in FILE",
          .flag = &options.check},
         {"timeout", "DURATION", "for that transfer (10s)", .number = &options.timeout_ns,
@@ -88,10 +80,7 @@ static struct options parse_options(int argc, char **argv)
         options.timeout_ns = CHECK_TIMEOUT_NS;
     if (options.store.directory ? options.discard : !options.discard && !options.check)
         dio_exit_usage("give either --dir DIR or --discard");
-    if (!options.store.directory && (options.store.on_commit || options.store.keep_steps))
-        dio_exit_usage("--on-commit and --keep need --dir");
-    if (!options.store.directory && (options.store.target_count || options.store.max_writers))
-        dio_exit_usage("--target and --max-writers need --dir");
+    store_options_validate(&options.store, "");
     if (dio_split_address(listen, &options.listen) != 0)
         dio_exit_usage("--listen: %s", dio_error_text());
     dio_link_options_validate(&options.link);
@@ -238,7 +227,6 @@ int main(int argc, char **argv)
     struct dio_pipeline *own = load_operators(&options);
     receiver.rules =
         (struct dio_decode_stage_rules){own, .from_peer = true, .has_files = !options.discard};
-    options.store.observer = &dio_deriver;
     receiver.store = dio_store_open(&options.store);
     receiver.acceptor = start_listening(&options);
     while (receiver.acceptor || !dio_list_empty(&receiver.links))

@@ -1,6 +1,5 @@
 /* dartio-relay: a router of the route map. It admits senders and passes their bytes on, unread. It
  * keeps nothing, so acknowledgements stay end to end and its death loses nothing. */
-#include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
 #include "net/acceptor.h"

@@ -4,7 +4,6 @@
 #include "base/daemon.h"
 #include "base/error.h"
 #include "base/system.h"
-#include "base/units.h"
 #include "core/election.h"
 #include "core/group.h"
 #include "net/admission.h"

@@ -3,11 +3,9 @@
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
-#include "base/system.h"
 #include "core/server.h"
 #include "net/channel.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 

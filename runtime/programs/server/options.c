@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "base/system.h"
 #include "check/check.h"
+#include "common/store_options.h"
 #include "core/scheduler.h"
 #include "net/contact.h"
 
@@ -87,13 +88,7 @@ static void validate_destination(const struct server_options *options)
     if (remote && options->contact_path &&
         strcmp(options->contact_path, options->receiver_contact_path) == 0)
         dio_exit_usage("--to names the receiver's contact file, and --contact needs another");
-    if (options->store.on_commit && !options->store.directory)
-        dio_exit_usage("--on-commit needs --dir; for remote files, give it to the receiver");
-    if (options->store.keep_steps && !options->store.directory)
-        dio_exit_usage("--keep needs --dir; for remote files, give it to the receiver");
-    if ((options->store.target_count || options->store.max_writers) && !options->store.directory)
-        dio_exit_usage(
-            "--target and --max-writers need --dir; for remote files, give them to the receiver");
+    store_options_validate(&options->store, "; for remote files, give them to the receiver");
 }
 
 static void validate(struct server_options *options, const char *listen, const char *metrics)
@@ -126,6 +121,7 @@ static void validate(struct server_options *options, const char *listen, const c
 static struct server_options defaults(void)
 {
     return (struct server_options){
+        .store = STORE_DEFAULTS,
         .link = DIO_LINK_DEFAULTS,
         .provider = "tcp",
         .buffers = 64,
@@ -149,7 +145,7 @@ void server_options_parse(int argc, char **argv, struct server_options *o)
     // clang-format off
     const struct dio_option table[] = {
         {"contact", "FILE", "where clients find this server", .text = &o->contact_path},
-        {"dir", "DIR", "store files here", .text = &o->store.directory},
+        STORE_OPTIONS(&o->store),
         {"discard", NULL, "verify blocks and store nothing", .flag = &o->discard},
         {"to", "RECEIVER_CONTACT", "send files to a receiver", .text = &o->receiver_contact_path},
         {"remote", "GLOB", "with --dir and --to: these names go to the receiver (repeatable)",
@@ -157,14 +153,6 @@ void server_options_parse(int argc, char **argv, struct server_options *o)
         DIO_SENDER_OPTIONS(&o->link),
         {"operator", "NAME[:KEY=VALUE,...]", "work on the data in transit (repeatable, in order)",
          .each = dio_chain_text_add, .context = &o->operators},
-        {"on-commit", "PROGRAM", "run it with the path of each file committed in DIR",
-         .text = &o->store.on_commit},
-        {"target", "DIR", "spread the files' contents over these directories (repeatable)",
-         .each = dio_store_add_target, .context = &o->store},
-        {"max-writers", "N", "writers at once in each target (no limit)",
-         .number = &o->store.max_writers, DIO_QUANTITY_COUNT, 1, 1024},
-        {"keep", "N", "of each series in DIR, keep the last N complete steps (all)",
-         .number = &o->store.keep_steps, DIO_QUANTITY_COUNT, 1, UINT32_MAX},
         {"listen", "HOST[:PORT]", "an address, an interface, or %h for this host (127.0.0.1)",
          .text = &listen},
         {"provider", "NAME", "libfabric's tcp, shm, verbs, cxi, efa or opx (tcp)",

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/daemon.h"
-#include "base/system.h"
 #include "fabric/fabric.h"
 #include "net/socket.h"
 

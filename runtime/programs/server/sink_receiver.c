@@ -31,18 +31,12 @@ static void on_reply(void *sink, const struct dio_message *reply)
     sink_post_reply(sink, reply);
 }
 
-/* The contact file is read each time, for the receiver may have come back at another address. */
 static int call(struct sink *sink)
 {
     struct receiver_sink *self = self_of(sink);
-    struct dio_contact contact;
-    int error = dio_contact_read(self->contact_path, DIO_ROLE_RECEIVER, &contact);
-    if (!error)
-        error = dio_sender_connect(self->options, &contact,
-                                   (struct dio_sender_hooks){on_sent, on_reply, sink},
-                                   dio_now_ns() + CONNECT_NS, &self->sender);
-    dio_contact_free(&contact);
-    return error;
+    return dio_sender_connect(self->options, self->contact_path,
+                              (struct dio_sender_hooks){on_sent, on_reply, sink},
+                              dio_now_ns() + CONNECT_NS, &self->sender);
 }
 
 static void hang_up(struct sink *sink, bool orderly)

@@ -1,7 +1,6 @@
 /* --dir and --discard: the server is its own destination. */
 #include "base/daemon.h"
 #include "common/decode_stage.h"
-#include "derive/deriver.h"
 #include "server/sink.h"
 
 #include <stdio.h>
@@ -88,9 +87,7 @@ struct sink *sink_to_store(const struct dio_store_config *config)
                                : asprintf(&self->sink.name, "nowhere (--discard)"),
              "asprintf");
     self->sink.discards = !config->directory;
-    struct dio_store_config observed = *config;
-    observed.observer = &dio_deriver;
-    self->store = dio_store_open(&observed);
+    self->store = dio_store_open(config);
     self->link.reply = reply;
     attach(&self->sink); /* so that Main can ask for a heartbeat from the start */
     return &self->sink;

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
-#include "base/system.h"
 #include "core/failover.h"
 #include "server/encode_stage.h"
 
