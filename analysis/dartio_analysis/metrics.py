@@ -119,13 +119,13 @@ def summarize(
     if isinstance(origin, str):
         return measured
     # Only the model knows the run without output: real compute phases are themselves disturbed.
-    standstill_s = synchronous.standstill_s(conditions, len(clients), int(servers["clients"].max()))
+    sync_blocked_s = synchronous.blocked_s(conditions, len(clients), int(servers["clients"].max()))
     return measured.model_copy(
         update={
             "kind": "simulated",
             "fidelity": origin.fidelity,
             "slowdown_pct": _longer_pct(steps_s, origin.baseline_s),
-            "sync_slowdown_pct": 100 * standstill_s / origin.baseline_s,
+            "sync_slowdown_pct": 100 * sync_blocked_s / origin.baseline_s,
             "communicate_slowdown_pct": _longer_pct(
                 measured.communicate_s, origin.baseline_communicate_s
             ),

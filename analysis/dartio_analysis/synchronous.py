@@ -5,7 +5,7 @@ import numpy as np
 from .conditions import Conditions
 
 
-def standstill_s(conditions: Conditions, clients: int, clients_per_server: int) -> float:
+def blocked_s(conditions: Conditions, clients: int, clients_per_server: int) -> float:
     """How much longer the run would take if a step's output had to be durable before the next.
 
     Every doubt is settled in favour of synchronous writes, so that staging is never flattered.

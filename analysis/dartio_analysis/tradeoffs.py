@@ -49,7 +49,7 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Plate:
+class PlotSet:
     """One image: plots that share a legend."""
 
     title: str
@@ -77,7 +77,7 @@ class Page:
     tag: str  # how the figures were come by
     lead: str
     findings: Sequence[Finding]
-    plates: Sequence[Plate]
+    plot_sets: Sequence[PlotSet]
     table_caption: str
     rows: Sequence[Mapping[str, str]]
     scenario_caption: str
@@ -88,20 +88,20 @@ class Page:
         directory = figure_directory(path)
         directory.mkdir()
         images = [
-            (plate, plate.save(directory / f"curves-{number}"))
-            for number, plate in enumerate(self.plates, start=1)
+            (plot_set, plot_set.save(directory / f"curves-{number}"))
+            for number, plot_set in enumerate(self.plot_sets, start=1)
         ]
         html = templates().get_template("tradeoffs.html.jinja").render(page=self, images=images)
         path.write_text(html, encoding="utf-8", errors="replace")
 
 
-def _draw(plate: Plate) -> Figure:
-    rows = -(-len(plate.plots) // 2)
+def _draw(plot_set: PlotSet) -> Figure:
+    rows = -(-len(plot_set.plots) // 2)
     figure = Figure(figsize=(10, 0.9 + 2.7 * rows), layout="constrained")
-    figure.suptitle(clipped(plate.title, 100), x=0.005, ha="left", weight="bold")
+    figure.suptitle(clipped(plot_set.title, 100), x=0.005, ha="left", weight="bold")
     legend: dict[str, Artist] = {}
-    labels = list(dict.fromkeys(label for plot in plate.plots for label in plot.curves))
-    for index, plot in enumerate(plate.plots, start=1):
+    labels = list(dict.fromkeys(label for plot in plot_set.plots for label in plot.curves))
+    for index, plot in enumerate(plot_set.plots, start=1):
         axes = figure.add_subplot(rows, 2, index)
         for number, (label, points) in enumerate(plot.curves.items()):
             aside = 0 if plot.ordered else 0.08 * (number - (len(plot.curves) - 1) / 2)

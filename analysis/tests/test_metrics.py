@@ -105,12 +105,12 @@ def test_the_summary_follows_its_definitions():
         ({"0%": "5%"}, 2 + 0.8 + 0.1 + 1.0 + 1.0),
     ],
 )
-def test_the_cost_of_synchronous_writes(changes, standstill_s):
+def test_the_cost_of_synchronous_writes(changes, blocked_s):
     scenario = SCENARIO
     for old, new in changes.items():
         scenario = scenario.replace(old, new)
     summary = result(scenario=scenario).summary
-    assert summary.sync_slowdown_pct == pytest.approx(100 * standstill_s / MODEL.baseline_s)
+    assert summary.sync_slowdown_pct == pytest.approx(100 * blocked_s / MODEL.baseline_s)
 
 
 def test_a_measured_run_lacks_only_what_needs_a_run_without_output():

@@ -13,8 +13,8 @@ from pathlib import Path
 import harness
 import machine
 import table
-from case import Contest, Outcome, hold
-from cases import CONTESTS
+from case import Case, Outcome, run_case
+from cases import CASES
 
 from dartio_testbed.errors import InputError, RunError
 from dartio_testbed.interrupts import Interrupted, raise_on_signals
@@ -23,7 +23,7 @@ _TOY_NOTE = "At toy size: the rows were checked, and the figures mean nothing."
 
 
 def _parse_options() -> argparse.Namespace:
-    rows = " ".join(row.name for contest in CONTESTS for row in contest.rows)
+    rows = " ".join(row.name for case in CASES for row in case.rows)
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"The rows: {rows}", allow_abbrev=False
     )
@@ -42,17 +42,17 @@ def _parse_options() -> argparse.Namespace:
     return options
 
 
-def _choose(wanted: Sequence[str] | None, rounds: int | None) -> list[Contest]:
-    names = [row.name for contest in CONTESTS for row in contest.rows]
+def _choose(wanted: Sequence[str] | None, rounds: int | None) -> list[Case]:
+    names = [row.name for case in CASES for row in case.rows]
     chosen = set()
     for words in wanted or names:
         if not (matches := {name for name in names if f"{name}-".startswith(f"{words}-")}):
             raise InputError(f"no row is called {words!r}. There are: {' '.join(names)}")
         chosen |= matches
     return [
-        replace(contest, rows=rows, rounds=rounds or contest.rounds)
-        for contest in CONTESTS
-        if (rows := [row for row in contest.rows if row.name in chosen])
+        replace(case, rows=rows, rounds=rounds or case.rounds)
+        for case in CASES
+        if (rows := [row for row in case.rows if row.name in chosen])
     ]
 
 
@@ -66,9 +66,9 @@ def _save(outcomes: Sequence[Outcome], note: str, directory: Path) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
-    contests = _choose(options.only, options.rounds or (1 if options.toy else None))
+    cases = _choose(options.only, options.rounds or (1 if options.toy else None))
     if options.toy:
-        contests = [replace(c, rows=[replace(r, target=None) for r in c.rows]) for c in contests]
+        cases = [replace(c, rows=[replace(r, target=None) for r in c.rows]) for c in cases]
     for directory in filter(None, (options.disk, options.output)):
         try:
             directory.mkdir(parents=True, exist_ok=True)
@@ -84,8 +84,8 @@ def _run(options: argparse.Namespace) -> int:
 
     print(table.HEADING, flush=True)
     outcomes = []
-    for contest in contests:
-        outcomes.append(hold(contest, options.disk.resolve(), toy=options.toy))
+    for case in cases:
+        outcomes.append(run_case(case, options.disk.resolve(), toy=options.toy))
         print(table.markdown(outcomes[-1]), flush=True)
     print(f"\n{note}")
     if options.output:

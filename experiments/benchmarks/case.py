@@ -1,4 +1,4 @@
-"""A contest is a few contenders that take turns, and the rows that compare them."""
+"""A benchmark case is a few contenders that take turns, and the rows that compare them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harness import CannotRunError
-from trials import Grounds, Job, Readings, Trial
+from trials import Job, Readings, ScratchDirectories, Trial
 
 from dartio_testbed.errors import RunError
 from dartio_testbed.interrupts import uninterrupted
@@ -58,11 +58,11 @@ class Row:
 
 class Contender(NamedTuple):
     job: Job
-    play: Callable[[Trial], Readings]
+    run: Callable[[Trial], Readings]
 
 
 @dataclass(frozen=True)
-class Contest:
+class Case:
     name: str
     title: str
     rounds: int
@@ -79,7 +79,7 @@ class Absence(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    contest: Contest
+    case: Case
     rounds: Mapping[str, list[Readings]]  # by contender
     absences: Mapping[str, Absence]
 
@@ -90,26 +90,27 @@ def turns(contenders: Sequence[str], rounds: int) -> Iterator[str]:
         yield from reversed(contenders) if number % 2 else contenders
 
 
-def hold(contest: Contest, disk: Path, *, toy: bool) -> Outcome:
+def run_case(case: Case, disk: Path, *, toy: bool) -> Outcome:
     """Runs the contenders that its rows need."""
-    needed = [
-        name for name in contest.contenders if any(name in r.contenders for r in contest.rows)
-    ]
+    needed = [name for name in case.contenders if any(name in r.contenders for r in case.rows)]
     rounds: dict[str, list[Readings]] = {name: [] for name in needed}
     absences: dict[str, Absence] = {}
     with ExitStack() as stack:
-        grounds = Grounds(disk, stack)
-        for name in turns(needed, contest.rounds):
-            rows = [row for row in contest.rows if name in row.contenders]
+        directories = ScratchDirectories(disk, stack)
+        for name in turns(needed, case.rounds):
+            rows = [row for row in case.rows if name in row.contenders]
             if all(row.contenders & absences.keys() for row in rows):
                 continue
-            job, play = contest.contenders[name]
+            job, run = case.contenders[name]
             try:
                 # Ctrl-C waits a few seconds for the trial, whose programs then clean up as usual.
-                with uninterrupted(), grounds.prepared(job.at_toy_size() if toy else job) as trial:
-                    rounds[name].append(play(trial))
+                with (
+                    uninterrupted(),
+                    directories.prepared(job.at_toy_size() if toy else job) as trial,
+                ):
+                    rounds[name].append(run(trial))
             except CannotRunError as error:
                 absences[name] = Absence("not run", str(error))
             except RunError as error:
                 absences[name] = Absence("failed", f"{name}: {error}")
-    return Outcome(contest, rounds, absences)
+    return Outcome(case, rounds, absences)

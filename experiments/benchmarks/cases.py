@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import wide_area
-from case import Contender, Contest, Reading, Row, Target
+from case import Case, Contender, Reading, Row, Target
 from trials import KIB, MIB, Job, adios2, application, dartio, dartio_over_uplink, hdf5, iperf3
 from wide_area import Streams
 
@@ -39,13 +39,13 @@ def _versus(
 
 
 def _beside_memcpy(
-    contest: str, contender: str, which: str, measure: str, target: Target | None = None
+    case: str, contender: str, which: str, measure: str, target: Target | None = None
 ) -> Row:
     time, memcpy = Reading(contender, f"{which} ms"), Reading(contender, f"{which} memcpy ms")
-    return Row(f"{contest}-{contender}-{which}", measure, time, "memcpy", memcpy, target)
+    return Row(f"{case}-{contender}-{which}", measure, time, "memcpy", memcpy, target)
 
 
-def blocked() -> Contest:
+def blocked() -> Case:
     job = Job("tmpfs", steps=5, beside_memcpy=True)
     row = partial(_beside_memcpy, "blocked")
     contenders = {
@@ -66,10 +66,10 @@ def blocked() -> Contest:
         row("bp5", "later", "ADIOS2 BP5, later ones"),
         row("write", "later", "POSIX write to tmpfs, later ones"),
     ]
-    return Contest("blocked", "Time blocked by a 64 MiB checkpoint", 5, contenders, rows)
+    return Case("blocked", "Time blocked by a 64 MiB checkpoint", 5, contenders, rows)
 
 
-def array() -> Contest:
+def array() -> Case:
     job = Job("tmpfs", steps=5, beside_memcpy=True)
     entries = {
         "hdf5": ("HDF5 to tmpfs", Contender(job, hdf5), None),
@@ -82,23 +82,23 @@ def array() -> Contest:
         for name, (call, _, target) in entries.items()
         for which, steps in (("first", "a process's first"), ("later", "later ones"))
     ]
-    return Contest("array", "Time blocked by a 3-D array of 64 MiB", 5, contenders, rows)
+    return Case("array", "Time blocked by a 3-D array of 64 MiB", 5, contenders, rows)
 
 
-def small_writes() -> Contest:
+def small_writes() -> Case:
     job = Job("tmpfs", write_bytes=64, steps=3, beside_memcpy=True)
     contenders = {"dartio": Contender(job, dartio), "fwrite": _posix(job, "fwrite")}
     pair = "dartio", "fwrite"
     row = _versus(
         "small-writes", "dart_write", "fwrite to tmpfs", pair, "accepted GB/s", at_least(3)
     )
-    return Contest("small-writes", "64 MiB in 64-byte writes", 5, contenders, [row])
+    return Case("small-writes", "64 MiB in 64-byte writes", 5, contenders, [row])
 
 
 _TEN_STEPS = Job(steps=10, passes=2)
 
 
-def sst() -> Contest:
+def sst() -> Case:
     contenders = {
         "sst": _adios2(_TEN_STEPS, "sst"),
         "dartio": Contender(_TEN_STEPS, dartio),
@@ -109,10 +109,10 @@ def sst() -> Contest:
         _versus("sst-cold", "The first ten", "ADIOS2 SST", cold, "cold GB/s", at_least(2)),
         _versus("sst-warm", "The next ten", "ADIOS2 SST", warm, "warm GB/s", at_least(1.25)),
     ]
-    return Contest("sst", "dart_write to a server on tcp, 10 x 64 MiB", 5, contenders, rows)
+    return Case("sst", "dart_write to a server on tcp, 10 x 64 MiB", 5, contenders, rows)
 
 
-def _beside_fi_read(provider: str, copy: float, lend: float) -> Contest:
+def _beside_fi_read(provider: str, copy: float, lend: float) -> Case:
     contenders = {
         "lend": Contender(_TEN_STEPS, partial(dartio, via="lend", provider=provider)),
         "fi_read": Contender(_TEN_STEPS, partial(application, program="fi_read", via=provider)),
@@ -125,28 +125,28 @@ def _beside_fi_read(provider: str, copy: float, lend: float) -> Contest:
             ("lend", "dart_lend", at_least(lend)),
         )
     ]
-    return Contest(provider, f"Client to server on {provider}, 10 x 64 MiB", 7, contenders, rows)
+    return Case(provider, f"Client to server on {provider}, 10 x 64 MiB", 7, contenders, rows)
 
 
-def tcp() -> Contest:
+def tcp() -> Case:
     return _beside_fi_read("tcp", copy=0.78, lend=0.88)
 
 
-def shm() -> Contest:
+def shm() -> Case:
     return _beside_fi_read("shm", copy=0.48, lend=0.58)
 
 
-def relay() -> Contest:
+def relay() -> Case:
     contenders = {
         "dartio": Contender(_TEN_STEPS, partial(dartio, receiver=True)),
         "relay": Contender(_TEN_STEPS, partial(application, program="relay", via="relay")),
     }
     pair = "dartio", "relay"
     row = _versus("relay", "dart_write", "plain TCP relay", pair, "warm GB/s", at_least(0.75))
-    return Contest("relay", "Client to server to receiver, 10 x 64 MiB", 5, contenders, [row])
+    return Case("relay", "Client to server to receiver, 10 x 64 MiB", 5, contenders, [row])
 
 
-def link() -> Contest:
+def link() -> Case:
     job = Job(file_bytes=MIB, steps=8, clients=64, processes=2, buffer_bytes=8 * MIB)
     contenders = {
         "dartio": Contender(job, partial(dartio, link_rate="2gbit")),
@@ -154,10 +154,10 @@ def link() -> Contest:
     }
     pair = "dartio", "iperf3"
     row = _versus("link", "64 clients, 8 x 1 MiB each", "iperf3", pair, "cold GB/s", at_least(0.95))
-    return Contest("link", "Over a 2 Gbit/s link", 3, contenders, [row])
+    return Case("link", "Over a 2 Gbit/s link", 3, contenders, [row])
 
 
-def wan() -> Contest:
+def wan() -> Case:
     """Four streams fill the link, unless their buffers are small."""
     long, wide = Job("disk", file_bytes=512 * MIB), Streams(4)
     contenders = {
@@ -188,10 +188,10 @@ def wan() -> Contest:
         Row("wan-ping-iperf3", "Under iperf3", Reading("iperf3", "loaded ms")),
         Row("wan-ping-copy", "Under dartio-copy", Reading("copy", "loaded ms")),
     ]
-    return Contest("wan", "dartio-copy with TLS, over 1 Gbit/s and 24 ms", 3, contenders, rows)
+    return Case("wan", "dartio-copy with TLS, over 1 Gbit/s and 24 ms", 3, contenders, rows)
 
 
-def zstd() -> Contest:
+def zstd() -> Case:
     """Without an operator the content makes no difference, so one baseline serves all."""
     job = Job("tmpfs", "blast", steps=4)
     plain = partial(dartio_over_uplink, link_rate="1gbit")
@@ -217,10 +217,10 @@ def zstd() -> Contest:
             _versus(f"zstd-{name}", measure, "no operator", (name, "plain"), "cold GB/s", target),
             Row(f"zstd-{name}-ratio", "Its compression ratio", rate, "the link's bytes", link_rate),
         ]
-    return Contest("zstd", "zstd on a 1 Gbit/s uplink, 4 x 64 MiB", 3, contenders, rows)
+    return Case("zstd", "zstd on a 1 Gbit/s uplink, 4 x 64 MiB", 3, contenders, rows)
 
 
-def disk() -> Contest:
+def disk() -> Case:
     job = Job("disk", file_bytes=32 * MIB, clients=16, processes=16, buffer_bytes=32 * MIB)
     contenders = {
         "tcp": Contender(job, dartio),
@@ -231,18 +231,18 @@ def disk() -> Contest:
         _versus(f"disk-{on}", f"On {on}", "write and fsync", (on, "fsync"), "cold GB/s", target)
         for on, target in (("tcp", at_least(1)), ("shm", None))
     ]
-    return Contest("disk", "Durable files: 16 processes, 32 MiB each", 5, contenders, rows)
+    return Case("disk", "Durable files: 16 processes, 32 MiB each", 5, contenders, rows)
 
 
-def small_files() -> Contest:
+def small_files() -> Case:
     job = Job("disk", file_bytes=4 * KIB, steps=10_000)
     contenders = {"dartio": Contender(job, dartio), "rename": _posix(job, "rename")}
     measure, against, pair = "10,000 of 4 KiB", "write, fsync, rename", ("dartio", "rename")
     row = _versus("small-files", measure, against, pair, "stored files/s", at_least(2.5))
-    return Contest("small-files", "Durable small files", 3, contenders, [row])
+    return Case("small-files", "Durable small files", 3, contenders, [row])
 
 
-def crowd() -> Contest:
+def crowd() -> Case:
     """The same files, processes and memory, shared among more clients."""
     few = Job(file_bytes=MIB, steps=256, passes=2, clients=8, processes=2, buffer_bytes=256 * MIB)
     many = replace(few, steps=2, clients=1024, buffer_bytes=2 * MIB)
@@ -252,28 +252,28 @@ def crowd() -> Contest:
         _versus("crowd-warm", "1,024 clients", "8 clients", pair, "warm GB/s", at_least(0.85)),
         _versus("crowd-cold", "1,024 clients, while connecting", "8 clients", pair, "cold GB/s"),
     ]
-    return Contest("crowd", "Many clients, 2,048 x 1 MiB in all", 3, contenders, rows)
+    return Case("crowd", "Many clients, 2,048 x 1 MiB in all", 3, contenders, rows)
 
 
-def idle() -> Contest:
+def idle() -> Case:
     rows = [
         Row(f"idle-{side}", side.title(), Reading("tcp", f"{side} %"), target=at_most(0.1))
         for side in ("client", "server")
     ]
     contenders = {"tcp": Contender(Job(idle_ms=2000), dartio)}
-    return Contest("idle", "Share of one core when idle, tcp", 3, contenders, rows)
+    return Case("idle", "Share of one core when idle, tcp", 3, contenders, rows)
 
 
-def memory() -> Contest:
+def memory() -> Case:
     rows = [
         Row(f"memory-{kind}", measure, Reading("tcp", f"{kind} MB"), target=at_most(8))
         for kind, measure in (("private", "Its own"), ("resident", "Its peak, with library code"))
     ]
     contenders = {"tcp": Contender(Job(steps=10), dartio)}
-    return Contest("memory", "A client's memory beyond its buffer, tcp", 3, contenders, rows)
+    return Case("memory", "A client's memory beyond its buffer, tcp", 3, contenders, rows)
 
 
-def felt() -> Contest:
+def felt() -> Case:
     job = Job("disk", steps=4, sweeps=50)
     entries = {
         "tcp": ("dartio on tcp, durable", Contender(job, dartio)),
@@ -288,10 +288,10 @@ def felt() -> Contest:
         contenders[name] = contender
         step, alone = Reading(name, "with a checkpoint ms"), Reading(name, "without ms")
         rows.append(Row(f"felt-{name}", measure, step, "no checkpoint", alone))
-    return Contest("felt", "A step of computation with a 64 MiB checkpoint", 3, contenders, rows)
+    return Case("felt", "A step of computation with a 64 MiB checkpoint", 3, contenders, rows)
 
 
-CONTESTS = [
+CASES = [
     make()
     for make in (
         *(blocked, array, small_writes, sst, tcp, shm, relay, link, wan, zstd),

@@ -1,4 +1,4 @@
-"""The table as one picture: a panel for each contest, in its own unit."""
+"""The table as one picture: a panel for each case, in its own unit."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -39,8 +39,8 @@ def _draw_score(axes: Axes, y: int, score: Score) -> str:
     return words
 
 
-def _draw_contest(axes: Axes, outcome: Outcome) -> None:
-    rows = outcome.contest.rows
+def _draw_case(axes: Axes, outcome: Outcome) -> None:
+    rows = outcome.case.rows
     unit = rows[0].measured.unit
     for y, row in enumerate(rows):
         score = table.score(outcome, row)
@@ -58,11 +58,11 @@ def _draw_contest(axes: Axes, outcome: Outcome) -> None:
     axes.xaxis.set_major_formatter(f"{{x:,g}} {unit}")
     axes.tick_params(axis="y", length=0)
     axes.grid(False, axis="y")
-    axes.set_title(outcome.contest.title, weight="bold")
+    axes.set_title(outcome.case.title, weight="bold")
 
 
 def _draw(outcomes: Sequence[Outcome], note: str) -> Figure:
-    heights = [len(outcome.contest.rows) + _PANEL_MARGIN_ROWS for outcome in outcomes]
+    heights = [len(outcome.case.rows) + _PANEL_MARGIN_ROWS for outcome in outcomes]
     ends = list(accumulate(heights))
     cut = 1 + min(range(len(ends)), key=lambda i: abs(ends[i] - ends[-1] / 2))
     columns = [column for column in (outcomes[:cut], outcomes[cut:]) if column]
@@ -71,10 +71,10 @@ def _draw(outcomes: Sequence[Outcome], note: str) -> Figure:
     figure.suptitle(note.replace("`", ""), fontsize=9)
     halves = figure.subfigures(1, len(columns), squeeze=False)[0]
     for half, column in zip(halves, columns, strict=True):
-        ratios = [len(outcome.contest.rows) for outcome in column]
+        ratios = [len(outcome.case.rows) for outcome in column]
         panels = half.subplots(len(column), squeeze=False, height_ratios=ratios)[:, 0]
         for axes, outcome in zip(panels, column, strict=True):
-            _draw_contest(axes, outcome)
+            _draw_case(axes, outcome)
     keys = [
         *(Patch(color=c, label=verdict or "no target") for verdict, c in _COLOURS.items()),
         Patch(color=_BASELINE_COLOUR, label="baseline"),

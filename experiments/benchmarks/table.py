@@ -86,9 +86,9 @@ def _as_text(words: str) -> str:
 
 
 def markdown(outcome: Outcome) -> str:
-    """The lines of one contest, to follow HEADING."""
-    lines = [["", f"**{outcome.contest.title}**", *[""] * 6]]
-    for row in outcome.contest.rows:
+    """The lines of one case, to follow HEADING."""
+    lines = [["", f"**{outcome.case.title}**", *[""] * 6]]
+    for row in outcome.case.rows:
         result = score(outcome, row)
         if isinstance(result, Absence):
             cells = [*[""] * 4, f"**{result.kind}**: {_as_text(result.reason)}"]
@@ -99,11 +99,11 @@ def markdown(outcome: Outcome) -> str:
 
 
 def _samples(outcome: Outcome) -> Iterable[Sequence[object]]:
-    readings = (each for row in outcome.contest.rows for each in (row.measured, row.baseline))
+    readings = (each for row in outcome.case.rows for each in (row.measured, row.baseline))
     for reading in dict.fromkeys(filter(None, readings)):
         for index, each in enumerate(outcome.rounds[reading.contender]):
             for value in each[reading.quantity]:
-                yield outcome.contest.name, *reading, index + 1, f"{value:.6g}"
+                yield outcome.case.name, *reading, index + 1, f"{value:.6g}"
 
 
 def write_samples(outcomes: Sequence[Outcome], path: Path) -> None:

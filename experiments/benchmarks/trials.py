@@ -82,8 +82,8 @@ class Trial:
         return self.scratch / "files"
 
 
-class Grounds:
-    """Where a contest's trials keep their files. Large ones are emptied after each trial, but none
+class ScratchDirectories:
+    """Where a case's trials keep their files. Large ones are emptied after each trial, but none
     is removed until the end: ext4 without a journal is slow to create files after deleting many."""
 
     def __init__(self, disk: Path, stack: ExitStack) -> None:
@@ -97,7 +97,7 @@ class Grounds:
         parent = self._disk if job.store == "disk" else self._tmpfs
         trial = Trial(job, Path(tempfile.mkdtemp(dir=parent)))
         trial.files.mkdir()
-        harness.run(["sync", "--file-system", parent])  # the last trial's debts are not this one's
+        harness.run(["sync", "--file-system", parent])  # the last trial's dirty pages
         yield trial
         for path in trial.files.rglob("*"):
             if path.is_file() and path.stat().st_size > MIB:

@@ -16,7 +16,7 @@ _WORK = ".dartio-partial"
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputDirectory:
     directory: Path
     scratch: Path
 
@@ -32,7 +32,7 @@ class Output:
 
 
 @contextmanager
-def claim(directory: Path, earlier: Sequence[str] = ()) -> Iterator[Output]:
+def claim(directory: Path, earlier: Sequence[str] = ()) -> Iterator[OutputDirectory]:
     """Locks the directory, and lends a scratch directory on the same file system.
 
     A command that writes no summary names the files by which its `earlier` output is known.
@@ -56,7 +56,7 @@ def claim(directory: Path, earlier: Sequence[str] = ()) -> Iterator[Output]:
         scratch = work / "scratch"
         _remove(scratch)  # what a killed run left
         scratch.mkdir()
-        yield Output(directory, scratch)
+        yield OutputDirectory(directory, scratch)
 
 
 def _refuse_foreign(directory: Path, earlier: Sequence[str]) -> None:

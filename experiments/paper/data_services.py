@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from dartio_analysis.tradeoffs import Plate, Plot, Point
+from dartio_analysis.tradeoffs import Plot, PlotSet, Point
 from dartio_testbed.simulation.points import Run
 
 from .experiment import Claim, Experiment, Simulated, curve, grouped, sweep
@@ -49,14 +49,14 @@ def _cores(run: Run) -> float:
     return run.summary.clients
 
 
-def _draw(runs: list[Run]) -> Plate:
+def _draw(runs: list[Run]) -> PlotSet:
     def plot(label: str, figure: Figure, *, synchronous: bool = False) -> Plot:
         curves = {pulls: curve(these, _cores, figure) for pulls, these in _by_pulls(runs).items()}
         if synchronous:
             curves["synchronous"] = curve(_by_pulls(runs)[_MANAGED], _cores, sync_slowdown_pct)
         return Plot("Cores", label, curves)
 
-    return Plate(
+    return PlotSet(
         "GTC on the Cray XT5, simulated with assumed sizes and rates",
         "Slowdown includes the last drain. The synchronous figure is a formula, not a run.",
         [
@@ -133,10 +133,10 @@ def _derive_lag_s(run: Run) -> float:
     return run.summary.derive_lag_s
 
 
-def _draw_chimera(runs: list[Run]) -> Plate:
+def _draw_chimera(runs: list[Run]) -> PlotSet:
     published = [Point(n, f"{n:,}", pct, False) for n, pct in _CHIMERA_OVERHEAD_PCT.items()]
     overhead = {"simulated": curve(runs, _cores, slowdown_pct), "published": published}
-    return Plate(
+    return PlotSet(
         "CHIMERA on the Cray XT4, simulated with assumed rates",
         "Visible overhead is the time blocked in output and in the last drain.",
         [

@@ -8,11 +8,11 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 
 import pandas as pd
 
-from dartio_analysis.tradeoffs import Plate, Point
+from dartio_analysis.tradeoffs import PlotSet, Point
 from dartio_analysis.units import rounded_number
 from dartio_testbed.processes import find_program
 from dartio_testbed.scenario import vary
-from dartio_testbed.scenario.route_map import Way, find_ways
+from dartio_testbed.scenario.route_map import ChosenRoute, find_routes
 from dartio_testbed.simulation.points import Run, Sweep
 
 MEASUREMENTS = Path("results/paper/measured")
@@ -75,8 +75,8 @@ class Routed:
     def files(self) -> list[Path]:
         return [self.route_map, Path(find_program("dartio-relay"))]
 
-    def read(self) -> list[Way]:
-        return find_ways(self.route_map, self.subnet)
+    def read(self) -> list[ChosenRoute]:
+        return find_routes(self.route_map, self.subnet)
 
 
 class Verdict(StrEnum):
@@ -128,7 +128,7 @@ class Experiment(Generic[Data]):
     evidence: Evidence[Data]
     claims: Sequence[Claim[Data]] = ()
     notes: Sequence[str] = ()  # what had to be assumed, and what differs from the original
-    draw: Callable[[Data], Plate] | None = None
+    draw: Callable[[Data], PlotSet] | None = None
 
 
 def sweep(reference: str | Path, *settings: str, over: Sequence[str] = ()) -> Sweep:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dartio_analysis.report import figure_directory, templates
-from dartio_analysis.tradeoffs import Plate
+from dartio_analysis.tradeoffs import PlotSet
 from dartio_testbed.simulation import study, sweep
 from dartio_testbed.simulation.points import Run, Sweep, in_words
 
@@ -34,7 +34,7 @@ class Section:
     row: Experiment[Any]
     kind: str  # of its evidence; empty if not run
     lines: Sequence[Line]
-    images: Sequence[tuple[Plate, str]] = ()
+    images: Sequence[tuple[PlotSet, str]] = ()
 
 
 def judge(experiment: Experiment[Any], data: object) -> list[Line]:
@@ -54,7 +54,7 @@ def write(chosen: Sequence[Experiment[Any]], own: Sweep | None, directory: Path)
         _section(row, figures) if row in chosen else _not_run(row) for row in catalog.PUBLISHED
     ]
     own_page = own and sweep.describe(own.variations, own.read())
-    own_plates = enumerate(own_page.plates if own_page else [], start=1)
+    own_sets = enumerate(own_page.plot_sets if own_page else [], start=1)
     tally = _tally(published)
     template = templates().from_string(_TEMPLATE.read_text(encoding="utf-8"))
     html = template.render(
@@ -62,7 +62,7 @@ def write(chosen: Sequence[Experiment[Any]], own: Sweep | None, directory: Path)
         published=published,
         studies=[_section(row, figures) for row in catalog.STUDIES if row in chosen],
         own=own_page,
-        own_images=[(plate, plate.save(figures / f"sweep-{n}")) for n, plate in own_plates],
+        own_images=[(plot_set, plot_set.save(figures / f"sweep-{n}")) for n, plot_set in own_sets],
         contradictions=CONTRADICTIONS,
         references=catalog.REFERENCES,
     )
@@ -74,8 +74,8 @@ def write(chosen: Sequence[Experiment[Any]], own: Sweep | None, directory: Path)
 
 def _section(experiment: Experiment[Any], figures: Path) -> Section:
     data = experiment.evidence.read()
-    plates = [experiment.draw(data)] if experiment.draw else []
-    images = [(plate, plate.save(figures / experiment.name)) for plate in plates]
+    plot_sets = [experiment.draw(data)] if experiment.draw else []
+    images = [(plot_set, plot_set.save(figures / experiment.name)) for plot_set in plot_sets]
     return Section(experiment, experiment.evidence.kind, judge(experiment, data), images)
 
 

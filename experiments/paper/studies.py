@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from dartio_analysis.tradeoffs import Plate, Plot, Point
+from dartio_analysis.tradeoffs import Plot, PlotSet, Point
 from dartio_testbed.simulation.points import Run, Sweep
 
 from .experiment import Experiment, Simulated, grouped, sweep
@@ -51,9 +51,9 @@ class Study:
         setup = f"{self.output}, through 196 servers with 512 buffers each, scheduled by priority."
         return Experiment(self.scenario, self.title, "", setup, evidence, (), _NOTES, self._draw)
 
-    def _draw(self, runs: list[Run]) -> Plate:
+    def _draw(self, runs: list[Run]) -> PlotSet:
         by_key = grouped(runs, lambda run: list(run.point.values)[-1])
-        return Plate(
+        return PlotSet(
             f"{self.title}, simulated",
             "I/O overhead is the time spent sending and waiting, as a share of compute time. "
             "Slowdown compares the whole run with one without output, so it follows the slowest "

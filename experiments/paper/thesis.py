@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from dartio_analysis.tradeoffs import Plate, Plot
+from dartio_analysis.tradeoffs import Plot, PlotSet
 from dartio_testbed.simulation.points import Run
 
 from .experiment import Claim, Experiment, Simulated, curve, sweep
@@ -43,7 +43,7 @@ def _knee_s(runs: Runs) -> float:
     return min((compute_s(run) for run in runs if wait_pct(run) <= _NO_WAIT_PCT), default=math.inf)
 
 
-def _draw_overlap(runs: Runs) -> Plate:
+def _draw_overlap(runs: Runs) -> PlotSet:
     def plot(these: Runs) -> Plot:
         curves = {
             "I/O time (wait and send)": curve(these, compute_s, overhead_pct),
@@ -52,7 +52,7 @@ def _draw_overlap(runs: Runs) -> Plate:
         published = _KNEE_S, f"past the published knee, {_KNEE_S} s"
         return Plot("Compute phase (s)", "Share of compute time (%)", curves, x_limit=published)
 
-    return Plate(
+    return PlotSet(
         "Overlap: 128 clients, simulated",
         "The right plot is a detail of the left. What remains past the knee is the copy.",
         [plot(runs), plot([run for run in runs if 4.2 <= compute_s(run) <= 4.5])],

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from dartio_analysis.tradeoffs import Plate, Plot, Point
+from dartio_analysis.tradeoffs import Plot, PlotSet, Point
 from dartio_analysis.units import exact_size
 
 from .experiment import Claim, Experiment, Measured
@@ -28,12 +28,12 @@ def _share_of_raw_pct(rates: pd.DataFrame) -> "pd.Series[float]":
     return 100 * rates["dartio"] / rates["bare fi_read"]
 
 
-def _draw_transfer_rate(rates: pd.DataFrame) -> Plate:
+def _draw_transfer_rate(rates: pd.DataFrame) -> PlotSet:
     def plot(label: str, values: "pd.Series[float]") -> Plot:
         published = _SATURATING_BYTES, "published as saturating the link"
         return Plot("Block size", label, {"": _curve(values)}, x_limit=published)
 
-    return Plate(
+    return PlotSet(
         "Transfer rate at the server, measured",
         "Bytes pulled over the time with a pull in flight. Each point is a median of runs.",
         [
@@ -43,10 +43,10 @@ def _draw_transfer_rate(rates: pd.DataFrame) -> Plate:
     )
 
 
-def _draw_server_pull(rates: pd.DataFrame) -> Plate:
+def _draw_server_pull(rates: pd.DataFrame) -> PlotSet:
     throughputs = {name: _curve(rates[name] / 1e9) for name in ("dartio", "bare fi_read")}
     share = {"dartio": _curve(_share_of_raw_pct(rates))}
-    return Plate(
+    return PlotSet(
         "Server pull against the raw transport, measured",
         "From offering a batch of arrays to hearing that the last has arrived. Each point is a "
         "median of batches.",

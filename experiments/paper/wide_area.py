@@ -3,10 +3,10 @@
 import math
 from pathlib import Path
 
-from dartio_analysis.tradeoffs import Plate, Plot, Point
+from dartio_analysis.tradeoffs import Plot, PlotSet, Point
 from dartio_analysis.units import exact_size
 from dartio_testbed.scenario.loading import SCENARIOS
-from dartio_testbed.scenario.route_map import Way
+from dartio_testbed.scenario.route_map import ChosenRoute
 from dartio_testbed.simulation.points import Run
 
 from .experiment import Claim, Experiment, Routed, Simulated, sweep
@@ -16,10 +16,10 @@ _PUBLISHED_MB_PER_S = {10**9: 488.17, 10**10: 1012.42}  # by the file's size, in
 _TOLERANCE = 0.15  # to which the benchmark holds the model on a long link
 
 
-def _cost(quantity: str, place: int, wan: str, published: int) -> Claim[list[Way]]:
-    def reproduce(ways: list[Way]) -> float:
-        crosses = place < len(ways) and ways[place].subnets[-1].name == wan
-        return ways[place].cost if crosses else math.nan
+def _cost(quantity: str, place: int, wan: str, published: int) -> Claim[list[ChosenRoute]]:
+    def reproduce(routes: list[ChosenRoute]) -> float:
+        crosses = place < len(routes) and routes[place].subnets[-1].name == wan
+        return routes[place].cost if crosses else math.nan
 
     return Claim(quantity, str(published), reproduce, "", least=published, most=published)
 
@@ -63,12 +63,12 @@ def _rate(size_bytes: int) -> Claim[list[Run]]:
     )
 
 
-def _draw_file_over_wan(runs: list[Run]) -> Plate:
+def _draw_file_over_wan(runs: list[Run]) -> PlotSet:
     curves = {
         label: [Point(size, exact_size(size), rate) for size, rate in rates.items()]
         for label, rates in (("simulated", _mb_per_s(runs)), ("published", _PUBLISHED_MB_PER_S))
     }
-    return Plate(
+    return PlotSet(
         "A file over a WAN, simulated",
         "From the first read until the sender hears that the last byte has arrived.",
         [Plot("File size", "Throughput (MB/s)", curves)],

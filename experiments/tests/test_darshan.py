@@ -150,9 +150,14 @@ def periodic_job():
     return Log("job", ranks=8, run_s=110, incomplete=False, records=records)
 
 
-def rhythm_of(log, **given):
-    rhythm = infer(recording_of(log, Given(**given))[0])
-    return rhythm.clients, rhythm.steps, pytest.approx(rhythm.compute_s), rhythm.outputs
+def periodicity_of(log, **given):
+    periodicity = infer(recording_of(log, Given(**given))[0])
+    return (
+        periodicity.clients,
+        periodicity.steps,
+        pytest.approx(periodicity.compute_s),
+        periodicity.outputs,
+    )
 
 
 def test_dxt_gives_the_bursts_and_the_writers_unless_it_ran_out():
@@ -160,16 +165,16 @@ def test_dxt_gives_the_bursts_and_the_writers_unless_it_ran_out():
     starts_s = [22 * burst + 20 + half for burst in range(5) for half in range(2)]
     segments = [Span(start_s, start_s + 1, 5 * MB, 1) for start_s in starts_s]
     log.segments["MPI-IO", "/s/state"] = dict.fromkeys((0, 2, 4, 6), segments)
-    assert rhythm_of(log) == (4, 5, 20, [Output("state", 10 * MB, 1)])
+    assert periodicity_of(log) == (4, 5, 20, [Output("state", 10 * MB, 1)])
     del segments[4:]
-    assert rhythm_of(log) == rhythm_of(periodic_job())
+    assert periodicity_of(log) == periodicity_of(periodic_job())
 
 
 def test_a_heatmap_gives_the_bursts_in_spite_of_a_trickle():
     log = periodic_job()
     bins = np.array([20 * MB if second % 22 >= 20 else 1000 for second in range(110)], float)
     log.heatmaps["MPI-IO"] = (1, bins)
-    assert rhythm_of(log, writers=4) == (4, 5, 20, [Output("state", 10 * MB, 1)])
+    assert periodicity_of(log, writers=4) == (4, 5, 20, [Output("state", 10 * MB, 1)])
 
 
 def test_numbered_files_give_the_period_without_either():
@@ -179,4 +184,4 @@ def test_numbered_files_give_the_period_without_either():
         for rank in range(3)
     ]
     log = Log("job", ranks=3, run_s=66, incomplete=False, records=records)
-    assert rhythm_of(log) == (3, 150, 0.4, [Output("state", MB, 50)])
+    assert periodicity_of(log) == (3, 150, 0.4, [Output("state", MB, 50)])

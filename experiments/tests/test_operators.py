@@ -99,7 +99,7 @@ def test_the_bottleneck_and_the_bounds_know_the_codec(run, figures, bottleneck, 
     ],
 )
 def test_tune_says_whether_compression_pays(dartio, capsys, monkeypatch, figures, servers, words):
-    monkeypatch.setattr(tuner.Curves, "plates", lambda *_: [])
+    monkeypatch.setattr(tuner.Curves, "plot_sets", lambda *_: [])
     pinned = (
         "{scheduler: fifo, max_pulls: 16, buffers: 8, buffer_size: 100 kB, client_buffer: 4 MB}"
     )

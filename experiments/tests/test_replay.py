@@ -10,7 +10,7 @@ import pytest
 from dartio_analysis.results import Result
 from dartio_testbed.errors import InputError
 from dartio_testbed.processes import Supervisor, find_program, has_exited
-from dartio_testbed.run.summary import account
+from dartio_testbed.run.summary import summarize
 from dartio_testbed.scenario.loading import load
 
 S, MB = 10**9, 10**6
@@ -89,7 +89,7 @@ def imported(dartio):
     return imported
 
 
-def rhythm(scenario):
+def periodicity(scenario):
     workload = scenario.workload
     outputs = {output.name: (output.size, output.every) for output in workload.outputs}
     return workload.steps, workload.compute / S, outputs
@@ -107,7 +107,7 @@ def rhythm(scenario):
 )
 def test_sizes_and_periods_come_back_however_files_are_named(imported, restart, probe):
     play({restart: (40 * MB, 13), probe: (20_000, 4)})
-    assert rhythm(imported()) == (57, 2, {"restart": (40 * MB, 13), "probe": (20_000, 4)})
+    assert periodicity(imported()) == (57, 2, {"restart": (40 * MB, 13), "probe": (20_000, 4)})
 
 
 def test_set_up_is_left_out_and_a_last_output_kept(imported):
@@ -118,7 +118,7 @@ def test_set_up_is_left_out_and_a_last_output_kept(imported):
         application.write("failed", MB, "aborted")
 
     play({"state.{step}": (MB, 5), "final": (3 * MB, 20)}, steps=20, before=set_up)
-    assert rhythm(imported()) == (20, 2, {"state": (MB, 5), "final": (3 * MB, 20)})
+    assert periodicity(imported()) == (20, 2, {"state": (MB, 5), "final": (3 * MB, 20)})
     comments = Path("app.yaml").read_text()
     assert "Left out 20 MB written before the first step" in comments
     assert "Left out 100 s of set-up" in comments
@@ -126,7 +126,7 @@ def test_set_up_is_left_out_and_a_last_output_kept(imported):
 
 def test_many_steps_of_a_restarted_run_are_taken_together(imported):
     play({"a.{step}": (MB, 100), "b.{step}": (MB, 250)}, steps=1000, first_step=7001)
-    assert rhythm(imported()) == (20, 100, {"a": (MB, 2), "b": (MB, 5)})
+    assert periodicity(imported()) == (20, 100, {"a": (MB, 2), "b": (MB, 5)})
 
 
 @pytest.mark.parametrize("name", ["part.{step}.{piece}", "part.{piece}", "part.{serial}"])
@@ -137,7 +137,7 @@ def test_the_files_of_one_checkpoint_are_one_output(imported, name, steps):
         application.spend(10)
         for piece in range(4):
             application.write(name.format(step=step, piece=piece, serial=4 * step + piece), MB)
-    assert rhythm(imported()) == (steps, 10, {"part": (4 * MB, 1)})
+    assert periodicity(imported()) == (steps, 10, {"part": (4 * MB, 1)})
 
 
 def test_phases_count_the_steps_and_give_communication_and_jitter(imported):
@@ -155,7 +155,7 @@ def test_a_program_that_a_script_repeats_is_one_client(imported):
         application.write(f"state.{turn + 1}", MB)
         application.finalize()
     scenario = imported()
-    assert (scenario.clients, *rhythm(scenario)) == (1, 4, 4, {"state": (MB, 1)})
+    assert (scenario.clients, *periodicity(scenario)) == (1, 4, 4, {"state": (MB, 1)})
 
 
 def test_the_newest_run_is_taken_with_its_writers_and_layout(imported, capsys):
@@ -170,7 +170,7 @@ def test_the_newest_run_is_taken_with_its_writers_and_layout(imported, capsys):
     scenario = imported("--servers", "2")
     assert (scenario.clients, scenario.clients_per_node, scenario.staging.servers) == (4, 2, 2)
     assert scenario.staging.client_buffer == 64 * MB
-    assert rhythm(scenario) == (1, 5, {"state": (MB, 1), "bold-index-é": (100, 1)})
+    assert periodicity(scenario) == (1, 5, {"state": (MB, 1), "bold-index-é": (100, 1)})
     said = " ".join(capsys.readouterr().out.split())
     assert "holds 2 runs" in said and "Only 4 of 8 ranks wrote" in said
 
@@ -218,7 +218,7 @@ def test_the_summary_counts_torn_traces_as_far_as_they_go(capsys, run):
     Path("traces/empty.trace").touch()
     Path("traces/later.trace").write_text("dartio-trace 2\n")
     Path("timeline.csv").write_text(TIMELINE + "1700000001.0,2,0,6")
-    account(Path("traces"), Path("timeline.csv"), "[bold]app", Path("result"))
+    summarize(Path("traces"), Path("timeline.csv"), "[bold]app", Path("result"))
 
     summary = Result.read(Path("result")).summary
     assert (summary.kind, summary.clients, summary.bytes_written) == ("emulated", 2, 8 * MB)
@@ -238,7 +238,7 @@ def test_the_summary_counts_torn_traces_as_far_as_they_go(capsys, run):
 
 def test_no_stream_gives_no_summary_and_no_result(capsys):
     for _ in ("no traces", "no streams"):
-        account(Path("traces"), Path("timeline.csv"), "app", Path("result"))
+        summarize(Path("traces"), Path("timeline.csv"), "app", Path("result"))
         assert "no file went through dartio" in capsys.readouterr().err
         Application().finalize()
     assert not Path("result").exists()
@@ -257,13 +257,13 @@ def recorded(tmp_path):
         subprocess.run([find_program("dartio-workload"), *plan.split(), *options], check=True)
         server.terminate()
         programs.wait_for([server], has_exited, on_poll=lambda: None)
-    account(Path("traces"), Path("t.csv"), "workload", Path("result"))
+    summarize(Path("traces"), Path("t.csv"), "workload", Path("result"))
     return Result.read(Path("result"))
 
 
 def test_a_real_run_gives_back_its_sizes_and_periods(recorded):
     scenario = load("result/scenario.yaml")
-    assert rhythm(scenario)[2] == {"restart": (3 * MB, 5), "probe": (20_000, 2)}
+    assert periodicity(scenario)[2] == {"restart": (3 * MB, 5), "probe": (20_000, 2)}
     assert scenario.total_bytes == recorded.summary.bytes_written == 2 * (6 * MB + 120_000)
     assert recorded.summary.bytes_delivered == scenario.total_bytes
 
@@ -272,7 +272,7 @@ def test_a_real_run_gives_back_its_sizes_and_periods(recorded):
 def test_a_replay_can_be_reported_and_tuned(dartio):
     play({"state.{step}.{rank}": (40 * MB, 5)}, steps=12)
     Path("timeline.csv").write_text(TIMELINE)
-    account(Path("traces"), Path("timeline.csv"), "app", Path("result"))
+    summarize(Path("traces"), Path("timeline.csv"), "app", Path("result"))
     dartio("report", "result", "-o", "report.html")
     assert "Measured over tcp" in Path("report.html").read_text()
     settings = ["--set", "clients=256", "--set", "platform=frontier"]

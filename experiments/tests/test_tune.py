@@ -55,7 +55,7 @@ def tune(dartio, capsys):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than a small search."""
-    monkeypatch.setattr(tuner.Curves, "plates", lambda *_: [])
+    monkeypatch.setattr(tuner.Curves, "plot_sets", lambda *_: [])
 
 
 def runs():

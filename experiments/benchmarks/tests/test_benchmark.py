@@ -119,11 +119,11 @@ def test_contenders_take_turns_in_both_orders():
 def test_a_result_is_the_median_of_the_ratios_within_rounds(side, verdict):
     """The ratio of the medians would be 2."""
     import table
-    from case import Contest, Outcome, Reading, Row, Target
+    from case import Case, Outcome, Reading, Row, Target
 
     row = Row("r", "ours", Reading("a", "x ms"), "theirs", Reading("b", "x ms"), Target(side, 1.5))
     rounds = {"a": [{"x ms": [x]} for x in (1, 4, 6)], "b": [{"x ms": [x]} for x in (1, 8, 2)]}
-    lines = table.markdown(Outcome(Contest("c", "Title", 3, {}, [row]), rounds, {})).splitlines()
+    lines = table.markdown(Outcome(Case("c", "Title", 3, {}, [row]), rounds, {})).splitlines()
     figures = "4.00 ms | 2.00 ms | 1.00 (0.750-2.00)"
     assert lines[1] == f"| `r` | ours | theirs | {figures} | {side} 1.5 | {verdict} |"
 
@@ -136,8 +136,8 @@ def test_a_prediction_may_be_neither_too_high_nor_too_low():
 
 
 def test_the_manual_has_every_row():
-    from cases import CONTESTS
+    from cases import CASES
 
     manual = (BENCHMARKS.parents[1] / "docs/results/performance.md").read_text()
-    for row in (row for contest in CONTESTS for row in contest.rows):
+    for row in (row for case in CASES for row in case.rows):
         assert manual.count(f"| `{row.name}` | {row.measure} |") == 1

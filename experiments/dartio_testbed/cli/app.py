@@ -86,8 +86,8 @@ def emulate(
     directory: OutputOption,
     settings: SetOption = None,
     on: Annotated[
-        emulator.Launcher, typer.Option(help="Where the processes run.", case_sensitive=False)
-    ] = emulator.Launcher.LOCAL,
+        emulator.LauncherName, typer.Option(help="Where the processes run.", case_sensitive=False)
+    ] = emulator.LauncherName.LOCAL,
     provider: ProviderOption = "tcp",
     factor: Annotated[
         float, typer.Option("--shrink", metavar="F", help="Divide sizes and compute time by F.")

@@ -18,8 +18,8 @@ from ..processes import Process, Supervisor, has_exited
 from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
-from .launchers import Launcher
-from .launchers.base import ANY_SERVER, Role, Share, Site, Task, check_count
+from .launchers import LauncherName as LauncherName
+from .launchers.base import ANY_SERVER, Launcher, RankRange, Role, Task, check_count
 
 MAX_FILES = 1_000_000
 MAX_SHM_CLIENTS_PER_SERVER = 250
@@ -30,7 +30,7 @@ _PREPARING_BUFFERS = 16
 
 
 def run(
-    scenario: Scenario, directory: Path, on: Launcher, provider: str, keep_files: Path | None
+    scenario: Scenario, directory: Path, on: LauncherName, provider: str, keep_files: Path | None
 ) -> Result:
     """Emulates, and leaves the result in `directory`."""
     if keep_files and keep_files.exists() and (keep_files.is_file() or any(keep_files.iterdir())):
@@ -42,59 +42,59 @@ def run(
     return result
 
 
-def emulate(site: Site) -> Result:
-    scenario = site.scenario
-    _check_limits(site)
+def emulate(launcher: Launcher) -> Result:
+    scenario = launcher.scenario
+    _check_limits(launcher)
     if idle := [name for name, cost in scenario.operators if cost.per != Per.BLOCK]:
         print(f"dartio: an emulation writes no typed arrays, so there is no work for {idle[0]}",
               file=sys.stderr)  # fmt: skip
-    site.files.mkdir(parents=True, exist_ok=True)
+    launcher.files.mkdir(parents=True, exist_ok=True)
     # A server holds several sockets for each client.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     with (
-        site.prepared(),
+        launcher.prepared(),
         ProgressBar(scenario.name, scenario.workload.steps) as bar,
-        Supervisor(site.scratch) as programs,
+        Supervisor(launcher.scratch) as programs,
     ):
-        run = _Emulation(site, programs, bar)
+        run = _Emulation(launcher, programs, bar)
         if scenario.workload.restart:
             run.prepare_restart()
         receiver = run.start_receiver()
         servers = run.start_servers()
-        run.play_workload(servers)
+        run.run_workload(servers)
         run.stop(servers)
         run.stop(receiver)
         run.verify()
     return run.result()
 
 
-def _check_limits(site: Site) -> None:
-    scenario = site.scenario
+def _check_limits(launcher: Launcher) -> None:
+    scenario = launcher.scenario
     files = scenario.clients * scenario.workload.files_per_client
     check_count(scenario, files, MAX_FILES, "files", "lower workload.steps")
-    if site.provider == "shm":
+    if launcher.provider == "shm":
         most, what = MAX_SHM_CLIENTS_PER_SERVER, "clients a server on shm"
         check_count(scenario, scenario.clients_per_server, most, what, "raise staging.servers")
-    site.check_limits()
+    launcher.check_limits()
 
 
 class _Emulation:
-    def __init__(self, site: Site, programs: Supervisor, bar: ProgressBar) -> None:
-        self._site = site
-        self._scenario = site.scenario
-        self._scratch = site.scratch
+    def __init__(self, launcher: Launcher, programs: Supervisor, bar: ProgressBar) -> None:
+        self._launcher = launcher
+        self._scenario = launcher.scenario
+        self._scratch = launcher.scratch
         self._programs = programs
         self._bar = bar
-        self._shares = site.shares()
+        self._rank_ranges = launcher.rank_ranges()
 
     def prepare_restart(self) -> None:
-        """Plays the run that crashed: where the files are, through an unpaced server of its own."""
+        """Writes the checkpoint to restart from, through a server with no rate limit."""
         staging, contact = self._scenario.staging, self._scratch / "earlier.contact"
         arguments = [
             *("--contact", contact, "--listen", "127.0.0.1", "--provider", "tcp"),
-            *("--dir", self._site.files),
+            *("--dir", self._launcher.files),
             *("--buffers", min(staging.buffers, _PREPARING_BUFFERS)),
             *("--buffer-size", f"{staging.buffer_size}B"),
         ]
@@ -109,7 +109,7 @@ class _Emulation:
         self.stop([server])
 
     def start_receiver(self) -> list[Process]:
-        arguments = ["--dir", self._site.files, *self._socket_buffer()]
+        arguments = ["--dir", self._launcher.files, *self._socket_buffer()]
         return self._start_daemons(Role.RECEIVER, [arguments])
 
     def start_servers(self) -> list[Process]:
@@ -117,12 +117,12 @@ class _Emulation:
         step_ns = workload.compute + self._scenario.communicate_ns
         interval_ns = max(workload.steps * step_ns // 500, 10**7)
         uplink = f"{self._scenario.platform.uplink}B/s"
-        # A site shapes only what leaves a server, so reads need the server's own pacing.
-        is_shaped = self._site.shapes_uplink and not workload.restart
+        # A launcher shapes only what leaves a server, so reads need the server's own pacing.
+        is_shaped = self._launcher.shapes_uplink and not workload.restart
         arguments = [
             *("--to", self._contact(Role.RECEIVER, 0)),
-            *("--provider", self._site.provider),
-            *(["--join"] if self._site.forms_group else []),
+            *("--provider", self._launcher.provider),
+            *(["--join"] if self._launcher.forms_group else []),
             *("--buffers", staging.buffers),
             *("--buffer-size", f"{staging.buffer_size}B"),
             *("--scheduler", staging.scheduler),
@@ -138,21 +138,21 @@ class _Emulation:
         timelines = map(self._timeline_csv, range(staging.servers))
         each = [[*arguments, "--timeline", timeline] for timeline in timelines]
         servers = self._start_daemons(Role.SERVER, each)
-        if self._site.forms_group:
+        if self._launcher.forms_group:
             query = ["--contact", self._contact(Role.SERVER, 0), "--wait-ready", len(servers)]
             self._run(Task(Role.CLIENT, 0, "dartio-server", query), "starting")
         return servers
 
-    def play_workload(self, servers: list[Process]) -> None:
-        workloads = [self._start_workload(*numbered) for numbered in enumerate(self._shares)]
-        self._cue_when(workloads, "ready", "joining", _START_TIMEOUT_S)
+    def run_workload(self, servers: list[Process]) -> None:
+        workloads = [self._start_workload(*numbered) for numbered in enumerate(self._rank_ranges)]
+        self._start_together(workloads, "ready", "joining", _START_TIMEOUT_S)
         if self._scenario.workload.restart:
-            self._cue_when(workloads, "restarted", "restarting", math.inf)
+            self._start_together(workloads, "restarted", "restarting", math.inf)
         for server in servers:
-            server.may_exit = server.may_be_killed = self._site.forms_group
+            server.may_exit = server.may_be_killed = self._launcher.forms_group
 
         def show_progress() -> None:
-            if self._site.forms_group and all(map(has_exited, servers)):
+            if self._launcher.forms_group and all(map(has_exited, servers)):
                 raise RunError(servers[0].with_stderr("has ended, and no other server is left"))
             steps = min(workload.steps_done for workload in workloads)
             self._bar.show(
@@ -168,7 +168,7 @@ class _Emulation:
     def stop(self, daemons: list[Process]) -> None:
         for daemon in daemons:
             daemon.may_exit = True
-            self._site.stop(daemon)
+            self._launcher.stop(daemon)
         self._programs.wait_for(
             daemons,
             has_exited,
@@ -177,31 +177,37 @@ class _Emulation:
         )
 
     def verify(self) -> None:
-        arguments = ["--verify", self._site.files, *self._contents(range(self._scenario.clients))]
+        arguments = [
+            "--verify",
+            self._launcher.files,
+            *self._contents(range(self._scenario.clients)),
+        ]
         self._run(Task(Role.VERIFIER, 0, "dartio-workload", arguments), "verifying")
 
     def result(self) -> Result:
         clients = pd.concat(
-            pd.read_csv(self._clients_csv(share)).assign(server=share.server)
-            for share in self._shares
+            pd.read_csv(self._clients_csv(part)).assign(server=part.server)
+            for part in self._rank_ranges
         )
         timeline = pd.concat(
             pd.read_csv(self._timeline_csv(server)).assign(server=server)
             for server in range(self._scenario.staging.servers)
         )
-        result = Result.from_tables(dump(self._scenario), clients, timeline, self._site.provider)
-        if self._shares[0].server != ANY_SERVER:
+        result = Result.from_tables(
+            dump(self._scenario), clients, timeline, self._launcher.provider
+        )
+        if self._rank_ranges[0].server != ANY_SERVER:
             return result
         most_clients = result.servers["server"].map(timeline.groupby("server")["clients"].max())
         return replace(result, servers=result.servers.assign(clients=most_clients))
 
-    def _cue_when(
-        self, workloads: list[Process], news: str, activity: str, timeout_s: float
+    def _start_together(
+        self, workloads: list[Process], word: str, activity: str, timeout_s: float
     ) -> None:
-        """Lets the workloads go on together, once all have told this news."""
+        """Lets the workloads go on, once all have printed this word."""
         self._programs.wait_for(
             workloads,
-            lambda workload: workload.last_line == news,
+            lambda workload: workload.last_line == word,
             on_poll=lambda: self._bar.show(activity),
             timeout_s=timeout_s,
         )
@@ -209,7 +215,7 @@ class _Emulation:
             workload.start_steps()
 
     def _start(self, task: Task) -> Process:
-        return self._site.start(task, self._programs)
+        return self._launcher.start(task, self._programs)
 
     def _run(self, task: Task, activity: str) -> None:
         process = self._start(task)
@@ -219,7 +225,7 @@ class _Emulation:
         contacts = {}
         for index, rest in enumerate(arguments):
             contact = self._contact(role, index)
-            where = ["--contact", contact, "--listen", self._site.listen_address(role, index)]
+            where = ["--contact", contact, "--listen", self._launcher.listen_address(role, index)]
             contacts[self._start(Task(role, index, f"dartio-{role}", [*where, *rest]))] = contact
         self._await_contacts(contacts)
         return list(contacts)
@@ -232,20 +238,20 @@ class _Emulation:
             timeout_s=_START_TIMEOUT_S,
         )
 
-    def _start_workload(self, index: int, share: Share) -> Process:
+    def _start_workload(self, index: int, part: RankRange) -> Process:
         staging, workload = self._scenario.staging, self._scenario.workload
         arguments = [
-            *self._contents(share.ranks),
+            *self._contents(part.ranks),
             *("--ranks", self._scenario.clients),
             *("--compute", f"{workload.compute}ns"),
             *("--communicate", f"{self._scenario.communicate_ns}ns"),
             *(["--barrier", self._scratch / "barrier"] if workload.barrier else []),
             *("--jitter", units.exact_percent(workload.jitter)),
             *("--options", f"buffer={staging.client_buffer}B,ack={staging.ack}"),
-            *("--csv", self._clients_csv(share)),
+            *("--csv", self._clients_csv(part)),
             *("--progress", "--wait-for-start"),
         ]
-        environment = {"DARTIO_CONTACT": str(self._contact(Role.SERVER, share.server))}
+        environment = {"DARTIO_CONTACT": str(self._contact(Role.SERVER, part.server))}
         return self._start(Task(Role.CLIENT, index, "dartio-workload", arguments, environment))
 
     def _contents(self, ranks: range) -> list[object]:
@@ -266,10 +272,10 @@ class _Emulation:
         return ["--socket-buffer", f"{size_bytes}B"] if size_bytes else []
 
     def _contact(self, role: Role, index: int) -> Path:
-        return self._scratch / f"{role}-{0 if self._site.forms_group else index}.contact"
+        return self._scratch / f"{role}-{0 if self._launcher.forms_group else index}.contact"
 
     def _timeline_csv(self, server: int) -> Path:
         return self._scratch / f"timeline-{server}.csv"
 
-    def _clients_csv(self, share: Share) -> Path:
-        return self._scratch / f"clients-{share.ranks.start}.csv"
+    def _clients_csv(self, part: RankRange) -> Path:
+        return self._scratch / f"clients-{part.ranks.start}.csv"

@@ -61,7 +61,7 @@ class _Node:
             for address in link["addr_info"]
             if address
         }
-        self._introduction = {"role": role, "provider": provider, "interfaces": self._interfaces}
+        self._description = {"role": role, "provider": provider, "interfaces": self._interfaces}
         self._running: dict[subprocess.Popen[bytes], list[str]] = {}
 
     def serve(self) -> None:
@@ -83,11 +83,11 @@ class _Node:
     def _answer(self, connection: socket.socket) -> None:
         message, streams, _, _ = socket.recv_fds(connection, _MESSAGE_MAX_BYTES, 3)
         match json.loads(message or "null"):
-            case {"to": "hire"}:
-                _send(connection, self._introduction)
+            case {"to": "attach"}:
+                _send(connection, self._description)
                 threading.Thread(target=_leave_after, args=[connection], daemon=True).start()
             case {"to": "check"}:
-                _send(connection, all(map(self._is_well, list(self._running.values()))))
+                _send(connection, all(map(self._is_healthy, list(self._running.values()))))
             case {"to": "run", "command": command, "environment": environment}:
                 _send(connection, self._run(command, environment, streams, connection))
 
@@ -118,7 +118,7 @@ class _Node:
         print(f"{command[0]} exited with status {program.returncode}", flush=True)
         return program.returncode
 
-    def _is_well(self, command: list[str]) -> bool:
+    def _is_healthy(self, command: list[str]) -> bool:
         """A server must answer its group's `--status`, and have its link to the receiver."""
         if command[0] != "dartio-server" or "--listen" not in command:
             return True
@@ -131,9 +131,9 @@ class _Node:
         )
 
 
-def _leave_after(employer: socket.socket) -> None:
+def _leave_after(emulation: socket.socket) -> None:
     """However the emulation ends, its connection closes, and the container ends with it."""
-    receive(employer)
+    receive(emulation)
     os._exit(0)
 
 

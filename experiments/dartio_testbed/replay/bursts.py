@@ -29,7 +29,7 @@ class Burst:
 
 
 @dataclass(frozen=True)
-class Series:
+class OutputBursts:
     """One output: the bursts of each client that writes it."""
 
     pattern: str  # a name, with # for each number
@@ -85,29 +85,29 @@ def pattern_of(name: str) -> str:
     return _NUMBER.sub("#", name)
 
 
-def find_series(writes: list[Write], compute_s: float) -> list[Series]:
-    families: dict[str, list[Write]] = defaultdict(list)
+def find_outputs(writes: list[Write], compute_s: float) -> list[OutputBursts]:
+    by_pattern: dict[str, list[Write]] = defaultdict(list)
     for write in sorted(writes, key=lambda write: write.end_s):
-        families[pattern_of(write.name)].append(write)
-    kin: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for pattern in families:
+        by_pattern[pattern_of(write.name)].append(write)
+    similar: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for pattern in by_pattern:
         directory, _, name = pattern.rpartition("/")
-        kin[directory, name[:3]].append(pattern)
+        similar[directory, name[:3]].append(pattern)
 
     found = []
-    for patterns in kin.values():
-        apart = [_series(pattern, families[pattern], compute_s) for pattern in patterns]
+    for patterns in similar.values():
+        apart = [_series(pattern, by_pattern[pattern], compute_s) for pattern in patterns]
         if len(apart) > 1:
-            all_writes = sorted((w for p in patterns for w in families[p]), key=lambda w: w.end_s)
+            all_writes = sorted((w for p in patterns for w in by_pattern[p]), key=lambda w: w.end_s)
             stem = commonprefix(patterns)  # noqa: RUF071 - letters are meant, not directories
             together = _series(stem, all_writes, compute_s, numbered=False)
-            apart = [together] if _take_turns(apart, together) else apart
+            apart = [together] if _alternate(apart, together) else apart
         found += apart
     return found
 
 
-def _take_turns(apart: list[Series], together: Series) -> bool:
-    """As restart.a and restart.b do, or files with random names."""
+def _alternate(apart: list[OutputBursts], together: OutputBursts) -> bool:
+    """Whether they are one output: restart.a and restart.b, or files with random names."""
     bursts_apart = sum(len(series.sizes_bytes) for series in apart)
     if together.count < 3 or len(together.sizes_bytes) != bursts_apart:
         return False
@@ -117,18 +117,20 @@ def _take_turns(apart: list[Series], together: Series) -> bool:
     )
 
 
-def _series(pattern: str, writes: list[Write], compute_s: float, numbered: bool = True) -> Series:
+def _series(
+    pattern: str, writes: list[Write], compute_s: float, numbered: bool = True
+) -> OutputBursts:
     by_client: dict[int, list[Write]] = defaultdict(list)
     for write in writes:
         by_client[write.client].append(write)
     busiest = max(by_client.values(), key=len)
     if _is_one_burst(busiest, compute_s):
-        return Series(pattern, [[_burst(own, None)] for own in by_client.values()])
+        return OutputBursts(pattern, [[_burst(own, None)] for own in by_client.values()])
     place = _place_of_step(busiest) if numbered else None
     if place is not None:
-        return Series(pattern, [_split_by_number(own, place) for own in by_client.values()])
+        return OutputBursts(pattern, [_split_by_number(own, place) for own in by_client.values()])
     pause_s = least_pause_s(_pauses_s(busiest))
-    return Series(pattern, [_split_at_pauses(own, pause_s) for own in by_client.values()])
+    return OutputBursts(pattern, [_split_at_pauses(own, pause_s) for own in by_client.values()])
 
 
 def _pauses_s(writes: list[Write]) -> list[float]:

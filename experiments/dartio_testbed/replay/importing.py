@@ -8,8 +8,8 @@ from dartio_analysis.units import exact_size
 from ..errors import InputError
 from . import darshan_bursts
 from .darshan_log import read_log
-from .inferred_scenario import Choice, check_destination, draft, printable
-from .periodicity import Rhythm, infer
+from .inferred_scenario import Choice, check_output, infer_scenario, printable
+from .periodicity import Periodicity, infer
 from .traces import Client, clients_of, read_traces, recording_of
 
 _PLATFORM = "frontier"
@@ -19,7 +19,7 @@ _MIB = 2**20
 
 
 def import_traces(directory: Path, path: Path, choices: dict[str, Choice]) -> None:
-    check_destination(path)
+    check_output(path)
     if not directory.is_dir():
         raise InputError(f"{directory}: is not a directory; give the one that DARTIO_TRACE named")
     kept = directory / "traces"  # in a result of dartio run
@@ -37,8 +37,8 @@ def import_traces(directory: Path, path: Path, choices: dict[str, Choice]) -> No
                 f"{directory}: {why}, so there is nothing to replay. {' '.join(notes)}"
             ).strip()
         )
-    rhythm = infer(recording_of(clients))
-    _save(path, "traces of the application", rhythm, as_recorded(clients) | choices, notes)
+    periodicity = infer(recording_of(clients))
+    _save(path, "traces of the application", periodicity, as_recorded(clients) | choices, notes)
 
 
 def as_recorded(clients: list[Client]) -> dict[str, Choice]:
@@ -56,7 +56,7 @@ def as_recorded(clients: list[Client]) -> dict[str, Choice]:
 def import_darshan(
     log_path: Path, path: Path, given: darshan_bursts.Given, choices: dict[str, Choice]
 ) -> None:
-    check_destination(path)
+    check_output(path)
     log = read_log(log_path)
     if given.writers and given.writers > log.ranks:
         raise InputError(f"--writers {given.writers}: the job had only {log.ranks:,} ranks")
@@ -72,24 +72,28 @@ def import_darshan(
 
 
 def _save(
-    path: Path, source: str, rhythm: Rhythm, choices: dict[str, Choice], notes: list[str]
+    path: Path, source: str, periodicity: Periodicity, choices: dict[str, Choice], notes: list[str]
 ) -> None:
-    assumed = {key: choice for key, choice in _defaults(rhythm).items() if key not in choices}
+    assumed = {key: choice for key, choice in _defaults(periodicity).items() if key not in choices}
     if assumed:
         flags = ", ".join(f"{c.flag}={c.value.replace(' ', '')}" for c in assumed.values())
         notes = [*notes, f"Not recorded, and so assumed: {flags}."]
     choices = assumed | choices
-    draft(path.stem, source, rhythm, choices, notes).save(path, choices["platform"].value)
+    infer_scenario(path.stem, source, periodicity, choices, notes).save(
+        path, choices["platform"].value
+    )
 
 
-def _defaults(rhythm: Rhythm) -> dict[str, Choice]:
-    burst_mib = sum(-(-output.size_bytes // _MIB) for output in rhythm.outputs)
+def _defaults(periodicity: Periodicity) -> dict[str, Choice]:
+    burst_mib = sum(-(-output.size_bytes // _MIB) for output in periodicity.outputs)
     buffer_bytes = min(max(burst_mib, 256), 2**20) * _MIB
     return {
         "platform": Choice("--platform", _PLATFORM),
-        "clients_per_node": Choice("--clients-per-node", str(-(-rhythm.clients // _MOST_NODES))),
+        "clients_per_node": Choice(
+            "--clients-per-node", str(-(-periodicity.clients // _MOST_NODES))
+        ),
         "staging.servers": Choice(
-            "--servers", str(min(-(-rhythm.clients // _CLIENTS_PER_SERVER), _MOST_NODES // 8))
+            "--servers", str(min(-(-periodicity.clients // _CLIENTS_PER_SERVER), _MOST_NODES // 8))
         ),
         "staging.client_buffer": Choice("--client-buffer", exact_size(buffer_bytes)),
     }

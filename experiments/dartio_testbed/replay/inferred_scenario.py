@@ -1,4 +1,4 @@
-"""Turns a rhythm into a checked scenario, and writes that with its assumptions as comments."""
+"""Turns a periodicity into a checked scenario, and writes it with its assumptions as comments."""
 
 import re
 import tempfile
@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..scenario.loading import PLATFORMS, load, shipped
 from ..scenario.schema import Scenario
 from ..terminal import plain_console
-from .periodicity import Rhythm
+from .periodicity import Periodicity
 
 _HEADING = "# Inferred by dartio"
 
@@ -30,7 +30,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Draft:
+class InferredScenario:
     scenario: Scenario
     notes: list[str]
 
@@ -78,33 +78,37 @@ class Draft:
         console.print(f"Scenario: {path}", soft_wrap=True)
 
 
-def check_destination(path: Path) -> None:
+def check_output(path: Path) -> None:
     if path.suffix.lower() not in (".yaml", ".yml") or (path.exists() and not path.is_file()):
         raise InputError(f"-o {path}: give a file name that ends in .yaml")
     if path.exists() and not path.read_bytes().startswith(_HEADING.encode()):
         raise InputError(f"-o {path}: exists and is not an earlier import; give another name")
 
 
-def draft(
-    name: str, source: str, rhythm: Rhythm, choices: Mapping[str, Choice], notes: list[str]
-) -> Draft:
+def infer_scenario(
+    name: str,
+    source: str,
+    periodicity: Periodicity,
+    choices: Mapping[str, Choice],
+    notes: list[str],
+) -> InferredScenario:
     """`choices` are by dotted key, and name the platform."""
     values = {
         "name": printable(name)[:100].strip() or "replay",
         "source": printable(source)[:500],
-        "clients": rhythm.clients,
-        "workload": _workload(rhythm),
+        "clients": periodicity.clients,
+        "workload": _workload(periodicity),
     }
-    scenario, notes = _load(values, choices), [*rhythm.notes, *notes]
-    size_bytes = min(round(rhythm.communicate_s * scenario.platform.node_bandwidth), 2**46)
+    scenario, notes = _load(values, choices), [*periodicity.notes, *notes]
+    size_bytes = min(round(periodicity.communicate_s * scenario.platform.node_bandwidth), 2**46)
     if size_bytes:
         communication = {"communication": {"size": units.rounded_size(size_bytes)}}
-        scenario = _load(values | {"workload": _workload(rhythm) | communication}, choices)
+        scenario = _load(values | {"workload": _workload(periodicity) | communication}, choices)
         notes.append(
             "Communication is a ring of messages that take the recorded "
-            f"{units.rounded_seconds(rhythm.communicate_s)} a step on this platform."
+            f"{units.rounded_seconds(periodicity.communicate_s)} a step on this platform."
         )
-    return Draft(scenario, notes)
+    return InferredScenario(scenario, notes)
 
 
 def in_words(scenario: Scenario) -> str:
@@ -127,15 +131,15 @@ def _some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _workload(rhythm: Rhythm) -> dict[str, Any]:
-    compute_ns = float(f"{rhythm.compute_s:.4g}") * units.NS_PER_S
+def _workload(periodicity: Periodicity) -> dict[str, Any]:
+    compute_ns = float(f"{periodicity.compute_s:.4g}") * units.NS_PER_S
     return {
-        "steps": rhythm.steps,
+        "steps": periodicity.steps,
         "compute": units.exact_duration(round(min(max(compute_ns, 1e3), 86400e9))),
-        "jitter": f"{rhythm.jitter_pct}%",
+        "jitter": f"{periodicity.jitter_pct}%",
         "outputs": [
             {"name": output.name, "size": f"{output.size_bytes} B", "every": output.every}
-            for output in rhythm.outputs
+            for output in periodicity.outputs
         ],
     }
 

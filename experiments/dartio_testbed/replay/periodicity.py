@@ -9,7 +9,7 @@ from statistics import fmean, median, median_low, pstdev
 from dartio_analysis.units import rounded_seconds, rounded_size
 
 from ..scenario.schema import MAX_OUTPUTS, MAX_STEPS
-from .bursts import Burst, Series, find_series
+from .bursts import Burst, OutputBursts, find_outputs
 from .recording import Recording
 
 # The model pays for every step of every client, so steps beyond this many are taken together.
@@ -30,7 +30,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Rhythm:
+class Periodicity:
     clients: int
     steps: int
     compute_s: float  # in each step, like the next
@@ -40,7 +40,7 @@ class Rhythm:
     notes: list[str]
 
 
-def infer(recording: Recording) -> Rhythm:
+def infer(recording: Recording) -> Periodicity:
     """The recording must hold a write."""
     clients = recording.clients
     notes = []
@@ -48,7 +48,7 @@ def infer(recording: Recording) -> Rhythm:
         notes.append(
             f"Only {clients:,} of {recording.ranks:,} ranks wrote, and only they are clients."
         )
-    series = find_series(recording.writes, recording.compute_s)
+    series = find_outputs(recording.writes, recording.compute_s)
     series = _without_set_up(series, notes)
     periodic = [one for one in series if one.count > 1]
     if periodic:
@@ -70,10 +70,10 @@ def infer(recording: Recording) -> Rhythm:
     outputs = _outputs(series, every, steps, clients, notes)
     communicate_s = recording.communicate_s / steps
     jitter_pct = min(100, round(100 * spread))
-    return Rhythm(clients, steps, compute_s, communicate_s, jitter_pct, outputs, notes)
+    return Periodicity(clients, steps, compute_s, communicate_s, jitter_pct, outputs, notes)
 
 
-def _without_set_up(series: list[Series], notes: list[str]) -> list[Series]:
+def _without_set_up(series: list[OutputBursts], notes: list[str]) -> list[OutputBursts]:
     """Drops what is written before the first step: a mesh, say, or the initial state."""
     if all(one.count == 1 for one in series):
         return series
@@ -96,7 +96,7 @@ def _without_set_up(series: list[Series], notes: list[str]) -> list[Series]:
     return kept
 
 
-def _without_initial_state(series: Series) -> Series:
+def _without_initial_state(series: OutputBursts) -> OutputBursts:
     if series.count == 1:
         return series
     first, second = series.longest[:2]
@@ -109,7 +109,7 @@ def _without_initial_state(series: Series) -> Series:
     return replace(series, bursts=[bursts[1:] for bursts in series.bursts if bursts[1:]])
 
 
-def _periods(periodic: list[Series], notes: list[str]) -> list[int]:
+def _periods(periodic: list[OutputBursts], notes: list[str]) -> list[int]:
     """In steps, by the best clock that the recording has."""
     clocks: dict[str, Callable[[Burst], int | None]] = {
         "the numbers in the files' names": lambda burst: burst.number,
@@ -129,7 +129,9 @@ def _periods(periodic: list[Series], notes: list[str]) -> list[int]:
     return _periods_by_time([one.period_s for one in periodic])
 
 
-def _periods_by(clock: Callable[[Burst], int | None], periodic: list[Series]) -> list[int] | None:
+def _periods_by(
+    clock: Callable[[Burst], int | None], periodic: list[OutputBursts]
+) -> list[int] | None:
     """None unless all outputs read the same clock: each may have a counter of its own."""
     bursts = [burst for one in periodic for own in one.bursts for burst in own]
     if None in map(clock, bursts):
@@ -158,7 +160,9 @@ def _periods_by_time(periods_s: list[float]) -> list[int]:
     return [max(1, round(period_s / shortest_s * parts)) for period_s in periods_s]
 
 
-def _steps(periodic: list[Series], periods: list[int], step_s: float, compute_s: float) -> int:
+def _steps(
+    periodic: list[OutputBursts], periods: list[int], step_s: float, compute_s: float
+) -> int:
     """To the last output, and as many more as the run went on for without writing again."""
     counted = list(zip(periodic, periods, strict=True))
     least = max(one.count * period for one, period in counted)
@@ -169,7 +173,7 @@ def _steps(periodic: list[Series], periods: list[int], step_s: float, compute_s:
 
 
 def _outputs(
-    series: list[Series], every: dict[str, int], steps: int, clients: int, notes: list[str]
+    series: list[OutputBursts], every: dict[str, int], steps: int, clients: int, notes: list[str]
 ) -> list[Output]:
     remarks: list[str] = []
     outputs = [_output(s, every.get(s.pattern, steps), steps, clients, remarks) for s in series]
@@ -184,7 +188,7 @@ def _outputs(
     return _under_distinct_names(_at_most_the_limit(outputs, steps, notes))
 
 
-def _output(series: Series, every: int, steps: int, clients: int, notes: list[str]) -> Output:
+def _output(series: OutputBursts, every: int, steps: int, clients: int, notes: list[str]) -> Output:
     name = _name(series.pattern)
     if every > steps or steps // every > series.count + 1:
         every = max(1, steps // series.count)

@@ -4,7 +4,7 @@ A record is a kind, a subject and a reason, each ended by a NUL:
 
     matched   the index of a pattern    a file that it matches was opened for writing
     begun     a name                    only the process has the file, or its rename or unlink
-    ended     a name                    that is over, for better or worse
+    ended     a name                    the process no longer holds it: it was saved, or lost
     bypassed  a name, and why           it went to the file system as usual
     failed    a name, and why           it was lost
 """
@@ -18,7 +18,7 @@ from typing import Self
 
 
 @dataclass
-class Ledger:
+class InterceptLog:
     matched: set[int] = field(default_factory=set)
     unfinished: Counter[str] = field(default_factory=Counter)
     bypassed: dict[str, str] = field(default_factory=dict)
@@ -26,17 +26,17 @@ class Ledger:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        ledger = cls()
+        log = cls()
         fields = iter(os.fsdecode(path.read_bytes()).split("\0"))
         for kind, subject, reason in zip(fields, fields, fields, strict=False):
             if kind == "matched":
-                ledger.matched.add(int(subject))
+                log.matched.add(int(subject))
             elif kind in ("begun", "ended"):
-                ledger.unfinished[subject] += 1 if kind == "begun" else -1
+                log.unfinished[subject] += 1 if kind == "begun" else -1
             else:
-                (ledger.failed if kind == "failed" else ledger.bypassed).setdefault(subject, reason)
-        ledger.unfinished = +ledger.unfinished
-        return ledger
+                (log.failed if kind == "failed" else log.bypassed).setdefault(subject, reason)
+        log.unfinished = +log.unfinished
+        return log
 
     def warnings(self) -> list[str]:
         """One for each reason."""

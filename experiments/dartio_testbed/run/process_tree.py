@@ -13,7 +13,7 @@ import psutil
 
 from ..errors import InputError
 from ..processes import Process, dies_with_parent
-from .signal_sentinel import Witness, signals_of
+from .signal_sentinel import SignalSentinel, signals_of
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
@@ -29,14 +29,14 @@ _QUIET_S = 2.0
 _GRACE_S = 5.0
 
 
-class Family:
+class ProcessTree:
     """The command keeps this process's terminal, descriptors and process group."""
 
     def __init__(self, server: Process, is_draining: Callable[[], bool]) -> None:
         self._server = server
         self._is_draining = is_draining
         self._arrived: list[int] = []
-        self._is_hurried = False
+        self._signalled_twice = False
         self.ending_signal: int | None = None
 
     @contextmanager
@@ -61,49 +61,49 @@ class Family:
             )
         except OSError as error:
             raise InputError(f"{command[0]}: cannot run it: {error.strerror}") from None
-        self._witness = Witness()
+        self._sentinel = SignalSentinel()
         try:
             while self._command.poll() is None:
-                self._tend()
+                self._poll()
             self._await_orphans()
             self._end_orphans()
         finally:
-            self._witness.dismiss()
+            self._sentinel.stop()
         self._arrived.clear()
         return self._command.returncode
 
-    def hurry_server_if_asked(self) -> None:
+    def kill_server_if_asked(self) -> None:
         """A server that is draining is ended at once from the keyboard, or by a second signal."""
         for number in self._take_arrived():
-            if self._is_hurried or number in _FROM_KEYBOARD:
+            if self._signalled_twice or number in _FROM_KEYBOARD:
                 self._server.kill()
 
     def _take_arrived(self) -> list[int]:
         numbers = [self._arrived.pop(0) for _ in range(len(self._arrived))]
         for number in numbers:
             if number in _ENDING:
-                self._is_hurried = self.ending_signal is not None
+                self._signalled_twice = self.ending_signal is not None
                 self.ending_signal = number
         return numbers
 
     def _await_orphans(self) -> None:
         """They may still be writing."""
         speak_at = time.monotonic() + _QUIET_S
-        self._tend()
+        self._poll()
         while orphans := [member for member in self._members() if self._is_awaited(member)]:
             if time.monotonic() > speak_at:
                 speak_at = float("inf")
                 ids = ", ".join(str(orphan.pid) for orphan in orphans[:5])
                 print(f"dartio: waiting for processes that the command left running ({ids}); "
                       "Ctrl-C ends them", file=sys.stderr)  # fmt: skip
-            self._tend()
+            self._poll()
 
     def _is_awaited(self, orphan: psutil.Process) -> bool:
-        """A script dies of the signal on which its program begins to write a last checkpoint."""
+        """A signal may end a script while its program goes on to write a last checkpoint."""
         if not self.ending_signal:
             return True
         heeds_it = self.ending_signal not in signals_of(orphan.pid, "SigIgn")
-        return heeds_it and _is_in_our_group(orphan) and not self._is_hurried
+        return heeds_it and _is_in_our_group(orphan) and not self._signalled_twice
 
     def _end_orphans(self) -> None:
         _send(signal.SIGTERM, self._members())
@@ -114,11 +114,11 @@ class Family:
             self._reap()
             time.sleep(_POLL_S)
 
-    def _tend(self) -> None:
+    def _poll(self) -> None:
         if numbers := self._take_arrived():
-            widespread = self._witness.take_signals(expected=set(numbers))
+            sent_to_group = self._sentinel.take_signals(expected=set(numbers))
             for number in numbers:
-                self._pass_on(number, has_reached_group=number in widespread)
+                self._pass_on(number, has_reached_group=number in sent_to_group)
         self._reap()
         time.sleep(_POLL_S)
 
@@ -133,7 +133,7 @@ class Family:
     def _members(self) -> list[psutil.Process]:
         members = []
         for child in psutil.Process().children():
-            if child.pid not in (self._server.pid, self._witness.pid):
+            if child.pid not in (self._server.pid, self._sentinel.pid):
                 with suppress(psutil.NoSuchProcess):
                     members += [child, *child.children(recursive=True)]
         return members

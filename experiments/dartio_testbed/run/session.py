@@ -17,9 +17,9 @@ from ..output import claim
 from ..processes import Process, Supervisor, find_program, has_exited
 from ..replay.traces import read_traces
 from .globs import patterns_of
-from .intercept_log import Ledger
-from .process_tree import Family
-from .summary import account
+from .intercept_log import InterceptLog
+from .process_tree import ProcessTree
+from .summary import summarize
 
 _LIBRARY = "libdartio-preload.so"
 _START_TIMEOUT_S = 120
@@ -71,24 +71,26 @@ class _Run:
         self._request, self._root, self._patterns = request, root, patterns
         self._scratch = scratch
         self._contact, self._timeline = scratch / "contact", scratch / "timeline.csv"
-        self._traces, self._ledger = scratch / "traces", scratch / "ledger"
+        self._traces, self._log = scratch / "traces", scratch / "intercept-log"
         self._traces.mkdir()
-        self._ledger.touch()
+        self._log.touch()
 
     def perform(self, programs: Supervisor) -> int:
         environment = self._environment()
         server = self._start_server(programs)
-        family = Family(server, is_draining=lambda: bool(Ledger.read(self._ledger).unfinished))
-        with family.catching_signals():
-            status = family.run(self._request.command, environment)
-            other_losses = self._drain(server, programs, family)
-        ledger = Ledger.read(self._ledger)
-        losses = ledger.losses() or other_losses
-        self._summarize(ledger, keep_result=not losses)
+        tree = ProcessTree(
+            server, is_draining=lambda: bool(InterceptLog.read(self._log).unfinished)
+        )
+        with tree.catching_signals():
+            status = tree.run(self._request.command, environment)
+            other_losses = self._drain(server, programs, tree)
+        log = InterceptLog.read(self._log)
+        losses = log.losses() or other_losses
+        self._summarize(log, keep_result=not losses)
         for loss in losses:
             _say(f"not saved: {loss}")
-        if family.ending_signal and status in (-family.ending_signal, 128 + family.ending_signal):
-            raise Interrupted(family.ending_signal)
+        if tree.ending_signal and status in (-tree.ending_signal, 128 + tree.ending_signal):
+            raise Interrupted(tree.ending_signal)
         return 128 - status if status < 0 else status or int(bool(losses))
 
     def _environment(self) -> dict[str, str]:
@@ -105,7 +107,7 @@ class _Run:
             "LD_PRELOAD": f"{environment.get('LD_PRELOAD', '')} {link}".strip(),
             "DARTIO_DIR": str(self._root),
             "DARTIO_INTERCEPT": ":".join(pattern for _, pattern in self._patterns),
-            "DARTIO_LEDGER": str(self._ledger),
+            "DARTIO_LEDGER": str(self._log),
         }
 
     def _start_server(self, programs: Supervisor) -> Process:
@@ -126,12 +128,12 @@ class _Run:
             raise
         return server
 
-    def _drain(self, server: Process, programs: Supervisor, family: Family) -> list[str]:
-        """Returns the losses that the server and the traces show. Linked code keeps no ledger."""
+    def _drain(self, server: Process, programs: Supervisor, tree: ProcessTree) -> list[str]:
+        """Returns the losses that the server and the traces show. Linked programs write no log."""
         if server.running:
             server.terminate()
         try:
-            programs.wait_for([server], has_exited, on_poll=family.hurry_server_if_asked)
+            programs.wait_for([server], has_exited, on_poll=tree.kill_server_if_asked)
         except RunError as error:
             return [f"whatever was on its way: {error}"]
         with self._timeline.open() as timeline:
@@ -149,10 +151,10 @@ class _Run:
             return [f"{closed - committed} of the files: a client ended without dart_finalize"]
         return []
 
-    def _summarize(self, ledger: Ledger, *, keep_result: bool) -> None:
-        for warning in ledger.warnings():
+    def _summarize(self, log: InterceptLog, *, keep_result: bool) -> None:
+        for warning in log.warnings():
             _say(f"warning: {warning}")
-        matched = {self._patterns[i][0] for i in ledger.matched if i < len(self._patterns)}
+        matched = {self._patterns[i][0] for i in log.matched if i < len(self._patterns)}
         for glob in dict.fromkeys(self._request.globs):
             if glob not in matched:
                 _say(f"warning: --intercept '{glob}' matched no file that was written under "
@@ -160,7 +162,7 @@ class _Run:
         name = Path(self._request.command[0]).name
         result = self._request.result if keep_result else None
         try:
-            account(self._traces, self._timeline, name, result, provider=self._request.provider)
+            summarize(self._traces, self._timeline, name, result, provider=self._request.provider)
         except InputError as error:  # too late for status 2, which would hide the command's
             _say(f"no summary: {error}")
 

@@ -14,7 +14,7 @@ _POLL_S = 0.01
 _SPREAD_S = 0.2  # a batch system signals the processes of a job one by one
 
 
-class Witness:
+class SignalSentinel:
     """An idle child that blocks every signal, so that those it is sent stay pending."""
 
     def __init__(self) -> None:
@@ -29,11 +29,11 @@ class Witness:
         deadline = time.monotonic() + _SPREAD_S
         while not expected <= (seen := self._pending()) and time.monotonic() < deadline:
             time.sleep(_POLL_S)
-        self.dismiss()
+        self.stop()
         self._start()
         return seen
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         self._child.kill()
         self._child.communicate()
 

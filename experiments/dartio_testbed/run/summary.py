@@ -12,9 +12,9 @@ from dartio_analysis.headlines import headlines
 from dartio_analysis.results import Result
 from dartio_analysis.units import rounded_percent, rounded_seconds
 
-from ..output import Output
+from ..output import OutputDirectory
 from ..replay.importing import as_recorded
-from ..replay.inferred_scenario import Choice, draft, in_words, printable
+from ..replay.inferred_scenario import Choice, in_words, infer_scenario, printable
 from ..replay.periodicity import infer
 from ..replay.traces import Client, clients_of, read_traces, recording_of
 from ..scenario.loading import dump
@@ -28,7 +28,7 @@ _THIS_MACHINE = {
 }
 
 
-def account(
+def summarize(
     traces: Path,
     timeline: Path,
     name: str,
@@ -54,7 +54,7 @@ def account(
         clients
     )
     assumed = "The platform's figures are assumed: dartio calibrate measures this machine's."
-    replay = draft(
+    replay = infer_scenario(
         name, "a trace of dartio run", infer(recording_of(clients)), choices, [*notes, assumed]
     )
     table = pd.DataFrame(_client_row(rank, client) for rank, client in enumerate(clients))
@@ -127,4 +127,4 @@ def _publish(result: Result, traces: Path, directory: Path) -> None:
         for trace in traces.glob("*.trace"):
             shutil.copy(trace, kept)
     with tempfile.TemporaryDirectory(prefix=".dartio-", dir=directory) as scratch:
-        Output(directory, Path(scratch)).publish(result)
+        OutputDirectory(directory, Path(scratch)).publish(result)

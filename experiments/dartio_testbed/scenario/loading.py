@@ -17,7 +17,7 @@ from dartio_analysis import units
 from ..errors import InputError
 from .document import Document, Key, dotted, read_file, read_value
 from .fields import ConflictError, Section, letters, nearest
-from .route_map import QUESTION_KEYS, anchor_map, follow_map
+from .route_map import QUERY_KEYS, anchor_map, follow_map
 from .schema import NETWORK_FIGURES, Scenario
 
 SCENARIOS = (Path(__file__).parents[1] / "scenarios").resolve()
@@ -268,7 +268,7 @@ def _nearest_key(key: Key) -> str:
     if section[:2] == ["platform", "operators"]:
         del section[2:]  # the operator's name
     known = [*_keys(Scenario), ("platform", "base")]
-    known += [("platform", "route", key) for key in QUESTION_KEYS]
+    known += [("platform", "route", key) for key in QUERY_KEYS]
     siblings = [k[-1] for k in known if list(k[:-1]) == section]
     elsewhere = [k for k in known if word in (k[-1], dotted(k))]
     if elsewhere and not get_close_matches(word, siblings, cutoff=0.9):

@@ -13,29 +13,29 @@ from ..errors import InputError
 from ..processes import environment_without_options, find_program
 from .fields import ConflictError, letters, nearest
 
-QUESTION_KEYS = ("map", "from", "to", "metric")
+QUERY_KEYS = ("map", "from", "to", "metric")
 _METRICS = ("bandwidth", "latency", "hops")
 
 
-class Crossing(BaseModel):
+class CrossedSubnet(BaseModel):
     name: str
     rate_bytes_per_s: int
     latency_ns: int
     wan: bool
 
 
-class Way(BaseModel):
+class ChosenRoute(BaseModel):
     cost: int
-    subnets: list[Crossing]
+    subnets: list[CrossedSubnet]
 
 
 class _Answer(BaseModel):
-    routes: list[Way]
+    routes: list[ChosenRoute]
 
 
-def find_ways(
+def find_routes(
     route_map: Path, subnet: str, receiver: str | None = None, metric: str = _METRICS[0]
-) -> list[Way]:
+) -> list[ChosenRoute]:
     """The one that a sender takes, and then the next best if there is one."""
     options = {"routes": route_map, "from": subnet, "to": receiver, "metric": metric}
     words = [f"--{name}={value}" for name, value in options.items() if value]
@@ -64,59 +64,59 @@ def anchor_map(platform: object, directory: Path) -> None:
 
 
 def follow_map(platform: dict[str, Any]) -> None:
-    """Replaces the question in `route` by its answer, which needs no map."""
+    """Replaces the `map`, `from` and `to` of `route` by the subnets that the route crosses."""
     route = platform.get("route")
     if not isinstance(route, dict):
         return
-    question = {key: route[key] for key in QUESTION_KEYS if route.get(key) is not None}
-    rest = {key: value for key, value in route.items() if key not in QUESTION_KEYS}
+    query = {key: route[key] for key in QUERY_KEYS if route.get(key) is not None}
+    rest = {key: value for key, value in route.items() if key not in QUERY_KEYS}
     platform["route"] = rest
     if rest.keys() - {"subnets"}:
         return  # the schema names the misspelt key, which is why another is missing
     if rest.get("subnets") is not None:
-        if question:
+        if query:
             raise ConflictError(
-                (next(iter(question)),),
+                (next(iter(query)),),
                 "cannot change a route whose subnets are listed; replace it all, as in "
                 "platform.route={map: site.routes, from: SUBNET}",
             )
         return
-    route_map, subnet, receiver, metric = _checked(question)
+    route_map, subnet, receiver, metric = _checked(query)
     try:
-        way = find_ways(route_map, subnet, receiver, metric)[0]
+        chosen = find_routes(route_map, subnet, receiver, metric)[0]
     except InputError as error:
         raise ConflictError((), str(error)) from None
-    platform["route"] = {"subnets": [_as_typed(crossing, route_map) for crossing in way.subnets]}
+    platform["route"] = {"subnets": [_as_typed(crossed, route_map) for crossed in chosen.subnets]}
     if isinstance(sources := platform.get("sources") or {}, dict):
         platform["sources"] = {"route": f"the best by {metric} in {route_map.name}"} | sources
 
 
-def _checked(question: dict[str, Any]) -> tuple[Path, str, str | None, str]:
-    for key, value in question.items():
+def _checked(query: dict[str, Any]) -> tuple[Path, str, str | None, str]:
+    for key, value in query.items():
         if not isinstance(value, str) or not value.strip() or "\0" in value:
             raise ConflictError((key,), "takes one name")
     for key, what in (("map", "the path of a route map"), ("from", "the servers' subnet")):
-        if key not in question:
+        if key not in query:
             raise ConflictError((key,), f"is missing; give {what}")
-    metric = question.get("metric", _METRICS[0])
+    metric = query.get("metric", _METRICS[0])
     if letters(metric) not in _METRICS:
         remedy = nearest(metric, _METRICS)
         raise ConflictError(("metric",), f"'{metric[:60]}' is not known; {remedy}")
-    receiver = question.get("to", "").strip() or None
-    return Path(question["map"]), question["from"].strip(), receiver, letters(metric)
+    receiver = query.get("to", "").strip() or None
+    return Path(query["map"]), query["from"].strip(), receiver, letters(metric)
 
 
-def _as_typed(crossing: Crossing, route_map: Path) -> dict[str, str]:
+def _as_typed(crossed: CrossedSubnet, route_map: Path) -> dict[str, str]:
     # A map may leave latencies out, since a sender can choose without them. Within a site that
     # costs the model little, but a WAN's latency is what makes the path long.
-    if crossing.wan and not crossing.latency_ns:
+    if crossed.wan and not crossed.latency_ns:
         raise ConflictError(
             ("map",),
-            f"the route crosses the wan {crossing.name}, which has no latency in {route_map}; "
+            f"the route crosses the wan {crossed.name}, which has no latency in {route_map}; "
             "add half its round trip, as in latency=12ms",
         )
     return {
-        "name": crossing.name,
-        "rate": units.exact_rate(crossing.rate_bytes_per_s),
-        "latency": units.exact_duration(crossing.latency_ns),
+        "name": crossed.name,
+        "rate": units.exact_rate(crossed.rate_bytes_per_s),
+        "latency": units.exact_duration(crossed.latency_ns),
     }

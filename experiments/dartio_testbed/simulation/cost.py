@@ -1,4 +1,4 @@
-"""What a simulation will cost this machine, and whether the machine can bear it."""
+"""What a simulation will cost this machine, and whether that is too much."""
 
 import psutil
 from pydantic import BaseModel
@@ -23,7 +23,7 @@ class Estimate(BaseModel):
     memory_bytes: int
 
 
-def refuse_if_unbearable(scenario: Scenario, fidelity: str, cost: Estimate) -> None:
+def refuse_if_too_costly(scenario: Scenario, fidelity: str, cost: Estimate) -> None:
     free_bytes = psutil.virtual_memory().available
     if _peak_bytes(scenario, cost) > _USABLE_SHARE * free_bytes:
         limit = f"it may use {_USABLE_SHARE:.0%} of the {rounded_size(free_bytes)} free here"

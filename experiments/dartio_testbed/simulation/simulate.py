@@ -19,7 +19,7 @@ from ..processes import Supervisor, has_exited
 from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
-from .cost import Estimate, refuse_if_unbearable, warning
+from .cost import Estimate, refuse_if_too_costly, warning
 
 MAX_BYTES = 10**18
 MAX_SIMULATED_DAYS = 365
@@ -33,7 +33,7 @@ def check_limits(scenario: Scenario, fidelity: str = "auto") -> Estimate:
     _check_counters(scenario)
     with tempfile.TemporaryDirectory() as scratch:
         cost = estimate(scenario, Path(scratch), fidelity)
-    refuse_if_unbearable(scenario, fidelity, cost)
+    refuse_if_too_costly(scenario, fidelity, cost)
     return cost
 
 

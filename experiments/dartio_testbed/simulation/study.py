@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from ..interrupts import uninterrupted
-from ..output import Output, claim
+from ..output import OutputDirectory, claim
 
 REPORT = "report.html"
 
@@ -14,7 +14,7 @@ _FIGURES = "report-figures"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def claim_for(directory: Path, table_name: str) -> AbstractContextManager[Output]:
+def claim_for(directory: Path, table_name: str) -> AbstractContextManager[OutputDirectory]:
     """Only a directory that the same command wrote is written again."""
     return claim(directory, earlier=(table_name, REPORT))
 
@@ -26,7 +26,7 @@ def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
         table.writerows(map(_cell, row.values()) for row in rows)
 
 
-def publish(output: Output, staged: Path, outdated: Iterable[Path] = ()) -> None:
+def publish(output: OutputDirectory, staged: Path, outdated: Iterable[Path] = ()) -> None:
     """Moves the files of `staged` in, and leaves anything the user put beside them."""
     figures = output.directory / _FIGURES
     with uninterrupted():

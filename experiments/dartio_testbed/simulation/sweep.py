@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dartio_analysis import units
 from dartio_analysis.headlines import headlines
-from dartio_analysis.tradeoffs import MAX_CURVES, Page, Plate, Plot, Point
+from dartio_analysis.tradeoffs import MAX_CURVES, Page, Plot, PlotSet, Point
 
 from ..scenario import vary
 from ..scenario.loading import dump
@@ -20,7 +20,7 @@ from .points import Digest, Run, Sweep, in_words
 TABLE = "sweep.csv"
 
 _WORTH_A_WARNING_S = 60
-_MAX_PLATES = 8
+_MAX_PLOT_SETS = 8
 _MAX_PRINTED_ROWS = 40
 _SHOWN = ("Slowdown", "I/O overhead", "Communication slowdown", "Node-hours", "Backlog")
 _CURVES = {
@@ -96,7 +96,9 @@ def describe(variations: Sequence[vary.Variation], runs: Sequence[Run]) -> Page:
         tag="simulated",
         lead=" ".join([f"{len(runs):,} runs, {_provenance(runs)}.", *cautions(largest)]),
         findings=[],
-        plates=_plates(variations, runs, _CURVES | (_COMMUNICATION_CURVES if communicates else {})),
+        plot_sets=_plot_sets(
+            variations, runs, _CURVES | (_COMMUNICATION_CURVES if communicates else {})
+        ),
         table_caption=f"{TABLE} has every figure of each run's summary.",
         rows=rows,
         scenario_caption=f"The scenario with {in_words(runs[0].point.values)}",
@@ -104,9 +106,9 @@ def describe(variations: Sequence[vary.Variation], runs: Sequence[Run]) -> Page:
     )
 
 
-def _plates(
+def _plot_sets(
     variations: Sequence[vary.Variation], runs: Sequence[Run], figures: Mapping[str, str]
-) -> list[Plate]:
+) -> list[PlotSet]:
     """A key with numbers for values goes along x, and each combination of the rest is a curve."""
     across = max(variations, key=lambda v: (len(_numbers(v.values)) > 1, len(v.values)))
     numbers = _numbers(across.values)
@@ -129,12 +131,12 @@ def _plates(
         "Slowdown compares the whole run with one without output, last drain included. "
         "I/O overhead is the time spent sending and waiting, as a share of compute time."
     )
-    if len(curves) > MAX_CURVES * _MAX_PLATES:
-        caption += f" The first {MAX_CURVES * _MAX_PLATES} of {len(curves)} curves are drawn."
+    if len(curves) > MAX_CURVES * _MAX_PLOT_SETS:
+        caption += f" The first {MAX_CURVES * _MAX_PLOT_SETS} of {len(curves)} curves are drawn."
     groups = [list(curves)[n : n + MAX_CURVES] for n in range(0, len(curves), MAX_CURVES)]
     return [
-        Plate(f"The effect of {across.key}", caption, [plot(name, labels) for name in figures])
-        for labels in groups[:_MAX_PLATES]
+        PlotSet(f"The effect of {across.key}", caption, [plot(name, labels) for name in figures])
+        for labels in groups[:_MAX_PLOT_SETS]
     ]
 
 

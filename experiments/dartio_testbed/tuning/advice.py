@@ -22,7 +22,7 @@ from .bounds import clients_on_a_node
 from .candidates import TIE
 from .compression import Compression
 from .grid import KEYS, Grid, most_client_buffer
-from .overlap import Hiding
+from .overlap import Overlap
 from .search import Outcome
 from .shortage import Shortage
 from .trials import Trial
@@ -37,7 +37,7 @@ class Advice:
     budget_pct: float
     outcome: Outcome
     trial: Trial  # the outcome's, run again as `dartio simulate` would
-    hiding: Hiding
+    overlap: Overlap
     shortages: list[Shortage]
     replica_clients: int | None
     full_size_estimate_s: float
@@ -57,7 +57,7 @@ class Advice:
         return f"{'nothing' if proven else 'nothing that was tried'} fits within {self.budget}"
 
     def findings(self, runs: int, cautions: list[str]) -> list[Finding]:
-        hiding = Finding("What hides the I/O", [*self._hiding()])
+        overlap = Finding("What hides the I/O", [*self._overlap()])
         searched = Finding("How it was found", [*self._search(runs), *cautions])
         configuration = _figures(self.trial)
         either_way = self.compression
@@ -69,19 +69,19 @@ class Advice:
                 Finding(self.failure.capitalize(), sentences),
                 Finding(closest, figures=configuration),
                 *compression,
-                hiding,
+                overlap,
                 searched,
             ]
         heading = f"The cheapest configuration within {self.budget}, {provenance(self.trial)}"
         return [
-            Finding(heading, [*self._pace(), self._bottleneck()], configuration),
+            Finding(heading, [*self._chosen_frequency(), self._bottleneck()], configuration),
             *compression,
-            hiding,
+            overlap,
             _how_to_run(self.trial.scenario),
             searched,
         ]
 
-    def _pace(self) -> Iterator[str]:
+    def _chosen_frequency(self) -> Iterator[str]:
         if self.grid.varied:
             workload = self.trial.scenario.workload
             step_s = self.trial.baseline_s / workload.steps
@@ -102,8 +102,8 @@ class Advice:
             return f"The bottleneck is {verdict.bottleneck}."
         return verdict.sentence
 
-    def _hiding(self) -> Iterator[str]:
-        scenario, least = self.trial.scenario, self.hiding.least_buffer
+    def _overlap(self) -> Iterator[str]:
+        scenario, least = self.trial.scenario, self.overlap.least_buffer
         mark = " (replica)" if self.replica_clients else ""
         if least:
             size = least.scenario.staging.client_buffer
@@ -114,9 +114,9 @@ class Advice:
                 f"{rounded_size(size * clients_on_a_node(scenario))} a node{beyond}."
             )
         else:
-            largest = self.hiding.by_client_buffer[-1].scenario.staging.client_buffer
+            largest = self.overlap.by_client_buffer[-1].scenario.staging.client_buffer
             yield f"No client buffer up to {exact_size(largest)} hides the I/O{mark}."
-        if shortest := self.hiding.shortest_compute:
+        if shortest := self.overlap.shortest_compute:
             staging, compute = shortest.scenario.staging, shortest.scenario.workload.compute
             yield (
                 f"The shortest compute phase that hides the I/O is "

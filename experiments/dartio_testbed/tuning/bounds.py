@@ -15,7 +15,7 @@ _ROUNDING = 1 - 1e-6
 _MAX_WRITES = 256
 
 
-class Link(StrEnum):
+class LinkKind(StrEnum):
     DESTINATION = "destination"
     UPLINK = "uplink"
     WINDOW = "TCP window"
@@ -25,15 +25,15 @@ class Link(StrEnum):
     NODE_NETWORK = "node's network link"
 
 
-SHARED_BY_ALL = (Link.DESTINATION, Link.ROUTE)
-CARRY_ENCODED_DATA = (Link.UPLINK, Link.WINDOW, Link.ROUTE)
+SHARED_BY_ALL = (LinkKind.DESTINATION, LinkKind.ROUTE)
+CARRY_ENCODED_DATA = (LinkKind.UPLINK, LinkKind.WINDOW, LinkKind.ROUTE)
 
 
 @dataclass(frozen=True)
-class Share:
+class Link:
     """A link that all data of some clients must cross. Its rate counts the data at full size."""
 
-    link: Link
+    kind: LinkKind
     bytes_per_s: float
     clients: int
 
@@ -42,23 +42,25 @@ class Share:
         return self.bytes_per_s / self.clients
 
 
-def shares(scenario: Scenario, servers: int) -> list[Share]:
+def busiest_links(scenario: Scenario, servers: int) -> list[Link]:
     """The busiest link of each kind, the narrowest first."""
     platform, served = scenario.platform, -(-scenario.clients // servers)
     codec, uplink = scenario.codec, scenario.uplink
     kept = codec.share if codec else 1
-    own = Link.WINDOW if uplink.bytes_per_s < uplink.line_bytes_per_s else Link.UPLINK
+    own = LinkKind.WINDOW if uplink.bytes_per_s < uplink.line_bytes_per_s else LinkKind.UPLINK
     links = [
-        Share(own, uplink.bytes_per_s / kept, served),
-        *([Share(Link.CODEC, codec.server_bytes_per_s, served)] if codec else []),
-        Share(Link.SERVER_NETWORK, platform.node_bandwidth, served),
-        Share(Link.NODE_NETWORK, platform.node_bandwidth, clients_on_a_node(scenario)),
+        Link(own, uplink.bytes_per_s / kept, served),
+        *([Link(LinkKind.CODEC, codec.server_bytes_per_s, served)] if codec else []),
+        Link(LinkKind.SERVER_NETWORK, platform.node_bandwidth, served),
+        Link(LinkKind.NODE_NETWORK, platform.node_bandwidth, clients_on_a_node(scenario)),
     ]
     if math.isfinite(uplink.shared_bytes_per_s):
-        links.insert(0, Share(Link.ROUTE, uplink.shared_bytes_per_s / kept, scenario.clients))
+        links.insert(0, Link(LinkKind.ROUTE, uplink.shared_bytes_per_s / kept, scenario.clients))
     if platform.destination.bandwidth:
-        links.insert(0, Share(Link.DESTINATION, platform.destination.bandwidth, scenario.clients))
-    return sorted(links, key=lambda share: share.bytes_per_client_s)
+        links.insert(
+            0, Link(LinkKind.DESTINATION, platform.destination.bandwidth, scenario.clients)
+        )
+    return sorted(links, key=lambda link: link.bytes_per_client_s)
 
 
 def clients_on_a_node(scenario: Scenario) -> int:
@@ -85,7 +87,7 @@ def offered_bytes_per_s(scenario: Scenario, baseline_s: float) -> float:
 
 
 def overloaded(scenario: Scenario, servers: int, baseline_s: float) -> bool:
-    narrowest = shares(scenario, servers)[0]
+    narrowest = busiest_links(scenario, servers)[0]
     return offered_bytes_per_s(scenario, baseline_s) * _ROUNDING > narrowest.bytes_per_client_s
 
 
@@ -126,23 +128,23 @@ class Bounds:
     ) -> float:
         scenario, workload = self._scenario, self._scenario.workload
         copy_rate, total_bytes = scenario.platform.copy_rate, workload.bytes_per_client
-        links = shares(scenario, servers)
+        links = busiest_links(scenario, servers)
 
-        def held_bytes(share: Share, clients: int) -> float:
+        def held_bytes(link: Link, clients: int) -> float:
             """What each client may have written that has not crossed the link yet."""
-            behind_pool = share.link not in (Link.SERVER_NETWORK, Link.NODE_NETWORK)
+            behind_pool = link.kind not in (LinkKind.SERVER_NETWORK, LinkKind.NODE_NETWORK)
             if scenario.staging.ack == "durable" or not behind_pool:
                 return client_buffer
-            pools = min(servers, clients) if share.link in SHARED_BY_ALL else 1
+            pools = min(servers, clients) if link.kind in SHARED_BY_ALL else 1
             return client_buffer + pools * pool_bytes / clients
 
         # A write that outgrows the buffers waits for the links. Without a barrier the clients may
         # drift apart and take turns, so that each has the links to itself.
         write_s = self._size_bytes / copy_rate
-        for share in links:
-            rivals = share.clients if workload.barrier else 1
-            excess_bytes = self._size_bytes - held_bytes(share, rivals)
-            write_s = np.maximum(write_s, excess_bytes * rivals / share.bytes_per_s)
+        for link in links:
+            rivals = link.clients if workload.barrier else 1
+            excess_bytes = self._size_bytes - held_bytes(link, rivals)
+            write_s = np.maximum(write_s, excess_bytes * rivals / link.bytes_per_s)
         stall_s = write_s - self._size_bytes / copy_rate
         start_s = self._step * step_s + self._bytes_before / copy_rate + stall_s.cumsum() - stall_s
         unshared_s = workload.steps * step_s + total_bytes / copy_rate + stall_s.sum()
@@ -151,10 +153,10 @@ class Bounds:
         # From the start of any write, a link must carry that write and all later ones. A later
         # write ends only when the buffers hold what is left, and the rest of the run follows it.
         least_s = unshared_s
-        for share in links:
-            rate = share.bytes_per_client_s
+        for link in links:
+            rate = link.bytes_per_client_s
             origin_s = np.maximum.accumulate(start_s - self._bytes_before / rate)
-            due_bytes = self._bytes_before + self._size_bytes - held_bytes(share, share.clients)
+            due_bytes = self._bytes_before + self._size_bytes - held_bytes(link, link.clients)
             least_s = (origin_s + total_bytes / rate).max(initial=least_s)
             least_s = (origin_s + due_bytes / rate + rest_s).max(initial=least_s)
         return float(least_s)

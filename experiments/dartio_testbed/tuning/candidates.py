@@ -99,7 +99,9 @@ class Candidates:
         strongest = lost_s <= lost_s.min() * 1.01 + 1e-9 * self._baseline_s
         if (strongest & self._may_fit).any():
             strongest &= self._may_fit
-        self._try([self._roomiest(strongest & (self._nodes == self._nodes[strongest].min()))])
+        self._try(
+            [self._with_largest_buffer(strongest & (self._nodes == self._nodes[strongest].min()))]
+        )
 
     def descend(self, deadline_s: float) -> None:
         """Moves from neighbour to better neighbour, starting where the closed forms point."""
@@ -113,7 +115,7 @@ class Candidates:
         while time.monotonic() < deadline_s and len(neighbours := self._open_neighbours()):
             self._try(neighbours[:_ROUND].tolist())
 
-    def settle(self, deadline_s: float) -> None:
+    def exhaust(self, deadline_s: float) -> None:
         """Tries all that is open, unless that would take far longer than there is."""
         while (left_s := deadline_s - time.monotonic()) > 0 and self.open_count():
             started_s = time.monotonic()
@@ -185,7 +187,7 @@ class Candidates:
         return self._in_order(near & self._open())
 
     def _in_order(self, rows: np.ndarray) -> np.ndarray:
-        """First those that look as cheap as any, the least memory first; then by their looks."""
+        """By likely cost, and by memory among those that tie. Those likely over budget go last."""
         hours = self._likely_hours
         if self._leader() is None:
             hours = self._likely_s
@@ -193,7 +195,7 @@ class Candidates:
         looks_slow = self._likely_s[rows] > self._most_s
         return np.flatnonzero(rows)[np.lexsort([self._rank[rows], hours, looks_slow])]
 
-    def _roomiest(self, rows: np.ndarray) -> int:
+    def _with_largest_buffer(self, rows: np.ndarray) -> int:
         """The largest client buffer, and of those the likeliest to be fast."""
         client_buffer = self._places[KEYS.index("client_buffer")]
         found = np.flatnonzero(rows)

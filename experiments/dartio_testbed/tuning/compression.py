@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from dartio_analysis.operators import Codec, Per, name_of
 from dartio_analysis.units import rounded_number, rounded_percent, rounded_rate
 
-from .bounds import CARRY_ENCODED_DATA, bytes_per_step, shares
+from .bounds import CARRY_ENCODED_DATA, busiest_links, bytes_per_step
 from .candidates import TIE
 from .grid import Grid, with_staging
 from .trials import Trial
@@ -43,8 +43,8 @@ class Compression:
             return fits
         if not fits:
             return _miss(compressed, 1 + TIE) < _miss(plain, 1)
-        if _pace(compressed) != _pace(plain):
-            return _pace(compressed) > _pace(plain)
+        if _output_rate(compressed) != _output_rate(plain):
+            return _output_rate(compressed) > _output_rate(plain)
         cheaper, dearer = sorted([plain.node_hours, compressed.node_hours])
         if dearer > cheaper * (1 + TIE):
             return compressed.node_hours == cheaper
@@ -73,16 +73,16 @@ class Compression:
             f"{rounded_number(trial.node_hours)} node-hours, at a slowdown of "
             f"{rounded_percent(trial.slowdown_pct)}"
         )
-        if _pace(self.plain) != _pace(self.compressed):
-            words += f", while each client writes {rounded_rate(1e9 * _pace(trial))}"
+        if _output_rate(self.plain) != _output_rate(self.compressed):
+            words += f", while each client writes {rounded_rate(1e9 * _output_rate(trial))}"
         return words + ("" if trial.fits(self.budget_pct) else ", and does not fit")
 
     def _reason(self, codec: Codec) -> str:
         plain = self.plain.scenario
         servers = (self.compressed if self.pays else self.plain).scenario.staging.servers
-        narrowest = shares(plain, servers)[0]
-        if narrowest.link not in CARRY_ENCODED_DATA:
-            return f"The narrowest link is the {narrowest.link}, which takes the data at full size."
+        narrowest = busiest_links(plain, servers)[0]
+        if narrowest.kind not in CARRY_ENCODED_DATA:
+            return f"The narrowest link is the {narrowest.kind}, which takes the data at full size."
         served = -(-plain.clients // servers)
         uplink = narrowest.bytes_per_client_s * served
         if codec.server_bytes_per_s <= uplink:
@@ -90,16 +90,16 @@ class Compression:
                 f"A server's workers compress only {rounded_rate(codec.server_bytes_per_s)}, and "
                 f"its uplink carries {rounded_rate(uplink)} without them."
             )
-        then = shares(self.compressed.scenario, servers)[0]
+        then = busiest_links(self.compressed.scenario, servers)[0]
         effect = (
             f"The data keeps {rounded_percent(100 * codec.share)} of its size, so a server passes "
             f"on {rounded_rate(then.bytes_per_client_s * served)} in place of "
-            f"{rounded_rate(uplink)}; the limit is then the {then.link}."
+            f"{rounded_rate(uplink)}; the limit is then the {then.kind}."
         )
         return effect if self.pays else f"{effect} This run has no use for the difference."
 
 
-def _pace(trial: Trial) -> float:
+def _output_rate(trial: Trial) -> float:
     workload = trial.scenario.workload
     return bytes_per_step(workload) / workload.compute
 

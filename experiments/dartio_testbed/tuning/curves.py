@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from dartio_analysis.tradeoffs import Plate, Plot, Point
+from dartio_analysis.tradeoffs import Plot, PlotSet, Point
 from dartio_analysis.units import NS_PER_S, exact_duration, rounded_size
 
 from .grid import (
@@ -15,7 +15,7 @@ from .grid import (
     with_workload,
     workload_value,
 )
-from .overlap import Hiding
+from .overlap import Overlap
 from .trials import Trial, Trials
 
 _STRIDES = (-8, -4, -2, -1, 0, 1, 2, 4, 8, 16)
@@ -32,17 +32,17 @@ class Curves:
     def __init__(self, chosen: Trial, trials: Trials, budget_pct: float) -> None:
         self._chosen, self._trials, self._budget_pct = chosen, trials, budget_pct
 
-    def plates(self, grid: Grid, hiding: Hiding) -> list[Plate]:
-        plates = [self._by_servers(), self._by_client_buffer(hiding), self._by_compute(hiding)]
+    def plot_sets(self, grid: Grid, overlap: Overlap) -> list[PlotSet]:
+        plot_sets = [self._by_servers(), self._by_client_buffer(overlap), self._by_compute(overlap)]
         if len(counts := grid.axes(self._chosen.scenario)["streams"]) > 1:
-            plates.insert(1, self._by_streams(counts))
+            plot_sets.insert(1, self._by_streams(counts))
         intervals = [(key, values) for key, values in grid.varied.items() if key != COMPUTE]
-        return [self._by_interval(*interval) for interval in intervals] + plates
+        return [self._by_interval(*interval) for interval in intervals] + plot_sets
 
-    def _by_servers(self) -> Plate:
+    def _by_servers(self) -> PlotSet:
         scenario, own = self._chosen.scenario, self._chosen.scenario.staging.servers
         near = [with_staging(scenario, servers=n) for n in _around(own, server_counts(scenario))]
-        return self._plate(
+        return self._plot_set(
             "How many servers",
             "Each server costs a node for the whole run, and each second of slowdown costs all.",
             "Servers",
@@ -51,11 +51,11 @@ class Curves:
             [_SLOWDOWN, _NODE_HOURS],
         )
 
-    def _by_streams(self, counts: Sequence[int]) -> Plate:
+    def _by_streams(self, counts: Sequence[int]) -> PlotSet:
         scenario = self._chosen.scenario
         own = scenario.staging.streams
         near = [with_staging(scenario, streams=n) for n in _around(own, counts)]
-        return self._plate(
+        return self._plot_set(
             "How many streams",
             "Each stream carries one socket buffer in a round trip, until the path is full.",
             "TCP streams",
@@ -64,22 +64,24 @@ class Curves:
             [_SLOWDOWN, _OVERHEAD],
         )
 
-    def _by_client_buffer(self, hiding: Hiding) -> Plate:
-        return self._plate(
+    def _by_client_buffer(self, overlap: Overlap) -> PlotSet:
+        return self._plot_set(
             "How much client buffer",
             "A client waits for whatever part of an output its buffer does not hold.",
             "Client buffer",
-            hiding.by_client_buffer,
+            overlap.by_client_buffer,
             lambda trial: (size := trial.scenario.staging.client_buffer, rounded_size(size)),
             [_SLOWDOWN, _OVERHEAD],
             (most_client_buffer(self._chosen.scenario), "more than the nodes spare"),
         )
 
-    def _by_compute(self, hiding: Hiding) -> Plate:
+    def _by_compute(self, overlap: Overlap) -> PlotSet:
         scenario = self._chosen.scenario
         own_ns = scenario.workload.compute
         knee_ns = (
-            hiding.shortest_compute.scenario.workload.compute if hiding.shortest_compute else own_ns
+            overlap.shortest_compute.scenario.workload.compute
+            if overlap.shortest_compute
+            else own_ns
         )
         phases_ns = {own_ns, knee_ns, *(round_up(knee_ns * f) for f in _COMPUTE_FACTORS)}
         near = [
@@ -87,7 +89,7 @@ class Curves:
             for n in phases_ns
             if 10**3 <= n <= 86400 * NS_PER_S
         ]
-        return self._plate(
+        return self._plot_set(
             "How long a compute phase",
             "Transfers are hidden while the time between two outputs is long enough to carry one.",
             "Compute phase",
@@ -96,13 +98,13 @@ class Curves:
             [_SLOWDOWN, _OVERHEAD],
         )
 
-    def _by_interval(self, key: str, intervals: Sequence[int]) -> Plate:
+    def _by_interval(self, key: str, intervals: Sequence[int]) -> PlotSet:
         scenario = self._chosen.scenario
         near = [
             with_workload(scenario, {key: n})
             for n in _around(workload_value(scenario, key), intervals)
         ]
-        return self._plate(
+        return self._plot_set(
             "How often to write",
             "The curve is ragged because the steps after the last output hide its drain.",
             key,
@@ -111,7 +113,7 @@ class Curves:
             [_SLOWDOWN, _OVERHEAD],
         )
 
-    def _plate(
+    def _plot_set(
         self,
         title: str,
         caption: str,
@@ -120,7 +122,7 @@ class Curves:
         x_of: Callable[[Trial], tuple[float, str]],
         figures: Sequence[str],
         x_limit: tuple[float, str] | None = None,
-    ) -> Plate:
+    ) -> PlotSet:
         def plot(figure: str) -> Plot:
             points = [
                 Point(*x_of(t), _FIGURES[figure](t), t.backlog_grows, x_of(t) == x_of(self._chosen))
@@ -133,11 +135,11 @@ class Curves:
         if self._trials.replica_clients:
             title += " (estimated from a replica)"
         caption += " All else is as in the configuration above."
-        return Plate(title, caption, [plot(figure) for figure in figures])
+        return PlotSet(title, caption, [plot(figure) for figure in figures])
 
 
 def _around(own: int, values: Sequence[int]) -> list[int]:
     """Close together near `own`, and ever wider apart."""
-    ladder = sorted({own, *values})
-    places = (ladder.index(own) + stride for stride in _STRIDES)
-    return [ladder[place] for place in places if 0 <= place < len(ladder)]
+    ordered = sorted({own, *values})
+    places = (ordered.index(own) + stride for stride in _STRIDES)
+    return [ordered[place] for place in places if 0 <= place < len(ordered)]

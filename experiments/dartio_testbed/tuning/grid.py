@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..scenario import vary
 from ..scenario.loading import load
 from ..scenario.schema import Scenario, Workload
-from .bounds import Link, bytes_by_step, bytes_per_step, clients_on_a_node, shares
+from .bounds import LinkKind, busiest_links, bytes_by_step, bytes_per_step, clients_on_a_node
 
 KEYS = (
     "servers",
@@ -31,7 +31,7 @@ MAX_WORKLOADS = 5000
 
 _LEAST_BYTES, _MOST_BLOCK_BYTES, _MOST_CLIENT_BYTES = 2**12, 2**30, 2**40
 _LEAST_BUFFERS, _MOST_BUFFERS = 8, 2**20
-_RUNGS_OF_A_RANGE = 64
+_VALUES_OF_A_RANGE = 64
 _STREAMS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
 # What fits any platform's memory and shape, and so stands in for a value yet to be found.
 _SMALLEST = {"servers": "1", "buffers": "1", "buffer_size": "4KiB", "client_buffer": "4KiB"}
@@ -136,8 +136,8 @@ def server_counts(scenario: Scenario) -> list[int]:
         counts.append(counts[-1] + max(1, counts[-1] // 16))
     if platform.destination.bandwidth:  # the fewest that fill the destination
         wide = with_staging(scenario, streams=MAX_STREAMS)
-        links = (share for share in shares(wide, 1) if share.link != Link.DESTINATION)
-        server_bytes_per_s = min(share.bytes_per_s for share in links)
+        links = (link for link in busiest_links(wide, 1) if link.kind != LinkKind.DESTINATION)
+        server_bytes_per_s = min(link.bytes_per_s for link in links)
         counts.append(int(-(-platform.destination.bandwidth // server_bytes_per_s)))
     return sorted({min(count, most) for count in counts})
 
@@ -162,7 +162,7 @@ def most_client_buffer(scenario: Scenario) -> int:
 
 def client_buffers(scenario: Scenario, most_bytes: int = _MOST_CLIENT_BYTES) -> list[int]:
     burst = burst_bytes(scenario)
-    sizes = [round_up(burst * share) for share in (0.25, 0.5, 0.75, 2, 4)]
+    sizes = [round_up(burst * factor) for factor in (0.25, 0.5, 0.75, 2, 4)]
     sizes += [burst, max(output.size for output in scenario.workload.outputs)]
     return sorted({min(max(size, _LEAST_BYTES), most_bytes) for size in sizes})
 
@@ -201,12 +201,12 @@ def _values(variation: vary.Variation, values: list[Any]) -> list[Any]:
     if not variation.is_range:
         return sorted(set(values))
     low, high = sorted(values)
-    if high - low < _RUNGS_OF_A_RANGE:
+    if high - low < _VALUES_OF_A_RANGE:
         return list(range(low, high + 1))
     # Sizes and pools are searched in doublings: their effect is coarse, and their axes multiply.
     fine = variation.key == "staging.servers" or variation.key.startswith("workload.")
-    rungs = _RUNGS_OF_A_RANGE - 1 if fine else math.ceil(math.log2(high / low))
-    inner = (round_up(low * (high / low) ** (rung / rungs)) for rung in range(1, rungs))
+    steps = _VALUES_OF_A_RANGE - 1 if fine else math.ceil(math.log2(high / low))
+    inner = (round_up(low * (high / low) ** (step / steps)) for step in range(1, steps))
     return sorted({low, high, *(min(value, high) for value in inner)})
 
 

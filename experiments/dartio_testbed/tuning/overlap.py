@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dartio_analysis.units import NS_PER_S
 
-from .bounds import bytes_per_step, shares
+from .bounds import busiest_links, bytes_per_step
 from .grid import COMPUTE, burst_bytes, client_buffers, round_up, with_staging, with_workload
 from .trials import Trial, Trials
 
@@ -15,13 +15,13 @@ _LEAST_COMPUTE_NS, _MOST_COMPUTE_NS = 10**3, 86400 * NS_PER_S
 
 
 @dataclass(frozen=True)
-class Hiding:
+class Overlap:
     by_client_buffer: list[Trial]  # whether or not the nodes have the memory
     least_buffer: Trial | None
     shortest_compute: Trial | None  # with a client buffer that is large enough
 
 
-def find_hiding(trial: Trial, trials: Trials) -> Hiding:
+def find_overlap(trial: Trial, trials: Trials) -> Overlap:
     """Changes one thing at a time in the configuration of `trial`."""
     scenario, own_bytes = trial.scenario, trial.scenario.staging.client_buffer
     sizes = sorted({own_bytes, *client_buffers(scenario)})
@@ -29,16 +29,18 @@ def find_hiding(trial: Trial, trials: Trials) -> Hiding:
     by_size = trials.screen(scenarios, "trying client buffers")
     least = next((each for each in by_size if each.hides_the_io), None)
     enough_bytes = least.scenario.staging.client_buffer if least else burst_bytes(scenario)
-    roomy = by_size[bisect_left(sizes, max(enough_bytes, own_bytes), hi=len(sizes) - 1)]
-    return Hiding(by_size, least, _shortest_compute(roomy, trials))
+    large_buffer = by_size[bisect_left(sizes, max(enough_bytes, own_bytes), hi=len(sizes) - 1)]
+    return Overlap(by_size, least, _shortest_compute(large_buffer, trials))
 
 
 def _shortest_compute(trial: Trial, trials: Trials) -> Trial | None:
-    """Climbs in growing strides from the phase at which a link is just full, then bisects."""
+    """An exponential search up from the compute time that saturates a link, then a bisection."""
     floor_ns = _saturating_compute_ns(trial)
 
-    def at(rung: int) -> Trial:
-        compute_ns = min(round_up(floor_ns * (1 + COMPUTE_RESOLUTION) ** rung), _MOST_COMPUTE_NS)
+    def at(exponent: int) -> Trial:
+        compute_ns = min(
+            round_up(floor_ns * (1 + COMPUTE_RESOLUTION) ** exponent), _MOST_COMPUTE_NS
+        )
         if trial.hides_the_io and compute_ns >= trial.scenario.workload.compute:
             return trial
         scenario = with_workload(trial.scenario, {COMPUTE: compute_ns})
@@ -57,7 +59,7 @@ def _shortest_compute(trial: Trial, trials: Trials) -> Trial | None:
 
 def _saturating_compute_ns(trial: Trial) -> float:
     scenario, workload = trial.scenario, trial.scenario.workload
-    rate = shares(scenario, scenario.staging.servers)[0].bytes_per_client_s
+    rate = busiest_links(scenario, scenario.staging.servers)[0].bytes_per_client_s
     size = bytes_per_step(workload)
     besides_computing_s = trial.baseline_s / workload.steps - workload.compute / NS_PER_S
     compute_s = size / rate - size / scenario.platform.copy_rate

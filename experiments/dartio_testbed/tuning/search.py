@@ -44,7 +44,7 @@ def search(grid: Grid, trials: Trials, budget_pct: float, time_limit_s: float) -
     def explore(scenario: Scenario) -> Candidates:
         candidates = Candidates(scenario, grid.axes(scenario), trials, budget_pct)
         candidates.descend(deadline_s)
-        candidates.settle(deadline_s)
+        candidates.exhaust(deadline_s)
         return candidates
 
     doubtful = _up_to_an_easy_fit(grid, trials, budget_pct, deadline_s)
@@ -69,18 +69,18 @@ def typical_candidates(grid: Grid) -> list[Scenario]:
     scenario = grid.workloads()[0]
     axes, workload = grid.axes(scenario), scenario.workload
     baseline_s = workload.steps * (workload.compute + scenario.communicate_ns) / NS_PER_S
-    roomy = {key: axis[0] for key, axis in axes.items()}
-    roomy |= {key: axes[key][-1] for key in ("client_buffer", "streams")}
-    bounds = Bounds(with_staging(scenario, streams=roomy["streams"]), baseline_s)
+    generous = {key: axis[0] for key, axis in axes.items()}
+    generous |= {key: axes[key][-1] for key in ("client_buffer", "streams")}
+    bounds = Bounds(with_staging(scenario, streams=generous["streams"]), baseline_s)
 
     def node_seconds(servers: int) -> float:
-        makespan_s = bounds.likely_makespan_s(servers, roomy["client_buffer"], 0)
+        makespan_s = bounds.likely_makespan_s(servers, generous["client_buffer"], 0)
         return (scenario.compute_nodes + servers) * (bounds.least_restart_s(servers) + makespan_s)
 
     # Whether the model can fold may depend on how evenly the servers divide the clients.
     cheapest = axes["servers"].index(min(axes["servers"], key=node_seconds))
     counts = axes["servers"][cheapest : cheapest + 3]
-    return [with_staging(scenario, **roomy | {"servers": servers}) for servers in counts]
+    return [with_staging(scenario, **generous | {"servers": servers}) for servers in counts]
 
 
 def _up_to_an_easy_fit(
@@ -110,7 +110,7 @@ def _up_to_an_easy_fit(
 def _prospects(
     scenario: Scenario, axes: Mapping[str, Sequence[Any]], trials: Trials, budget_pct: float
 ) -> tuple[bool, bool]:
-    """Whether any candidate may fit, and is likely to. The most of everything speaks for all."""
+    """Whether any candidate may fit, and is likely to. The largest of each value decides."""
     baseline_s, servers = trials.baseline_s(scenario), max(axes["servers"])
     scenario = with_staging(scenario, streams=max(axes["streams"]))
     bounds, most_s = Bounds(scenario, baseline_s), baseline_s * (1 + budget_pct / 100)

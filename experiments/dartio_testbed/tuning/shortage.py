@@ -6,9 +6,16 @@ from dataclasses import dataclass
 
 from dartio_analysis.units import rounded_percent, rounded_rate, rounded_seconds, rounded_size
 
-from .bounds import SHARED_BY_ALL, Link, Share, clients_on_a_node, offered_bytes_per_s, shares
+from .bounds import (
+    SHARED_BY_ALL,
+    Link,
+    LinkKind,
+    busiest_links,
+    clients_on_a_node,
+    offered_bytes_per_s,
+)
 from .grid import most_client_buffer, round_up
-from .overlap import Hiding
+from .overlap import Overlap
 from .trials import Trial
 
 # A cause is worth naming when it explains this share of the slowdown that is over the budget.
@@ -22,51 +29,53 @@ class Shortage:
     sentence: str
 
 
-def find_shortages(closest: Trial, hiding: Hiding, budget_pct: float) -> list[Shortage]:
+def find_shortages(closest: Trial, overlap: Overlap, budget_pct: float) -> list[Shortage]:
     """Each one holds even once those before it are met."""
     shortages = [*_overloaded_links(closest)]
     keeps_up = not shortages
-    roomy = closest
-    if hiding.least_buffer and _more_buffer_helps(closest, hiding.least_buffer, budget_pct):
-        roomy = hiding.least_buffer
-        shortages.append(_memory(closest, roomy))
-    shortages += _copy_rate(roomy, budget_pct)
+    large_buffer = closest
+    if overlap.least_buffer and _more_buffer_helps(closest, overlap.least_buffer, budget_pct):
+        large_buffer = overlap.least_buffer
+        shortages.append(_memory(closest, large_buffer))
+    shortages += _copy_rate(large_buffer, budget_pct)
     if keeps_up:
-        shortages += _last_drain(roomy, budget_pct)
+        shortages += _last_drain(large_buffer, budget_pct)
     return shortages or [_anything_else(closest)]
 
 
 def _overloaded_links(trial: Trial) -> Iterator[Shortage]:
     scenario, servers = trial.scenario, trial.scenario.staging.servers
     offered = offered_bytes_per_s(scenario, trial.baseline_s)
-    narrow = [share for share in shares(scenario, servers) if share.bytes_per_client_s < offered]
+    narrow = [
+        link for link in busiest_links(scenario, servers) if link.bytes_per_client_s < offered
+    ]
     if not narrow:
         return
-    share = _blame(narrow)
-    needed = offered * share.clients
+    link = _blame(narrow)
+    needed = offered * link.clients
     remedy = "Write less, or less often."
-    if share.link not in (*SHARED_BY_ALL, Link.NODE_NETWORK) and offered <= share.bytes_per_s:
-        enough = math.ceil(scenario.clients / (share.bytes_per_s // offered))
+    if link.kind not in (*SHARED_BY_ALL, LinkKind.NODE_NETWORK) and offered <= link.bytes_per_s:
+        enough = math.ceil(scenario.clients / (link.bytes_per_s // offered))
         remedy = f"It takes at least {enough:,} servers, not {servers:,}, or less output."
-    if share.link == Link.WINDOW and scenario.uplink.window_limits(servers):
+    if link.kind == LinkKind.WINDOW and scenario.uplink.window_limits(servers):
         remedy += f" To widen it, {scenario.uplink.remedy(servers)}."
     yield Shortage(
-        f"the {share.link}",
-        f"The {share.link} is short by {rounded_rate(needed - share.bytes_per_s)}: it carries "
-        f"{rounded_rate(share.bytes_per_s)}, and its clients write {rounded_rate(needed)} on "
+        f"the {link.kind}",
+        f"The {link.kind} is short by {rounded_rate(needed - link.bytes_per_s)}: it carries "
+        f"{rounded_rate(link.bytes_per_s)}, and its clients write {rounded_rate(needed)} on "
         f"average, so the backlog grows for ever. {remedy}",
     )
 
 
-def _more_buffer_helps(closest: Trial, roomy: Trial, budget_pct: float) -> bool:
-    if roomy.scenario.staging.client_buffer <= closest.scenario.staging.client_buffer:
+def _more_buffer_helps(closest: Trial, large_buffer: Trial, budget_pct: float) -> bool:
+    if large_buffer.scenario.staging.client_buffer <= closest.scenario.staging.client_buffer:
         return False
-    gain_pct = closest.slowdown_pct - roomy.slowdown_pct
+    gain_pct = closest.slowdown_pct - large_buffer.slowdown_pct
     return closest.backlog_grows or gain_pct > _NOTABLE * (closest.slowdown_pct - budget_pct)
 
 
-def _memory(closest: Trial, roomy: Trial) -> Shortage:
-    scenario, needed = closest.scenario, roomy.scenario.staging.client_buffer
+def _memory(closest: Trial, large_buffer: Trial) -> Shortage:
+    scenario, needed = closest.scenario, large_buffer.scenario.staging.client_buffer
     sharers, spare = clients_on_a_node(scenario), scenario.platform.spare_memory
     if spare and needed > most_client_buffer(scenario):
         short = f"{rounded_size(sharers * needed - spare)} a node"
@@ -79,7 +88,7 @@ def _memory(closest: Trial, roomy: Trial) -> Shortage:
         f"Memory is short by {short}: {limit}, and hiding the I/O takes a client buffer of "
         f"{rounded_size(needed)} ({rounded_size(sharers * needed)} a node). That would bring the "
         f"slowdown from {rounded_percent(closest.slowdown_pct)}{_replica_mark(closest)} to "
-        f"{rounded_percent(roomy.slowdown_pct)}{_replica_mark(roomy)}.",
+        f"{rounded_percent(large_buffer.slowdown_pct)}{_replica_mark(large_buffer)}.",
     )
 
 
@@ -113,17 +122,17 @@ def _last_drain(trial: Trial, budget_pct: float) -> Iterator[Shortage]:
 
 
 def _passes(trial: Trial) -> str:
-    links = shares(trial.scenario, trial.scenario.staging.servers)
+    links = busiest_links(trial.scenario, trial.scenario.staging.servers)
     narrowest = links[0].bytes_per_client_s
-    share = _blame([link for link in links if link.bytes_per_client_s <= _AS_NARROW * narrowest])
-    if share.link == Link.CODEC:
-        return f"is compressed ({rounded_rate(share.bytes_per_s)}), sent and synced"
-    return f"crosses the {share.link} ({rounded_rate(share.bytes_per_s)}) and is synced"
+    link = _blame([link for link in links if link.bytes_per_client_s <= _AS_NARROW * narrowest])
+    if link.kind == LinkKind.CODEC:
+        return f"is compressed ({rounded_rate(link.bytes_per_s)}), sent and synced"
+    return f"crosses the {link.kind} ({rounded_rate(link.bytes_per_s)}) and is synced"
 
 
-def _blame(narrow: Sequence[Share]) -> Share:
+def _blame(narrow: Sequence[Link]) -> Link:
     """What all servers share comes first, because no number of servers widens it."""
-    return next((share for share in narrow if share.link in SHARED_BY_ALL), narrow[0])
+    return next((link for link in narrow if link.kind in SHARED_BY_ALL), narrow[0])
 
 
 def _replica_mark(trial: Trial) -> str:

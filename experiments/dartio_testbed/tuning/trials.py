@@ -7,7 +7,7 @@ from dartio_analysis.bottleneck import Verdict, diagnose
 from dartio_analysis.conditions import Conditions
 from dartio_analysis.metrics import Summary
 from dartio_analysis.results import Result
-from dartio_analysis.synchronous import standstill_s
+from dartio_analysis.synchronous import blocked_s
 from dartio_analysis.units import NS_PER_S
 
 from ..scenario.loading import dump
@@ -49,8 +49,8 @@ class Trial:
         """Of the full size: a replica's narrow uplinks stand for servers, not for direct writes."""
         scenario = self.scenario
         conditions = Conditions.parse(dump(scenario))
-        standstill = standstill_s(conditions, scenario.clients, scenario.clients_per_server)
-        return 100 * standstill / self.baseline_s
+        blocked = blocked_s(conditions, scenario.clients, scenario.clients_per_server)
+        return 100 * blocked / self.baseline_s
 
     @property
     def node_hours(self) -> float:

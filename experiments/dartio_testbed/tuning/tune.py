@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dartio_analysis.tradeoffs import Page, Plate
+from dartio_analysis.tradeoffs import Page, PlotSet
 from dartio_analysis.units import exact_duration, rounded_number, rounded_percent, rounded_size
 
 from ..errors import RunError
-from ..output import Output
+from ..output import OutputDirectory
 from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..simulation import study
@@ -20,7 +20,7 @@ from .advice import Advice, staging_of
 from .compression import Compression, grids_to_search
 from .curves import Curves
 from .grid import COMPUTE, Grid, most_client_buffer, read_grid, workload_value
-from .overlap import find_hiding
+from .overlap import find_overlap
 from .replica import affordable_clients, replica
 from .search import Outcome, joined, search, typical_candidates
 from .shortage import find_shortages
@@ -53,8 +53,10 @@ def tune(
         with ProgressBar(grid.base.name, None, "run") as bar:
             trials = _trials_for(typical_candidates(grid), output.scratch, bar, time_limit_s)
             advice = _advise(grid, trials, output.scratch, budget_pct, time_limit_s)
-            plates = Curves(advice.outcome.trial, trials, budget_pct).plates(grid, advice.hiding)
-        page = _page(advice, plates, trials.all())
+            plot_sets = Curves(advice.outcome.trial, trials, budget_pct).plot_sets(
+                grid, advice.overlap
+            )
+        page = _page(advice, plot_sets, trials.all())
         _publish(output, advice, page, trials.all(), reference)
 
     print_findings(page.title, page.findings)
@@ -86,14 +88,14 @@ def _advise(
         compression = Compression(answers[0].trial, answers[1].trial, budget_pct)
     outcome, trial, full_size_s = answers[1 if compression and compression.pays else 0]
     outcome = joined(outcome, [answer.outcome for answer in answers])
-    hiding = find_hiding(outcome.trial, trials)
-    shortages = [] if trial.fits(budget_pct) else find_shortages(trial, hiding, budget_pct)
+    overlap = find_overlap(outcome.trial, trials)
+    shortages = [] if trial.fits(budget_pct) else find_shortages(trial, overlap, budget_pct)
     return Advice(
         grid,
         budget_pct,
         outcome,
         trial,
-        hiding,
+        overlap,
         shortages,
         trials.replica_clients,
         full_size_s,
@@ -104,7 +106,7 @@ def _advise(
 def _answer(
     grid: Grid, trials: Trials, scratch: Path, budget_pct: float, time_limit_s: float
 ) -> _Answer:
-    """A replica may flatter. If it did, the search goes again with a budget that much tighter."""
+    """If a replica understated the slowdown, searches again with a budget that much tighter."""
 
     def confirm(outcome: Outcome) -> tuple[Trial, float]:
         scenario = outcome.trial.scenario
@@ -115,15 +117,15 @@ def _answer(
     outcome = search(grid, trials, budget_pct, time_limit_s)
     trial, full_size_s = confirm(outcome)
     for _ in range(_CONFIRMATIONS - 1):
-        flattery_pct = trial.slowdown_pct - outcome.trial.slowdown_pct
-        if not outcome.fits or trial.fits(budget_pct) or flattery_pct <= 0:
+        optimism_pct = trial.slowdown_pct - outcome.trial.slowdown_pct
+        if not outcome.fits or trial.fits(budget_pct) or optimism_pct <= 0:
             break
-        outcome = search(grid, trials, budget_pct - flattery_pct, time_limit_s / _CONFIRMATIONS)
+        outcome = search(grid, trials, budget_pct - optimism_pct, time_limit_s / _CONFIRMATIONS)
         trial, full_size_s = confirm(outcome)
     return _Answer(outcome, trial, full_size_s)
 
 
-def _page(advice: Advice, plates: Sequence[Plate], trials: Sequence[Trial]) -> Page:
+def _page(advice: Advice, plot_sets: Sequence[PlotSet], trials: Sequence[Trial]) -> Page:
     scenario = advice.trial.scenario
     rivals = [t for t in trials if t.scenario.workload == scenario.workload and _is_possible(t)]
     rivals.sort(key=lambda t: (not t.fits(advice.budget_pct), t.node_hours, t.memory_bytes))
@@ -133,7 +135,7 @@ def _page(advice: Advice, plates: Sequence[Plate], trials: Sequence[Trial]) -> P
         tag="estimated" if advice.trial.is_replica else "simulated",
         lead=f"For {scenario.clients:,} clients on {scenario.compute_nodes:,} nodes.",
         findings=advice.findings(len(trials), cautions(scenario)),
-        plates=plates,
+        plot_sets=plot_sets,
         table_caption=f"The configuration above, and its cheapest rivals. {TABLE} has every run.",
         rows=[_shown_row(trial, advice) for trial in rivals[:_ROWS_IN_REPORT]],
         scenario_caption=TUNED if advice.fits else "The closest configuration",
@@ -181,7 +183,7 @@ def _table_row(trial: Trial, advice: Advice) -> dict[str, object]:
 
 
 def _publish(
-    output: Output, advice: Advice, page: Page, trials: Sequence[Trial], reference: str
+    output: OutputDirectory, advice: Advice, page: Page, trials: Sequence[Trial], reference: str
 ) -> None:
     staged, earlier = output.scratch / "study", output.directory / TUNED
     staged.mkdir()

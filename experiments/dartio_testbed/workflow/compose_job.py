@@ -19,7 +19,7 @@ from ..__main__ import main
 from ..cli.app import OutputOption, ScenarioArgument, SetOption, app
 from ..emulation.emulate import emulate
 from ..emulation.launchers.base import Role
-from ..emulation.launchers.containers import Containers, Crew, hire
+from ..emulation.launchers.containers import Containers, Nodes, attach
 from ..errors import InputError
 from ..output import claim
 from ..scenario.loading import load, shrink
@@ -37,33 +37,33 @@ def coordinate(
     factor: Annotated[float, typer.Option("--shrink", metavar="F")] = 1,
 ) -> None:
     """Run a scenario on the containers of `docker compose up`."""
-    crew: Crew = context.obj
+    nodes: Nodes = context.obj
     project = Path.cwd()
     with _as_owner_of(project):
         if not directory.resolve().is_relative_to(project):
             raise InputError(f"DARTIO_OUTPUT={directory}: give a path within the project directory")
-        servers = f"staging.servers={len(crew[Role.SERVER])}"
+        servers = f"staging.servers={len(nodes[Role.SERVER])}"
         scenario = shrink(load(reference, [*(settings or []), servers]), factor)
-        _check_crew(crew, scenario)
+        _check_nodes(nodes, scenario)
         with claim(directory) as output:
             with _as_owner_of(_SHARED), _scratch() as scratch:
-                site = Containers(
-                    scenario, crew[Role.SERVER][0].provider, scratch, scratch / "files"
+                launcher = Containers(
+                    scenario, nodes[Role.SERVER][0].provider, scratch, scratch / "files"
                 )
-                site.crew = crew
-                result = emulate(site)
+                launcher.nodes = nodes
+                result = emulate(launcher)
             output.publish(result)
     print_summary(result, directory)
 
 
-def _check_crew(crew: Crew, scenario: Scenario) -> None:
-    if len({each.provider for each in crew[Role.SERVER] + crew[Role.CLIENT]}) > 1:
+def _check_nodes(nodes: Nodes, scenario: Scenario) -> None:
+    if len({each.provider for each in nodes[Role.SERVER] + nodes[Role.CLIENT]}) > 1:
         raise InputError("containers of both profiles are up; choose one of tcp and shm")
-    if len(crew[Role.RECEIVER]) != 1:
+    if len(nodes[Role.RECEIVER]) != 1:
         raise InputError("--scale receiver: there must be exactly one")
-    if not 1 <= len(crew[Role.CLIENT]) <= scenario.clients:
+    if not 1 <= len(nodes[Role.CLIENT]) <= scenario.clients:
         raise InputError(
-            f"--scale client={len(crew[Role.CLIENT])}: give 1 to {scenario.clients}, "
+            f"--scale client={len(nodes[Role.CLIENT])}: give 1 to {scenario.clients}, "
             f"the clients of {scenario.name}"
         )
 
@@ -96,9 +96,9 @@ def _become(user: int, group: int) -> None:
 
 
 if __name__ == "__main__":
-    # Hired before the arguments are read, so that the containers exit after a wrong one too.
-    with hire(_SHARED) as hired:
-        app.command(context_settings={"obj": hired})(coordinate)
+    # Attached before the arguments are read, so that the containers exit after a wrong one too.
+    with attach(_SHARED) as attached:
+        app.command(context_settings={"obj": attached})(coordinate)
         try:
             main()
         finally:  # `up --exit-code-from` sends it as soon as the first container exits

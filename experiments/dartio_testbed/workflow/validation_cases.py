@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..emulation.calibrate import to_calibrated
-from ..emulation.launchers import Launcher
+from ..emulation.launchers import LauncherName
 from ..errors import RunError
 from ..scenario.document import read_file
 from ..scenario.loading import SCENARIOS, load
@@ -18,13 +18,13 @@ BASE, CASES, TUNING = (SCENARIOS / f"validation/{n}.yaml" for n in ("base", "cas
 
 @dataclass(frozen=True)
 class Case:
-    on: Launcher
+    on: LauncherName
     settings: Sequence[str]
 
 
 def read_cases() -> dict[str, Case]:
     return {
-        name: Case(Launcher(on), [f"name={name}", *map(_setting, changes.items())])
+        name: Case(LauncherName(on), [f"name={name}", *map(_setting, changes.items())])
         for on, cases in read_file(CASES).values.items()
         for name, changes in cases.items()
     }

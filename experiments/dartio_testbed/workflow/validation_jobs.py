@@ -11,7 +11,7 @@ from dartio_analysis.validation import Comparison, Validation
 from ..__main__ import main
 from ..cli.app import app
 from ..emulation import emulate
-from ..emulation.launchers import Launcher
+from ..emulation.launchers import LauncherName
 from ..errors import RunError
 from ..output import claim
 from ..scenario.loading import dump, load
@@ -59,7 +59,7 @@ def try_tuned(platform: Path, directory: Path) -> None:
     tuned = load(str(study / tuner.TUNED))
     scenarios = {"tuned": tuned} | {name: cheapen(tuned) for name, cheapen in _CHEAPER.items()}
     for name, scenario in scenarios.items():
-        _measure(scenario, Launcher.LOCAL, directory / "measured" / name)
+        _measure(scenario, LauncherName.LOCAL, directory / "measured" / name)
         _predict(scenario, directory, name)
 
 
@@ -81,7 +81,7 @@ def judge(directory: Path) -> None:
         raise RunError("; ".join(failures))
 
 
-def _measure(scenario: Scenario, on: Launcher, result: Path) -> None:
+def _measure(scenario: Scenario, on: LauncherName, result: Path) -> None:
     print(f"Measuring {result.name}", file=sys.stderr)
     emulate.run(scenario, result, on, "tcp", None)
 

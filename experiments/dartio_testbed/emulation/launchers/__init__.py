@@ -3,17 +3,17 @@
 from enum import StrEnum
 from importlib import import_module
 
-from .base import Site
+from .base import Launcher
 
 
-class Launcher(StrEnum):
-    """Each names a module here, and its subclass of `Site`: `local` is `local.Local`."""
+class LauncherName(StrEnum):
+    """Each names a module here, and its subclass of `Launcher`: `local` is `local.Local`."""
 
     LOCAL = "local"
     NAMESPACES = "namespaces"
     COMPOSE = "compose"
     SLURM = "slurm"
 
-    def load(self) -> type[Site]:
-        site: type[Site] = getattr(import_module(f".{self}", __name__), self.title())
-        return site
+    def load(self) -> type[Launcher]:
+        launcher: type[Launcher] = getattr(import_module(f".{self}", __name__), self.title())
+        return launcher

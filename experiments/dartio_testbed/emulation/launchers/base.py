@@ -23,7 +23,7 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Task:
-    """One program to run. `index` counts within the role; a client's is that of its `Share`."""
+    """One program to run. `index` counts within the role; a client's is that of its `RankRange`."""
 
     role: Role
     index: int
@@ -37,18 +37,18 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Share:
+class RankRange:
     """The clients of one workload process."""
 
     server: int
     ranks: range
 
 
-class Site(ABC):
+class Launcher(ABC):
     """Runs the tasks of one emulation somewhere.
 
     The emulation calls `check_limits`, enters `prepared`, and within it `start`s the receiver, the
-    servers, and a client task for each of `shares`. When the clients have ended it `stop`s the
+    servers, and a client task for each of `rank_ranges`. When the clients have ended it `stop`s the
     servers, then the receiver, and starts the verifier. However the run ends, the supervisor has
     ended every process before `prepared` is left.
 
@@ -57,7 +57,7 @@ class Site(ABC):
     """
 
     shapes_uplink = False
-    """Whether the site holds each server's link to the scenario's rate, in place of `--uplink`."""
+    """Whether the launcher holds each server's link to the scenario's rate, in place of `--uplink`."""
 
     forms_group = False
     """Whether the servers `--join` one group, which places the clients and can lose a server."""
@@ -91,10 +91,10 @@ class Site(ABC):
         """Has exactly one SIGTERM reach the daemon, which then drains and exits with 0."""
         daemon.terminate()
 
-    def shares(self) -> list[Share]:
+    def rank_ranges(self) -> list[RankRange]:
         """Rank r uses server r * servers // clients, as in the model."""
         return [
-            Share(server, ranks[offset : offset + self.clients_per_process])
+            RankRange(server, ranks[offset : offset + self.clients_per_process])
             for server, ranks in enumerate(
                 split(self.scenario.clients, self.scenario.staging.servers)
             )

@@ -16,7 +16,7 @@ from ...errors import InputError, RunError
 from ...interrupts import uninterrupted
 from ...processes import Supervisor, has_exited
 from .. import node
-from .containers import Containers, hire
+from .containers import Containers, attach
 
 # A link to the top of a checkout, and a copy in a wheel.
 _COMPOSE_FILE = Path(__file__).with_name("compose.yaml").resolve()
@@ -49,8 +49,8 @@ class Compose(Containers):
         try:
             with uninterrupted():  # or the engine might make a container after `down` has looked
                 self._compose("up", "--wait", "--force-recreate", "--remove-orphans", *scales)
-            with hire(self.scratch) as self.crew:
-                if sum(map(len, self.crew.values())) != sum(scales.values()):
+            with attach(self.scratch) as self.nodes:
+                if sum(map(len, self.nodes.values())) != sum(scales.values()):
                     raise RunError(
                         "cannot reach the containers; --on compose needs an engine that runs on "
                         "this machine's own kernel, and `docker compose up` does not"

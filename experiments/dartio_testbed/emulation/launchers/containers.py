@@ -1,4 +1,4 @@
-"""The running containers of compose.yaml as a site, whoever started them. See node.py."""
+"""The running containers of compose.yaml as a launcher, whoever started them. See node.py."""
 
 import sys
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from socket import socket
 
 from ...processes import Process, Supervisor, has_exited
 from .. import node
-from .base import ANY_SERVER, Role, Share, Task, split
+from .base import ANY_SERVER, RankRange, Role, Task, split
 from .local import Local
 from .namespaces import token_bucket
 
@@ -31,30 +31,30 @@ class Container:
         return next(name for name, own in self.interfaces.items() if own.network in networks)
 
 
-Crew = dict[Role, list[Container]]
+Nodes = dict[Role, list[Container]]
 
 
 @contextmanager
-def hire(shared: Path) -> Iterator[Crew]:
+def attach(shared: Path) -> Iterator[Nodes]:
     """Gives the containers that wait in this directory. They exit when the block ends."""
-    crew: Crew = {Role.RECEIVER: [], Role.SERVER: [], Role.CLIENT: []}
+    nodes: Nodes = {Role.RECEIVER: [], Role.SERVER: [], Role.CLIENT: []}
     with ExitStack() as last, ExitStack() as first:
         for path in sorted((shared / node.SOCKETS).iterdir()):
             try:
-                connection = node.ask(path, {"to": "hire"})
+                connection = node.ask(path, {"to": "attach"})
             except ConnectionRefusedError:  # a container of an earlier run
                 path.unlink()
                 continue
             told = node.receive(connection)
             interfaces = {name: IPv4Interface(text) for name, text in told["interfaces"].items()}
             role = Role(told["role"])
-            crew[role].append(Container(path, role, told["provider"], interfaces))
+            nodes[role].append(Container(path, role, told["provider"], interfaces))
             # On shm the others live in the receiver's process namespace, and would die with it.
-            (last if role == Role.RECEIVER else first).callback(_dismiss, connection)
-        yield crew
+            (last if role == Role.RECEIVER else first).callback(_detach, connection)
+        yield nodes
 
 
-def _dismiss(connection: socket) -> None:
+def _detach(connection: socket) -> None:
     with connection, suppress(OSError):
         connection.settimeout(5)  # it may be paused
         connection.send(b"null")
@@ -67,11 +67,11 @@ class Containers(Local):
     shapes_uplink = True
     forms_group = True
 
-    crew: Crew
+    nodes: Nodes
 
     def start(self, task: Task, programs: Supervisor) -> Process:
         role = Role.RECEIVER if task.role == Role.VERIFIER else task.role
-        container = self.crew[role][task.index]
+        container = self.nodes[role][task.index]
         if task.role == Role.SERVER:
             self._shape_uplink(container, programs)
         return programs.start(
@@ -83,17 +83,17 @@ class Containers(Local):
         )
 
     def listen_address(self, role: Role, index: int) -> str:
-        container = self.crew[role][index]
-        caller = self.crew[Role.CLIENT if role == Role.SERVER else Role.SERVER][0]
+        container = self.nodes[role][index]
+        caller = self.nodes[Role.CLIENT if role == Role.SERVER else Role.SERVER][0]
         return str(container.interfaces[container.interface_to(caller)].ip)
 
-    def shares(self) -> list[Share]:
+    def rank_ranges(self) -> list[RankRange]:
         server = ANY_SERVER if self.scenario.staging.servers > 1 else 0
-        everyone = split(self.scenario.clients, len(self.crew[Role.CLIENT]))
-        return [Share(server, ranks) for ranks in everyone]
+        everyone = split(self.scenario.clients, len(self.nodes[Role.CLIENT]))
+        return [RankRange(server, ranks) for ranks in everyone]
 
     def _shape_uplink(self, server: Container, programs: Supervisor) -> None:
-        device = server.interface_to(self.crew[Role.RECEIVER][0])
+        device = server.interface_to(self.nodes[Role.RECEIVER][0])
         bucket = token_bucket(self.scenario.platform.uplink).split()
         arguments = ["tc", "qdisc", "replace", "dev", device, "root", *bucket]
         # By way of env, because this machine need not have tc for the container to.

@@ -10,7 +10,7 @@ from dartio_analysis import units
 
 from ...errors import InputError
 from ...processes import Process, Supervisor
-from .base import Site, Task, check_count
+from .base import Launcher, Task, check_count
 
 MAX_CLIENTS = 4096
 MAX_SERVERS = 64
@@ -20,7 +20,7 @@ _BYTES_PER_CLIENT = 4 * 10**6  # beyond its buffer: threads and the provider's q
 _BYTES_PER_FILE = 4096
 
 
-class Local(Site):
+class Local(Launcher):
     def check_limits(self) -> None:
         scenario, staging = self.scenario, self.scenario.staging
         check_count(scenario, scenario.clients, MAX_CLIENTS, "clients", "lower clients")

@@ -17,11 +17,11 @@ from itertools import groupby
 from ...errors import InputError, RunError
 from ...interrupts import uninterrupted
 from ...processes import Process, Supervisor
-from .base import Role, Share, Site, Task, check_count
+from .base import Launcher, RankRange, Role, Task, check_count
 
 MAX_STEPS = 512  # each is an srun on this machine
 
-# One task with the run of its node, whatever the allocation was told about tasks.
+# One task that may use its whole node, whatever the allocation was told about tasks.
 _STEP_OPTIONS = (
     *("--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--overlap", "--whole"),
     *("--cpu-bind=none", "--gres=none", "--mpi=none", "--export=ALL", "--quiet"),
@@ -40,7 +40,7 @@ class _Job:
         return _ask("scontrol", "show", "hostnames", self.node_list).split()
 
 
-class Slurm(Site):
+class Slurm(Launcher):
     """The first nodes run the clients, the next ones a server each, and one more the receiver."""
 
     _job: _Job
@@ -52,7 +52,7 @@ class Slurm(Site):
             raise InputError("--on slurm: srun is not on PATH; run this on a Slurm cluster")
         if self.provider == "shm":
             raise InputError("--provider shm: does not cross nodes; with --on slurm, use another")
-        steps = len(self._shares) + scenario.staging.servers + 1
+        steps = len(self._rank_ranges) + scenario.staging.servers + 1
         check_count(
             scenario, steps, MAX_STEPS, "job steps", "raise clients_per_node or lower clients"
         )
@@ -69,8 +69,8 @@ class Slurm(Site):
         with nullcontext(job) if job else self._new_job() as self._job:
             yield
 
-    def shares(self) -> list[Share]:
-        return self._shares
+    def rank_ranges(self) -> list[RankRange]:
+        return self._rank_ranges
 
     def listen_address(self, role: Role, index: int) -> str:
         return os.environ.get("DARTIO_LISTEN") or "%h"
@@ -100,12 +100,12 @@ class Slurm(Site):
                 _ask("scancel", "--ctld", "--signal=TERM", step)
 
     @cached_property
-    def _shares(self) -> list[Share]:
-        """The usual shares, cut wherever a node ends."""
+    def _rank_ranges(self) -> list[RankRange]:
+        """The usual ranges, cut wherever a node ends."""
         return [
-            Share(share.server, range(ranks[0], ranks[-1] + 1))
-            for share in super().shares()
-            for ranks in (list(group) for _, group in groupby(share.ranks, self._node_of_rank))
+            RankRange(part.server, range(ranks[0], ranks[-1] + 1))
+            for part in super().rank_ranges()
+            for ranks in (list(group) for _, group in groupby(part.ranks, self._node_of_rank))
         ]
 
     @property
@@ -124,7 +124,7 @@ class Slurm(Site):
     def _node_index(self, task: Task) -> int:
         match task.role:
             case Role.CLIENT:
-                return self._node_of_rank(self._shares[task.index].ranks.start)
+                return self._node_of_rank(self._rank_ranges[task.index].ranks.start)
             case Role.SERVER:
                 return self.scenario.compute_nodes + task.index
             case Role.RECEIVER | Role.VERIFIER:
