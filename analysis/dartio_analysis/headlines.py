@@ -1,6 +1,6 @@
 """The figures that sum a run up, worded the same in the terminal and in the report."""
 
-from .metrics import Summary
+from .summary import Summary
 from .units import rounded_number, rounded_percent, rounded_seconds, rounded_size
 
 

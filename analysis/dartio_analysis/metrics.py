@@ -1,12 +1,11 @@
 """Derives servers.csv and summary.json from the client table and the timeline, of either kind."""
 
-from typing import Literal
-
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from . import synchronous
 from .conditions import Conditions
+from .summary import Summary
 
 COUNTERS = [
     "bytes_pulled",
@@ -28,46 +27,6 @@ class ModelRun(BaseModel):
     backlog_grows: bool
     derive_lag_s: float | None = None
     derive_load: float | None = None
-
-
-class Summary(BaseModel):
-    """summary.json. docs/reference/testbed.md defines each key."""
-
-    model_config = ConfigDict(frozen=True)
-
-    format: Literal[1]
-    kind: Literal["emulated", "simulated"]
-    fidelity: str
-    provider: str | None
-    clients: int
-    servers: int
-    bytes_written: int
-    bytes_delivered: int
-    compute_s: float
-    communicate_s: float
-    wait_s: float
-    send_s: float
-    wait_max_s: float
-    commit_lag_max_s: float
-    drain_s: float
-    makespan_s: float
-    overhead_pct: float
-    slowdown_pct: float | None
-    sync_slowdown_pct: float | None
-    communicate_slowdown_pct: float | None = None
-    backlog_grows: bool | None = None
-    node_hours: float
-    uplink_utilization: float
-    restart_s: float = 0
-    restart_max_s: float = 0
-    bytes_read: int = 0
-    derive_lag_s: float | None = None
-    derive_load: float | None = None
-
-    @property
-    def steps_s(self) -> float:
-        """From the start of the first step, which waits for the last client to restart."""
-        return self.makespan_s - self.restart_max_s
 
 
 def server_table(

@@ -10,9 +10,7 @@ import yaml
 
 from . import metrics
 from .conditions import Conditions
-
-# summary.json comes last: a directory is a result only once it is there.
-FILES = ("scenario.yaml", "clients.csv", "servers.csv", "timeline.csv", "summary.json")
+from .summary import Summary, damaged, read_summary
 
 _CLIENT_COLUMNS = [
     "rank",
@@ -42,17 +40,13 @@ _TIMELINE_COLUMNS = [
 ]
 
 
-class NotAResultError(Exception):
-    """A directory is not a result, or one of its files is damaged."""
-
-
 @dataclass(frozen=True)
 class Result:
     conditions: Conditions
     clients: pd.DataFrame
     servers: pd.DataFrame
     timeline: pd.DataFrame
-    summary: metrics.Summary
+    summary: Summary
 
     @staticmethod
     def from_tables(
@@ -83,7 +77,7 @@ class Result:
         try:
             conditions = Conditions.parse(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
-            raise _damaged(path, "a resolved scenario") from None
+            raise damaged(path, "a resolved scenario") from None
         clients = _read_table(directory / "clients.csv", _CLIENT_COLUMNS, _NO_RESTART)
         servers = _read_table(directory / "servers.csv", _SERVER_COLUMNS, {})
         timeline = _read_table(directory / "timeline.csv", _TIMELINE_COLUMNS, {})
@@ -94,7 +88,7 @@ class Result:
             "timeline.csv": delivered.sum() == summary.bytes_delivered,
         }.items():
             if not agrees:
-                raise _damaged(directory / name, "the whole of the run in summary.json")
+                raise damaged(directory / name, "the whole of the run in summary.json")
         return Result(conditions, clients, servers, timeline, summary)
 
     def write(self, directory: Path) -> None:
@@ -119,18 +113,6 @@ class Result:
     def extrapolation(self) -> str | None:
         """An emulation takes only the uplink from its platform, and so extrapolates nothing."""
         return None if self.measured else self.conditions.extrapolation
-
-
-def read_summary(directory: Path) -> metrics.Summary:
-    path = directory / "summary.json"
-    try:
-        return metrics.Summary.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except (FileNotFoundError, NotADirectoryError):
-        raise NotAResultError(
-            f"{directory}: has no summary.json; give a directory that simulate or emulate wrote"
-        ) from None
-    except (OSError, ValueError):
-        raise _damaged(path, "a summary of format 1") from None
 
 
 def _count_from(timeline: pd.DataFrame, start_s: float) -> pd.DataFrame:
@@ -167,11 +149,7 @@ def _read_table(path: Path, columns: list[str], defaults: Mapping[str, float]) -
             pd.to_numeric
         )
     except (OSError, ValueError, KeyError):
-        raise _damaged(path, expected) from None
+        raise damaged(path, expected) from None
     if table.empty or table.isna().any(axis=None):
-        raise _damaged(path, expected)
+        raise damaged(path, expected)
     return table
-
-
-def _damaged(path: Path, expected: str) -> NotAResultError:
-    return NotAResultError(f"{path}: cannot be read as {expected}; run the scenario again")

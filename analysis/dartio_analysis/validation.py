@@ -8,8 +8,7 @@ from statistics import median
 
 import pandas as pd
 
-from .metrics import Summary
-from .results import read_summary
+from .summary import Summary, read_summary
 
 MEDIAN_MAKESPAN_BOUND_PCT = 3
 WORST_MAKESPAN_BOUND_PCT = 10

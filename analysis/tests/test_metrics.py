@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from dartio_analysis.metrics import ModelRun
-from dartio_analysis.results import FILES, NotAResultError, Result
+from dartio_analysis.results import Result
+from dartio_analysis.summary import FILES, NotAResultError
 
 SCENARIO = """\
 name: arithmetic

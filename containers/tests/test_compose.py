@@ -5,7 +5,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from dartio_analysis.results import FILES, Result
+from dartio_analysis.results import Result
+from dartio_analysis.summary import FILES
 from dartio_testbed.processes import find_program
 
 BRIEF = "--shrink 4 --set clients=6 --set workload.steps=13 --set 'workload.compute=100 ms'"

@@ -82,8 +82,9 @@ def copy(trial: Trial, *, streams: Streams) -> Readings:
 
 def model(trial: Trial, *, streams: Streams) -> Readings:
     """It is told the link's nominal figures, and nothing that was measured."""
-    from dartio_testbed.scenario import loading as scenario  # here, for they are slow to load
-    from dartio_testbed.simulation import simulate  # here, for they are slow to load
+    from dartio_testbed.scenario.loading import load  # here, for they are slow to import
+    from dartio_testbed.simulation.model_input import model_input
+    from dartio_testbed.simulation.simulate import read_result
 
     size_bytes = trial.job.file_bytes
     settings = [
@@ -93,9 +94,9 @@ def model(trial: Trial, *, streams: Streams) -> Readings:
         f"staging.client_buffer={size_bytes} B",
         *streams.options("staging.streams={}", "staging.socket_buffer={} B"),
     ]
-    story = scenario.load(str(Path(__file__).with_suffix(".yaml")), settings)
-    model_input = trial.scratch / "input.json"
-    model_input.write_text(json.dumps(simulate.model_input(story, "full")))
-    harness.run([built("dartio-model"), model_input, trial.scratch])
-    makespan_s = simulate.read_result(story, trial.scratch).summary.makespan_s
+    scenario = load(str(Path(__file__).with_suffix(".yaml")), settings)
+    input_file = trial.scratch / "input.json"
+    input_file.write_text(json.dumps(model_input(scenario, "full")))
+    harness.run([built("dartio-model"), input_file, trial.scratch])
+    makespan_s = read_result(scenario, trial.scratch).summary.makespan_s
     return {"rate MB/s": [size_bytes / makespan_s / 1e6]}

@@ -6,11 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dartio_analysis.results import FILES, NotAResultError, Result, read_summary
+from dartio_analysis.summary import FILES, NotAResultError, read_summary
 
 from .errors import InputError
 from .interrupts import uninterrupted
+
+if TYPE_CHECKING:  # it needs pandas, and `dartio run` claims its directory before it starts
+    from dartio_analysis.results import Result
 
 _WORK = ".dartio-partial"
 
@@ -20,7 +24,7 @@ class OutputDirectory:
     directory: Path
     scratch: Path
 
-    def publish(self, result: Result) -> None:
+    def publish(self, result: "Result") -> None:
         """Replaces an earlier result's files, and leaves anything the user put beside them."""
         staged = self.scratch / "result"
         staged.mkdir()

@@ -2,16 +2,11 @@
 
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Self
 
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
-
-from dartio_analysis.bottleneck import diagnose
-from dartio_analysis.headlines import headlines
-from dartio_analysis.results import Result
 
 _REFRESH_S = 0.1
 
@@ -65,13 +60,3 @@ def two_columns(figures: Mapping[str, str | None]) -> Table:
     for row in range(half):
         table.add_row(*(text for cell in cells[row::half] for text in cell))
     return table
-
-
-def print_summary(result: Result, directory: Path) -> None:
-    console = plain_console()
-    console.print(f"{result.conditions.name}, {result.provenance}", style="bold")
-    console.print(two_columns(headlines(result.summary)))
-    console.print(diagnose(result).sentence, width=min(console.width, 80))
-    if result.extrapolation:
-        console.print(result.extrapolation, style="bold", width=min(console.width, 80))
-    console.print(f"Result: {directory}\n", soft_wrap=True)

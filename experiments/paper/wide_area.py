@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dartio_analysis.tradeoffs import Plot, PlotSet, Point
 from dartio_analysis.units import exact_size
-from dartio_testbed.scenario.loading import SCENARIOS
+from dartio_testbed.scenario import SCENARIOS
 from dartio_testbed.scenario.route_map import ChosenRoute
 from dartio_testbed.simulation.points import Run
 

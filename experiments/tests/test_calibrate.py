@@ -9,7 +9,7 @@ from dartio_testbed.emulation import calibrate, operator_probes
 from dartio_testbed.emulation.probes import PROBES, SOURCES, Readings
 from dartio_testbed.errors import InputError, RunError
 from dartio_testbed.scenario.loading import load
-from dartio_testbed.scenario.schema import Platform
+from dartio_testbed.scenario.platform import Platform
 from dartio_testbed.simulation.simulate import simulate
 
 MACHINE = """

@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dartio_analysis.results import FILES
+from dartio_analysis.summary import FILES
 from dartio_testbed.errors import InputError, RunError
 
 BRIEF = {"clients": 5, "workload__steps": 13, "workload__compute": "10 ms"}

@@ -13,7 +13,7 @@ from dartio_testbed.emulation import operator_probes
 from dartio_testbed.errors import InputError
 from dartio_testbed.processes import Supervisor
 from dartio_testbed.scenario.loading import dump, load
-from dartio_testbed.simulation.simulate import model_input
+from dartio_testbed.simulation.model_input import model_input
 from dartio_testbed.tuning import tune as tuner
 from dartio_testbed.tuning.bounds import Bounds
 

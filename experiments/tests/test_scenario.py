@@ -6,7 +6,8 @@ import pytest
 
 from dartio_analysis.conditions import Conditions
 from dartio_testbed.errors import InputError
-from dartio_testbed.scenario.loading import PLATFORMS, dump, load, shipped, shrink
+from dartio_testbed.scenario import PLATFORMS, shipped
+from dartio_testbed.scenario.loading import dump, load, shrink
 
 CLEAN = """\
 name: demo

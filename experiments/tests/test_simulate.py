@@ -3,9 +3,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dartio_analysis.results import FILES
+from dartio_analysis.summary import FILES
 from dartio_testbed.errors import InputError
-from dartio_testbed.scenario.loading import load, shipped
+from dartio_testbed.scenario import shipped
+from dartio_testbed.scenario.loading import load
 from dartio_testbed.simulation import cost
 
 

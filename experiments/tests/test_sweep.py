@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dartio_analysis.metrics import Summary
+from dartio_analysis.summary import Summary
 from dartio_testbed.errors import InputError
 from dartio_testbed.scenario import vary
 from dartio_testbed.simulation.batch import Batch

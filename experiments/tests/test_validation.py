@@ -5,11 +5,12 @@ import pytest
 from pytest import approx
 
 from dartio_analysis import validation_figure
-from dartio_analysis.metrics import Summary
+from dartio_analysis.summary import Summary
 from dartio_analysis.validation import Comparison, Validation
 from dartio_testbed.emulation.probes import PROBES
 from dartio_testbed.errors import RunError
-from dartio_testbed.scenario.loading import PLATFORMS, load
+from dartio_testbed.scenario import PLATFORMS
+from dartio_testbed.scenario.loading import load
 from dartio_testbed.workflow import validation_cases as validation
 
 

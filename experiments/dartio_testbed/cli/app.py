@@ -1,4 +1,8 @@
-"""The commands of `dartio`, and their arguments."""
+"""The `dartio` command, with those of its commands that run scenarios.
+
+Every command imports what it runs only when it is called. pandas and matplotlib take a second to
+load, and `dartio run`, `ls` and `verify` must not wait for them.
+"""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -8,20 +12,11 @@ from typing import Annotated
 import typer
 
 from dartio_analysis import units
-from dartio_analysis.results import NotAResultError
 
-from ..emulation import emulate as emulator
+from ..emulation.launchers import LauncherName
 from ..errors import InputError
-from ..output import claim
-from ..scenario.loading import load, shipped, shrink
-from ..simulation import simulate as simulator
-from ..terminal import print_summary
-from . import calibrate as calibrate_command
-from . import destination as destination_commands
-from . import query as query_command
-from . import replay as darshan_command
-from . import route as route_command
-from . import run as run_command
+from ..scenario import shipped
+from . import destination, query, replay, route, run
 
 app = typer.Typer(
     help="Find out what checkpoints cost: on the real runtime, or in a model of any size.",
@@ -72,12 +67,11 @@ def simulate(
     fidelity: FidelityOption = Fidelity.AUTO,
 ) -> None:
     """Run a scenario in the SimGrid model."""
-    scenario = load(reference, settings or [])
-    simulator.check_limits(scenario, fidelity)
-    with claim(directory) as output:
-        result = simulator.simulate(scenario, output.scratch, fidelity)
-        output.publish(result)
-    print_summary(result, directory)
+    from ..scenario.loading import load
+    from ..simulation.simulate import run
+    from .summary import print_summary
+
+    print_summary(run(load(reference, settings or []), directory, fidelity), directory)
 
 
 @app.command()
@@ -86,8 +80,8 @@ def emulate(
     directory: OutputOption,
     settings: SetOption = None,
     on: Annotated[
-        emulator.LauncherName, typer.Option(help="Where the processes run.", case_sensitive=False)
-    ] = emulator.LauncherName.LOCAL,
+        LauncherName, typer.Option(help="Where the processes run.", case_sensitive=False)
+    ] = LauncherName.LOCAL,
     provider: ProviderOption = "tcp",
     factor: Annotated[
         float, typer.Option("--shrink", metavar="F", help="Divide sizes and compute time by F.")
@@ -98,8 +92,12 @@ def emulate(
     ] = None,
 ) -> None:
     """Run a scenario on the real runtime, and verify every file."""
+    from ..emulation.emulate import run
+    from ..scenario.loading import load, shrink
+    from .summary import print_summary
+
     scenario = shrink(load(reference, settings or []), factor)
-    print_summary(emulator.run(scenario, directory, on, provider, keep_files), directory)
+    print_summary(run(scenario, directory, on, provider, keep_files), directory)
 
 
 @app.command()
@@ -118,9 +116,9 @@ def sweep(
     fidelity: FidelityOption = Fidelity.AUTO,
 ) -> None:
     """Simulate every combination of some keys' values."""
-    from ..simulation import sweep as sweeper  # matplotlib is slow to import
+    from ..simulation.sweep import sweep
 
-    sweeper.sweep(reference, settings or [], variations, fidelity, directory)
+    sweep(reference, settings or [], variations, fidelity, directory)
 
 
 @app.command()
@@ -152,11 +150,11 @@ def tune(
     It searches servers, buffers, buffer_size, client_buffer, scheduler, max_pulls and phase_aware,
     except those that --set gives.
     """
-    from ..tuning import tune as tuner  # matplotlib is slow to import
+    from ..tuning.tune import tune
 
     budget_pct = _positive(units.parse_percent, "--max-slowdown", max_slowdown)
     time_limit_s = _positive(units.parse_duration, "--time-limit", time_limit) / units.NS_PER_S
-    tuner.tune(reference, settings or [], variations or [], budget_pct, time_limit_s, directory)
+    tune(reference, settings or [], variations or [], budget_pct, time_limit_s, directory)
 
 
 def _positive(parse: Callable[[str], float], option: str, text: str) -> float:
@@ -169,16 +167,14 @@ def _positive(parse: Callable[[str], float], option: str, text: str) -> float:
     return value
 
 
-app.add_typer(calibrate_command.app)
-
-
 @app.command()
 def report(
     directories: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results to show.")],
     page: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="The page.")],
 ) -> None:
     """Write an HTML report, and its figures as PNG and SVG."""
-    from dartio_analysis.report import write_report  # matplotlib is slow to import
+    from dartio_analysis.report import write_report
+    from dartio_analysis.summary import NotAResultError
 
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise InputError(f"-o {page}: give a file name that ends in .html")
@@ -189,5 +185,33 @@ def report(
     print(f"Report: {page.absolute()}")
 
 
-for commands in (route_command, run_command, darshan_command, destination_commands, query_command):
+@app.command()
+def calibrate(
+    path: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="PLATFORM.yaml", help="A new file, or an earlier calibration."
+        ),
+    ],
+    provider: Annotated[
+        str, typer.Option(metavar="NAME", help="The libfabric provider to measure.")
+    ] = "tcp",
+    rounds: Annotated[
+        int, typer.Option(min=1, max=100, metavar="N", help="Take the median of N runs of a probe.")
+    ] = 3,
+    sample: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="One of your outputs, on which to measure compression."),
+    ] = None,
+) -> None:
+    """Measure this machine with the real runtime, and write a platform file.
+
+    The disk that is measured is the one that holds the file.
+    """
+    from ..emulation.calibrate import calibrate
+
+    calibrate(path, provider, rounds, sample)
+
+
+for commands in (route, run, replay, destination, query):
     app.add_typer(commands.app)

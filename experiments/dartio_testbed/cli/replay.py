@@ -5,20 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..replay import importing
-from ..replay.darshan_bursts import Given
-from ..replay.inferred_scenario import Choice
-
 app = typer.Typer()
-
-_KEYS = {
-    "platform": "platform",
-    "servers": "staging.servers",
-    "clients_per_node": "clients_per_node",
-    "client_buffer": "staging.client_buffer",
-    "compute": "workload.compute",
-    "jitter": "workload.jitter",
-}
 
 
 def _option(metavar: str, meaning: str, **limits: Any) -> Any:
@@ -39,6 +26,7 @@ ClientBuffer = Annotated[str | None, _option("SIZE", "Each client's buffer.")]
 
 @app.command()
 def import_trace(
+    context: typer.Context,
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="What DARTIO_TRACE named.")],
     path: ScenarioFile,
     platform: Platform = None,
@@ -47,17 +35,14 @@ def import_trace(
     client_buffer: ClientBuffer = None,
 ) -> None:
     """Make a scenario from the traces that clients recorded."""
-    choices = _choices(
-        platform=platform,
-        servers=servers,
-        clients_per_node=clients_per_node,
-        client_buffer=client_buffer,
-    )
-    importing.import_traces(directory, path, choices)
+    from ..replay.importing import choices_of, import_traces
+
+    import_traces(directory, path, choices_of(context.params))
 
 
 @app.command()
 def import_darshan(
+    context: typer.Context,
     log: Annotated[Path, typer.Argument(metavar="LOG", help="A Darshan log of one job.")],
     path: ScenarioFile,
     files: Annotated[
@@ -81,21 +66,8 @@ def import_darshan(
 
     It says what it had to assume, and which option gives the true value.
     """
-    choices = _choices(
-        platform=platform,
-        servers=servers,
-        clients_per_node=clients_per_node,
-        client_buffer=client_buffer,
-        compute=compute,
-        jitter=jitter,
-    )
-    importing.import_darshan(log, path, Given(tuple(files or ()), writers, checkpoints), choices)
+    from ..replay.darshan_bursts import Given
+    from ..replay.importing import choices_of, import_darshan
 
-
-def _choices(**options: str | None) -> dict[str, Choice]:
-    """An empty value, as from an unset shell variable, is no choice."""
-    return {
-        _KEYS[option]: Choice(f"--{option.replace('_', '-')}", value.strip())
-        for option, value in options.items()
-        if value and value.strip()
-    }
+    given = Given(tuple(files or ()), writers, checkpoints)
+    import_darshan(log, path, given, choices_of(context.params))

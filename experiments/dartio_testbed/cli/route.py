@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from ..processes import find_program
-
 app = typer.Typer()
 
 
@@ -27,6 +25,8 @@ def route(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
 ) -> None:
     """Print the route that a sender takes to a receiver, its cost, and the next best."""
+    from ..processes import find_program
+
     options = {"routes": route_map, "from": subnet, "to": receiver, "metric": metric}
     words = [f"--{name}={value}" for name, value in options.items() if value is not None]
     os.execv(find_program("dartio-relay"), ["dartio", "--route", *words, *["--json"] * as_json])

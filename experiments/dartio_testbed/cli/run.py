@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
-from ..run.session import Request, run_around
 
 app = typer.Typer()
 
@@ -51,6 +50,8 @@ def run(
 
     The exit status is the program's, or 1 if that was 0 and a file was not saved.
     """
+    from ..run.session import Request, run_around
+
     flags = ["--keep", str(keep)] if keep else []
     for text in server_options or []:
         try:

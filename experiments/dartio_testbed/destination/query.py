@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,18 @@ class Bound:
         if self.is_lower:
             return np.asarray(values > limit if self.is_strict else values >= limit)
         return np.asarray(values < limit if self.is_strict else values <= limit)
+
+
+def parse_bound(flag: str, text: str) -> Bound:
+    try:
+        value = Decimal(text)
+    except InvalidOperation:
+        raise InputError(f"{flag} {text}: give a number, such as 2.5, -1e9 or inf") from None
+    if value.is_nan():
+        raise InputError(f"{flag} {text}: no value is more or less than NaN")
+    return Bound(
+        value, is_lower=flag in ("--min", "--above"), is_strict=flag in ("--above", "--below")
+    )
 
 
 class _Reader:

@@ -18,7 +18,7 @@ from ..processes import Process, Supervisor, has_exited
 from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
-from .launchers import LauncherName as LauncherName
+from .launchers import LauncherName
 from .launchers.base import ANY_SERVER, Launcher, RankRange, Role, Task, check_count
 
 MAX_FILES = 1_000_000

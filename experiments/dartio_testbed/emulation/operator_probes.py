@@ -14,8 +14,8 @@ import numpy as np
 
 from ..errors import InputError, RunError
 from ..processes import Supervisor, dies_with_parent, environment_without_options, find_program
+from ..scenario.platform import SYNTHETIC
 
-SYNTHETIC = "a synthetic field, whose ratio says nothing of your data"
 CODECS = ("zstd",)
 DERIVERS = ("stats", "histogram", "index", "hdf5")  # what select costs depends on its parameters
 

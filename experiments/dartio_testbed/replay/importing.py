@@ -1,7 +1,9 @@
 """`dartio import-trace` and `dartio import-darshan`: a scenario file, and what it assumes."""
 
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from dartio_analysis.units import exact_size
 
@@ -16,6 +18,24 @@ _PLATFORM = "frontier"
 _MOST_NODES = 8192  # which leaves that platform room for the servers
 _CLIENTS_PER_SERVER = 128
 _MIB = 2**20
+# The options that set a scenario's key.
+_KEYS = {
+    "platform": "platform",
+    "servers": "staging.servers",
+    "clients_per_node": "clients_per_node",
+    "client_buffer": "staging.client_buffer",
+    "compute": "workload.compute",
+    "jitter": "workload.jitter",
+}
+
+
+def choices_of(options: Mapping[str, Any]) -> dict[str, Choice]:
+    """An empty value, as from an unset shell variable, is no choice."""
+    return {
+        key: Choice(f"--{option.replace('_', '-')}", value)
+        for option, key in _KEYS.items()
+        if (value := (options.get(option) or "").strip())
+    }
 
 
 def import_traces(directory: Path, path: Path, choices: dict[str, Choice]) -> None:

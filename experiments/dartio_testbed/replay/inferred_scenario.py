@@ -13,7 +13,8 @@ import yaml
 from dartio_analysis import units
 
 from ..errors import InputError
-from ..scenario.loading import PLATFORMS, load, shipped
+from ..scenario import PLATFORMS, shipped
+from ..scenario.loading import load
 from ..scenario.schema import Scenario
 from ..terminal import plain_console
 from .periodicity import Periodicity

@@ -8,7 +8,7 @@ from statistics import fmean, median, median_low, pstdev
 
 from dartio_analysis.units import rounded_seconds, rounded_size
 
-from ..scenario.schema import MAX_OUTPUTS, MAX_STEPS
+from ..scenario.workload import MAX_OUTPUTS, MAX_STEPS
 from .bursts import Burst, OutputBursts, find_outputs
 from .recording import Recording
 

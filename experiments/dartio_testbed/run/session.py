@@ -19,7 +19,6 @@ from ..replay.traces import read_traces
 from .globs import patterns_of
 from .intercept_log import InterceptLog
 from .process_tree import ProcessTree
-from .summary import summarize
 
 _LIBRARY = "libdartio-preload.so"
 _START_TIMEOUT_S = 120
@@ -152,6 +151,8 @@ class _Run:
         return []
 
     def _summarize(self, log: InterceptLog, *, keep_result: bool) -> None:
+        from .summary import summarize  # it needs pandas, for which the command must not wait
+
         for warning in log.warnings():
             _say(f"warning: {warning}")
         matched = {self._patterns[i][0] for i in log.matched if i < len(self._patterns)}

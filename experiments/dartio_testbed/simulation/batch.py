@@ -19,7 +19,8 @@ from ..errors import RunError
 from ..processes import Supervisor
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
-from .simulate import model_input, read_result
+from .model_input import model_input
+from .simulate import read_result
 
 _POLL_S = 0.005
 _NEVER_S = 1e9

@@ -10,8 +10,8 @@ from rich.table import Table
 from dartio_analysis.conditions import Conditions
 from dartio_analysis.tradeoffs import Finding
 
-from ..emulation.operator_probes import SYNTHETIC
 from ..scenario.loading import dump
+from ..scenario.platform import SYNTHETIC
 from ..scenario.schema import Scenario
 from ..terminal import plain_console, two_columns
 

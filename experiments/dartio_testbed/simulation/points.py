@@ -11,8 +11,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from dartio_analysis.bottleneck import Bottleneck, diagnose
-from dartio_analysis.metrics import Summary
 from dartio_analysis.results import Result
+from dartio_analysis.summary import Summary
 
 from ..errors import InputError
 from ..scenario import vary

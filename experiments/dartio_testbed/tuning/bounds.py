@@ -8,7 +8,8 @@ import numpy as np
 
 from dartio_analysis.units import NS_PER_S
 
-from ..scenario.schema import Scenario, Workload
+from ..scenario.schema import Scenario
+from ..scenario.workload import Workload
 
 # The model counts whole nanoseconds, and SimGrid's solver has a precision of its own.
 _ROUNDING = 1 - 1e-6

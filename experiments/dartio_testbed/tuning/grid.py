@@ -12,7 +12,8 @@ from dartio_analysis.uplink import MAX_STREAMS
 from ..errors import InputError
 from ..scenario import vary
 from ..scenario.loading import load
-from ..scenario.schema import Scenario, Workload
+from ..scenario.schema import Scenario
+from ..scenario.workload import Workload
 from .bounds import LinkKind, busiest_links, bytes_by_step, bytes_per_step, clients_on_a_node
 
 KEYS = (

@@ -5,7 +5,8 @@ from typing import Any
 from dartio_analysis.operators import Per
 
 from ..scenario.fields import Section
-from ..scenario.schema import Route, Scenario
+from ..scenario.platform import Route
+from ..scenario.schema import Scenario
 from .grid import with_staging
 
 _EVENTS = 40_000  # blocks and messages, which take the model well under a second

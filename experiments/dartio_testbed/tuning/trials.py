@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from dartio_analysis.bottleneck import Verdict, diagnose
 from dartio_analysis.conditions import Conditions
-from dartio_analysis.metrics import Summary
 from dartio_analysis.results import Result
+from dartio_analysis.summary import Summary
 from dartio_analysis.synchronous import blocked_s
 from dartio_analysis.units import NS_PER_S
 

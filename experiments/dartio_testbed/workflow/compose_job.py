@@ -17,6 +17,7 @@ import typer
 
 from ..__main__ import main
 from ..cli.app import OutputOption, ScenarioArgument, SetOption, app
+from ..cli.summary import print_summary
 from ..emulation.emulate import emulate
 from ..emulation.launchers.base import Role
 from ..emulation.launchers.containers import Containers, Nodes, attach
@@ -24,7 +25,6 @@ from ..errors import InputError
 from ..output import claim
 from ..scenario.loading import load, shrink
 from ..scenario.schema import Scenario
-from ..terminal import print_summary
 
 _SHARED = Path("/shared")
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from ..emulation.calibrate import to_calibrated
 from ..emulation.launchers import LauncherName
 from ..errors import RunError
+from ..scenario import SCENARIOS
 from ..scenario.document import read_file
-from ..scenario.loading import SCENARIOS, load
+from ..scenario.loading import load
 from ..scenario.schema import Scenario
 from ..tuning.grid import client_buffers, server_counts, with_staging
 

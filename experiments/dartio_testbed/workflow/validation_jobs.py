@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from dartio_analysis.results import read_summary
+from dartio_analysis.summary import read_summary
 from dartio_analysis.validation import Comparison, Validation
 
 from ..__main__ import main
@@ -13,7 +13,6 @@ from ..cli.app import app
 from ..emulation import emulate
 from ..emulation.launchers import LauncherName
 from ..errors import RunError
-from ..output import claim
 from ..scenario.loading import dump, load
 from ..scenario.schema import Scenario
 from ..simulation import simulate
@@ -43,7 +42,8 @@ def measure(directory: Path) -> None:
 @app.command()
 def predict(platform: Path, directory: Path) -> None:
     for name, case in validation.read_cases().items():
-        _predict(validation.on_platform(platform, validation.BASE, case.settings), directory, name)
+        scenario = validation.on_platform(platform, validation.BASE, case.settings)
+        simulate.run(scenario, directory / "predicted" / name)
 
 
 @app.command()
@@ -60,7 +60,7 @@ def try_tuned(platform: Path, directory: Path) -> None:
     scenarios = {"tuned": tuned} | {name: cheapen(tuned) for name, cheapen in _CHEAPER.items()}
     for name, scenario in scenarios.items():
         _measure(scenario, LauncherName.LOCAL, directory / "measured" / name)
-        _predict(scenario, directory, name)
+        simulate.run(scenario, directory / "predicted" / name)
 
 
 @app.command()
@@ -84,11 +84,6 @@ def judge(directory: Path) -> None:
 def _measure(scenario: Scenario, on: LauncherName, result: Path) -> None:
     print(f"Measuring {result.name}", file=sys.stderr)
     emulate.run(scenario, result, on, "tcp", None)
-
-
-def _predict(scenario: Scenario, directory: Path, name: str) -> None:
-    with claim(directory / "predicted" / name) as output:
-        output.publish(simulate.simulate(scenario, output.scratch))
 
 
 def _read(directory: Path) -> Validation:

@@ -2,8 +2,10 @@
 
 from enum import StrEnum
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from .base import Launcher
+if TYPE_CHECKING:  # the command line needs only the names
+    from .base import Launcher
 
 
 class LauncherName(StrEnum):
@@ -14,6 +16,6 @@ class LauncherName(StrEnum):
     COMPOSE = "compose"
     SLURM = "slurm"
 
-    def load(self) -> type[Launcher]:
+    def load(self) -> "type[Launcher]":
         launcher: type[Launcher] = getattr(import_module(f".{self}", __name__), self.title())
         return launcher

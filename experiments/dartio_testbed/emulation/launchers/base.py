@@ -57,7 +57,7 @@ class Launcher(ABC):
     """
 
     shapes_uplink = False
-    """Whether the launcher holds each server's link to the scenario's rate, in place of `--uplink`."""
+    """Whether it holds each server's link to the scenario's rate, in place of `--uplink`."""
 
     forms_group = False
     """Whether the servers `--join` one group, which places the clients and can lose a server."""

@@ -1,0 +1,69 @@
+"""A result's summary.json. It can be read without pandas, which is slow to import."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+# summary.json comes last: a directory is a result only once it is there.
+FILES = ("scenario.yaml", "clients.csv", "servers.csv", "timeline.csv", "summary.json")
+
+
+class NotAResultError(Exception):
+    """A directory is not a result, or one of its files is damaged."""
+
+
+class Summary(BaseModel):
+    """summary.json. docs/reference/testbed.md defines each key."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[1]
+    kind: Literal["emulated", "simulated"]
+    fidelity: str
+    provider: str | None
+    clients: int
+    servers: int
+    bytes_written: int
+    bytes_delivered: int
+    compute_s: float
+    communicate_s: float
+    wait_s: float
+    send_s: float
+    wait_max_s: float
+    commit_lag_max_s: float
+    drain_s: float
+    makespan_s: float
+    overhead_pct: float
+    slowdown_pct: float | None
+    sync_slowdown_pct: float | None
+    communicate_slowdown_pct: float | None = None
+    backlog_grows: bool | None = None
+    node_hours: float
+    uplink_utilization: float
+    restart_s: float = 0
+    restart_max_s: float = 0
+    bytes_read: int = 0
+    derive_lag_s: float | None = None
+    derive_load: float | None = None
+
+    @property
+    def steps_s(self) -> float:
+        """From the start of the first step, which waits for the last client to restart."""
+        return self.makespan_s - self.restart_max_s
+
+
+def read_summary(directory: Path) -> Summary:
+    path = directory / "summary.json"
+    try:
+        return Summary.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        raise NotAResultError(
+            f"{directory}: has no summary.json; give a directory that simulate or emulate wrote"
+        ) from None
+    except (OSError, ValueError):
+        raise damaged(path, "a summary of format 1") from None
+
+
+def damaged(path: Path, expected: str) -> NotAResultError:
+    return NotAResultError(f"{path}: cannot be read as {expected}; run the scenario again")
