@@ -108,13 +108,11 @@ def _largest_cost(result: Result) -> Verdict:
 
 def _communication_lost_s(result: Result) -> tuple[float, float]:
     """To clients that came late because they were blocked, and to pulls on the same links."""
-    summary = result.summary
-    longer_pct = max(0, summary.communicate_slowdown_pct or 0)
-    lost_s = summary.communicate_s * longer_pct / (100 + longer_pct)
+    lost_s = result.summary.communicate_lost_s
     if not result.conditions.communicates:
         return lost_s, 0
     # The two cannot be measured apart, but everyone soon waits for the worst client.
-    held_up_s = min(lost_s, summary.wait_max_s)
+    held_up_s = min(lost_s, result.summary.wait_max_s)
     return held_up_s, lost_s - held_up_s
 
 

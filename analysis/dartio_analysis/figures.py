@@ -1,5 +1,6 @@
 """The report's figures. Each has a column for each run, on shared axes so that they compare."""
 
+import base64
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,10 +20,10 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from .results import Result
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-_BLUE, _SKY, _ORANGE, _RED, _GREY = "#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#59636e"
+BLUE, _SKY, _ORANGE, RED, GREY = "#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#59636e"
 _CLIENT_TIMES = {
-    "send": (_BLUE, "send (copy and request)"),
-    "wait": (_RED, "wait for buffer space"),
+    "send": (BLUE, "send (copy and request)"),
+    "wait": (RED, "wait for buffer space"),
     "drain": ("#b4bec8", "final drain"),
 }
 _MAX_BARS = 256
@@ -32,7 +33,7 @@ _MAX_RATE_POINTS = 200
 _STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.edgecolor": _GREY,
+    "axes.edgecolor": GREY,
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 11,
@@ -54,13 +55,10 @@ class Chart:
     x_label: str
     panels: Sequence[Panel]
 
-    def save(self, subject: str, runs: Mapping[str, Result], paths: Iterable[Path]) -> None:
+    def draw(self, subject: str, runs: Mapping[str, Result]) -> Figure:
         """`runs` maps each column's heading to its result."""
-        save_figure(lambda: self._draw(subject, runs), paths)
-
-    def _draw(self, subject: str, runs: Mapping[str, Result]) -> Figure:
-        figure = Figure(figsize=(10, 1.4 + 1.7 * len(self.panels)), layout="constrained")
-        figure.suptitle(f"{clipped(subject)}: {self.title}", x=0.005, ha="left", weight="bold")
+        title = f"{clipped(subject)}: {self.title}"
+        figure = titled_figure(title, (10, 1.4 + 1.7 * len(self.panels)))
         grid = figure.subplots(
             len(self.panels), len(runs), sharex=True, sharey="row", squeeze=False
         )
@@ -91,6 +89,19 @@ def save_figure(draw: Callable[[], Figure], paths: Iterable[Path]) -> None:
         figure.set_layout_engine(None)
         for path in paths:
             figure.savefig(path, metadata={"Date": None})
+
+
+def titled_figure(title: str, size_inches: tuple[float, float]) -> Figure:
+    figure = Figure(figsize=size_inches, layout="constrained")
+    figure.suptitle(title, x=0.005, ha="left", weight="bold")
+    return figure
+
+
+def save_for_page(draw: Callable[[], Figure], stem: Path) -> str:
+    """Writes a PNG and an SVG, and returns the SVG in base 64, for a page to hold."""
+    png, svg = stem.with_suffix(".png"), stem.with_suffix(".svg")
+    save_figure(draw, [png, svg])
+    return base64.b64encode(svg.read_bytes()).decode()
 
 
 def clipped(text: str, most: int = 52) -> str:
@@ -133,13 +144,13 @@ def _wait(axes: Axes, result: Result) -> None:
         blocked_s = result.clients["wait_s"] + result.clients["drain_s"]
         worst_s = blocked_s.groupby(_bar_of_each_client(result)).max()
         edges = np.append(worst_s.index, result.summary.clients) - 0.5
-        axes.stairs(worst_s, edges, baseline=None, color=_GREY, label="worst client of a bar")
+        axes.stairs(worst_s, edges, baseline=None, color=GREY, label="worst client of a bar")
     axes.set_ylabel("Time blocked")
     small = EngFormatter(unit="s")
     axes.yaxis.set_major_formatter(lambda s, _: f"{s:,g} s" if s >= 1 else small(s))
     if not bars["wait_s"].any():
         note = "No client waited for buffer space"
-        axes.text(0.02, 0.98, note, transform=axes.transAxes, va="top", color=_GREY)
+        axes.text(0.02, 0.98, note, transform=axes.transAxes, va="top", color=GREY)
 
 
 def _overhead(axes: Axes, result: Result) -> None:
@@ -171,7 +182,7 @@ def _mean_server(result: Result, columns: list[str], points: int | None = None) 
 def _pool(axes: Axes, result: Result) -> None:
     queues = _mean_server(result, ["full", "pending", "empty"])
     labels = ["full (pulled, not yet stored)", "pending (being pulled)", "empty"]
-    colors = [_BLUE, _ORANGE, "#dfe6ec"]
+    colors = [BLUE, _ORANGE, "#dfe6ec"]
     axes.stackplot(queues.index, queues.to_numpy().T, labels=labels, colors=colors, linewidth=0)
     axes.set_ylabel("Pool\n(buffers)")
 
@@ -179,7 +190,7 @@ def _pool(axes: Axes, result: Result) -> None:
 def _requests(axes: Axes, result: Result) -> None:
     requests = _mean_server(result, ["requests"])["requests"]
     label = "requests to send, without a buffer"
-    axes.fill_between(requests.index, requests, color=_RED, linewidth=0, label=label)
+    axes.fill_between(requests.index, requests, color=RED, linewidth=0, label=label)
     axes.set_ylabel("Waiting\n(requests)")
 
 
@@ -191,7 +202,7 @@ def _throughput(counter: str, color: str, label: str, y_label: str) -> Panel:
         axes.stairs(rates, times_s, fill=True, color=color, label=label)
         uplink = result.conditions.uplink_bytes_per_s
         if uplink <= 100 * rates.max(initial=0):  # or the line would flatten all else
-            axes.axhline(uplink, color=_GREY, linestyle="--", linewidth=1, label="uplink capacity")
+            axes.axhline(uplink, color=GREY, linestyle="--", linewidth=1, label="uplink capacity")
         axes.yaxis.set_major_formatter(EngFormatter(unit="B/s"))
         axes.set_ylabel(y_label)
 
@@ -224,7 +235,7 @@ CHARTS = (
         "Time (s)",
         [
             _throughput("bytes_pulled", _SKY, "pulled from clients", "Pulled"),
-            _throughput("bytes_delivered", _BLUE, "delivered to the destination", "Delivered"),
+            _throughput("bytes_delivered", BLUE, "delivered to the destination", "Delivered"),
         ],
     ),
 )

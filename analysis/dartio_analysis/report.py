@@ -1,16 +1,17 @@
 """One self-contained HTML page from result directories, with its figures also as PNG and SVG."""
 
-import base64
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from .bottleneck import diagnose
-from .figures import CHARTS, Chart
+from .figures import CHARTS, Chart, save_for_page
+from .grouping import grouped
 from .headlines import headlines
 from .results import Result
 
@@ -59,13 +60,12 @@ def write_report(directories: Sequence[Path], page: Path) -> None:
 
 def _comparable(results: dict[Path, Result]) -> Iterator[list[_Run]]:
     """Runs of one workload, measured first, as many at a time as fit side by side."""
-    groups: dict[str, list[Path]] = {}
-    for directory, result in results.items():
-        scenario = result.conditions.scenario
-        key = repr([scenario["name"], scenario["clients"], scenario["workload"]])
-        groups.setdefault(key, []).append(directory)
 
-    for directories in groups.values():
+    def workload(directory: Path) -> str:
+        scenario = results[directory].conditions.scenario
+        return repr([scenario["name"], scenario["clients"], scenario["workload"]])
+
+    for directories in grouped(results, workload).values():
         directories.sort(key=lambda directory: not results[directory].measured)
         distinct = len({results[directory].provenance for directory in directories})
         runs = []
@@ -80,9 +80,8 @@ def _comparable(results: dict[Path, Result]) -> Iterator[list[_Run]]:
 def _figure(chart: Chart, runs: list[_Run], directory: Path, number: int) -> dict[str, Any]:
     name = runs[0].result.conditions.name
     stem = f"{number}-{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-')}-{chart.name}"
-    png, svg = directory / f"{stem}.png", directory / f"{stem}.svg"
-    chart.save(name, {run.heading: run.result for run in runs}, [png, svg])
-    return {"chart": chart, "svg_base64": base64.b64encode(svg.read_bytes()).decode()}
+    draw = partial(chart.draw, name, {run.heading: run.result for run in runs})
+    return {"chart": chart, "svg_base64": save_for_page(draw, directory / stem)}
 
 
 @dataclass(frozen=True)

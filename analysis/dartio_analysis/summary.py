@@ -52,6 +52,18 @@ class Summary(BaseModel):
         """From the start of the first step, which waits for the last client to restart."""
         return self.makespan_s - self.restart_max_s
 
+    @property
+    def baseline_s(self) -> float:
+        """What the steps take without output. Only a simulation knows."""
+        assert self.slowdown_pct is not None
+        return self.steps_s / (1 + self.slowdown_pct / 100)
+
+    @property
+    def communicate_lost_s(self) -> float:
+        """How much longer communication takes than it does without output."""
+        longer_pct = max(0, self.communicate_slowdown_pct or 0)
+        return self.communicate_s * longer_pct / (100 + longer_pct)
+
 
 def read_summary(directory: Path) -> Summary:
     path = directory / "summary.json"

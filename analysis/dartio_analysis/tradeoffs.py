@@ -1,6 +1,5 @@
 """The page of a sweep or a tuning: findings, curves of one figure against another, and a table."""
 
-import base64
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 
-from .figures import clipped, save_figure
+from .figures import GREY, RED, clipped, save_for_page, titled_figure
 from .report import figure_directory, templates
 
 MAX_CURVES = 7
@@ -22,7 +21,7 @@ MAX_CURVES = 7
 # Okabe and Ito's palette, and a marker for each so that the curves differ in grey too.
 _COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#1f2328")
 _MARKERS = "osD^vph"
-_RED, _GREY, _BLACK = "#d55e00", "#59636e", "#1f2328"
+_BLACK = "#1f2328"
 _GROWS, _CHOSEN = "backlog grows", "this configuration"
 _LOGARITHMIC_FROM = 12  # times the least value
 _TICK_CHARACTERS = 54  # what an axis has room for
@@ -57,10 +56,7 @@ class PlotSet:
     plots: Sequence[Plot]
 
     def save(self, stem: Path) -> str:
-        """Writes a PNG and an SVG, and returns the SVG in base 64, for a page to hold."""
-        png, svg = stem.with_suffix(".png"), stem.with_suffix(".svg")
-        save_figure(partial(_draw, self), [png, svg])
-        return base64.b64encode(svg.read_bytes()).decode()
+        return save_for_page(partial(_draw, self), stem)
 
 
 @dataclass(frozen=True)
@@ -97,8 +93,7 @@ class Page:
 
 def _draw(plot_set: PlotSet) -> Figure:
     rows = -(-len(plot_set.plots) // 2)
-    figure = Figure(figsize=(10, 0.9 + 2.7 * rows), layout="constrained")
-    figure.suptitle(clipped(plot_set.title, 100), x=0.005, ha="left", weight="bold")
+    figure = titled_figure(clipped(plot_set.title, 100), (10, 0.9 + 2.7 * rows))
     legend: dict[str, Artist] = {}
     labels = list(dict.fromkeys(label for plot in plot_set.plots for label in plot.curves))
     for index, plot in enumerate(plot_set.plots, start=1):
@@ -128,7 +123,7 @@ def _draw_curve(
     line = mark(points, _MARKERS[number] + "-" * joined, color=_COLORS[number], markersize=5)
     legend: dict[str, Artist] = {clipped(label, 90): line} if label else {}
     if growing := [point for point in points if point.backlog_grows]:
-        legend[_GROWS] = mark(growing, "x", color=_RED, markersize=11, zorder=1.9)
+        legend[_GROWS] = mark(growing, "x", color=RED, markersize=11, zorder=1.9)
     if chosen := [point for point in points if point.chosen]:
         legend[_CHOSEN] = mark(chosen, "o", color=_BLACK, fillstyle="none", ms=13)
     return legend
@@ -137,7 +132,7 @@ def _draw_curve(
 def _draw_limits(axes: Axes, plot: Plot) -> dict[str, Artist]:
     legend: dict[str, Artist] = {}
     if plot.budget is not None:
-        legend["budget"] = axes.axhline(plot.budget, color=_GREY, linestyle="--", linewidth=1)
+        legend["budget"] = axes.axhline(plot.budget, color=GREY, linestyle="--", linewidth=1)
     left, right = axes.get_xlim()
     if plot.x_limit and plot.x_limit[0] < right:
         limit, label = plot.x_limit

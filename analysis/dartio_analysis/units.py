@@ -146,6 +146,10 @@ def rounded_number(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 999.5 else f"{Decimal(f'{number + 0.0:.3g}'):f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _split(text: str, example: str, *, whole: bool = False) -> tuple[Decimal, str]:
     # NFKC turns no-break spaces into spaces, and the micro sign into a Greek mu.
     match = _QUANTITY.fullmatch(" ".join(unicodedata.normalize("NFKC", text).split()))

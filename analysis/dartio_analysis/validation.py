@@ -43,8 +43,9 @@ class Comparison:
     def slowdowns_pct(self) -> tuple[float, float]:
         """Measured and predicted, both against the model's run without output."""
         assert self.predicted.slowdown_pct is not None
-        baseline_s = self.predicted.steps_s / (1 + self.predicted.slowdown_pct / 100)
-        return _error_pct(self.measured.steps_s, baseline_s), self.predicted.slowdown_pct
+        return _error_pct(
+            self.measured.steps_s, self.predicted.baseline_s
+        ), self.predicted.slowdown_pct
 
 
 @dataclass(frozen=True)

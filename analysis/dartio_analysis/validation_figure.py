@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .figures import save_figure
+from .figures import BLUE, GREY, save_figure, titled_figure
 from .validation import (
     MEDIAN_WAIT_BOUND_PCT,
     NOTABLE_WAIT_PCT,
@@ -15,7 +15,7 @@ from .validation import (
     Comparison,
 )
 
-_BLUE, _GREY, _BAND = "#0072b2", "#59636e", "#dcecf7"
+_BAND = "#dcecf7"
 _BAND_PCT = min(WORST_MAKESPAN_BOUND_PCT, MEDIAN_WAIT_BOUND_PCT)
 
 
@@ -44,9 +44,7 @@ def _draw(cases: Sequence[Comparison]) -> Figure:
         [case.predicted.wait_s for case in cases],
         [case.wait_error_pct for case in cases],
     )
-    figure = Figure(figsize=(10, 7), layout="constrained")
-    title = f"The model against the runtime, in {len(cases)} scenarios"
-    figure.suptitle(title, x=0.005, ha="left", weight="bold")
+    figure = titled_figure(f"The model against the runtime, in {len(cases)} scenarios", (10, 7))
     grid = figure.add_gridspec(2, 3, width_ratios=[1.45, 1, 1])
     for index, quantity in enumerate([makespan, wait]):
         _scatter(figure.add_subplot(grid[index, 0]), quantity)
@@ -63,24 +61,24 @@ def _scatter(axes: Axes, quantity: _Quantity) -> None:
     ends_s = 0.85 * min(times_s), 1.08 * max(times_s)
     low, high = ([end * (1 + sign * _BAND_PCT / 100) for end in ends_s] for sign in (-1, 1))
     axes.fill_between(ends_s, low, high, color=_BAND, label=f"within {_BAND_PCT}%")
-    axes.plot(ends_s, ends_s, color=_GREY, linewidth=1, label="exact")
+    axes.plot(ends_s, ends_s, color=GREY, linewidth=1, label="exact")
     points = quantity.measured_s, quantity.predicted_s
-    axes.plot(*points, "o", color=_BLUE, alpha=0.75, clip_on=False, label="a scenario")
+    axes.plot(*points, "o", color=BLUE, alpha=0.75, clip_on=False, label="a scenario")
     axes.set(xlim=ends_s, ylim=ends_s, title=quantity.name)
     axes.set(xlabel="Measured (s)", ylabel="Predicted (s)")
 
 
 def _errors(axes: Axes, quantity: _Quantity) -> None:
     axes.axvspan(-_BAND_PCT, _BAND_PCT, color=_BAND, zorder=0)
-    axes.axvline(0, color=_GREY, linewidth=1)
+    axes.axvline(0, color=GREY, linewidth=1)
     for row, error_pct in enumerate(quantity.errors_pct):
         if error_pct is None:
             note = f"under {NOTABLE_WAIT_PCT}% of compute"
             place = axes.get_yaxis_transform()
             axes.text(0.5, row, note, transform=place, ha="center", va="center", fontsize=8,
-                      color=_GREY, backgroundcolor="white")  # fmt: skip
+                      color=GREY, backgroundcolor="white")  # fmt: skip
         else:
-            axes.plot(error_pct, row, "o", color=_BLUE)
+            axes.plot(error_pct, row, "o", color=BLUE)
     axes.margins(x=0.08)
     axes.set_ylim(len(quantity.errors_pct) - 0.5, -0.5)
     axes.set(title=quantity.name, xlabel="Error of the prediction (%)")

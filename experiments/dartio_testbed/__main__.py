@@ -3,9 +3,8 @@
 import io
 import signal
 import sys
-from typing import NoReturn
 
-from .errors import InputError, RunError
+from .errors import InputError, RunError, warn
 from .interrupts import Interrupted, raise_on_signals
 
 
@@ -17,20 +16,14 @@ def main() -> None:
         from .cli.app import app  # here, so that a Ctrl-C during the slow imports is caught too
 
         app(prog_name="dartio")
-    except InputError as error:
-        _fail(error, 2)
-    except (RunError, OSError) as error:
-        _fail(error, 1)
+    except (InputError, RunError, OSError) as error:
+        warn(error)
+        sys.exit(2 if isinstance(error, InputError) else 1)
     except Interrupted as interruption:
         # Dying of the signal, rather than exiting, is what makes a calling shell loop stop too.
-        print("dartio: interrupted", file=sys.stderr)
+        warn("interrupted")
         signal.signal(interruption.signal, signal.SIG_DFL)
         signal.raise_signal(interruption.signal)
-
-
-def _fail(error: Exception, status: int) -> NoReturn:
-    print(f"dartio: {error}", file=sys.stderr)
-    sys.exit(status)
 
 
 if __name__ == "__main__":

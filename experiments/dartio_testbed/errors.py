@@ -1,4 +1,6 @@
-"""The failures that reach the user as a message, without a traceback."""
+"""The failures and warnings that reach the user as a message, without a traceback."""
+
+import sys
 
 
 class InputError(Exception):
@@ -7,3 +9,7 @@ class InputError(Exception):
 
 class RunError(Exception):
     """A run started and did not finish. Exit status 1."""
+
+
+def warn(message: object) -> None:
+    print(f"dartio: {message}", file=sys.stderr)

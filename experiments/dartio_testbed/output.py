@@ -1,8 +1,9 @@
-"""The directory that `-o` names: it gains a whole result or stays as it was."""
+"""The directory or file that `-o` names: it gains a whole result or stays as it was."""
 
 import fcntl
 import shutil
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,3 +93,27 @@ def _remove(directory: Path) -> None:
 def _remove_if_empty(directory: Path) -> None:
     with suppress(OSError):
         directory.rmdir()
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A directory from which a finished file can be renamed to `path`."""
+    try:
+        scratch = Path(tempfile.mkdtemp(prefix=".dartio-", dir=path.absolute().parent))
+    except OSError as error:
+        raise InputError(f"-o {path}: cannot write here: {error.strerror}") from None
+    try:
+        yield scratch
+    finally:
+        _remove(scratch)
+
+
+def check_yaml_output(path: Path, kind: str, is_of_kind: Callable[[bytes], bool]) -> None:
+    """Only a file that the same command wrote may be replaced."""
+    try:
+        if path.suffix.lower() not in (".yaml", ".yml") or (path.exists() and not path.is_file()):
+            raise InputError(f"-o {path}: give a file name that ends in .yaml")
+        if path.exists() and not is_of_kind(path.read_bytes()):
+            raise InputError(f"-o {path}: exists and is not an earlier {kind}; give another name")
+    except OSError as error:
+        raise InputError(f"-o {path}: cannot write here: {error.strerror}") from None

@@ -14,13 +14,18 @@ from typing import Self
 
 import psutil
 
-from .errors import RunError
+from .errors import InputError, RunError
 from .interrupts import uninterrupted
 
+START_TIMEOUT_S = 120
 _POLL_S = 0.02
 _GRACE_S = 1.0
 _STDERR_LINES = 20
 _PR_SET_PDEATHSIG = 1
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 def find_program(name: str) -> str:
@@ -34,6 +39,29 @@ def find_program(name: str) -> str:
 def environment_without_options() -> dict[str, str]:
     """An experiment alone decides its run, whatever options the user's shell exports."""
     return {key: value for key, value in os.environ.items() if not key.startswith("DARTIO_")}
+
+
+def run_to_end(program: str, *arguments: object) -> str:
+    """Returns its output. It has no supervisor, whose polling is too coarse for a short run."""
+    ended = subprocess.run(
+        [find_program(program), *map(str, arguments)],
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        env=environment_without_options(),
+        preexec_fn=dies_with_parent(),
+        check=False,
+    )
+    if ended.returncode:
+        raise RunError(ended.stderr.strip() or f"{program} ended with status {ended.returncode}")
+    return ended.stdout
+
+
+def failure_of(program: str, status: int, stderr: bytes) -> InputError | RunError:
+    """The program's own message as this command's, with the same exit status."""
+    message = os.fsdecode(stderr).removeprefix(f"{program}: ").strip()
+    kind = InputError if status == 2 else RunError
+    return kind(message or f"{program} ended with status {status}")
 
 
 class Process:
@@ -131,6 +159,10 @@ class Process:
         return "\n    ".join([f"{self.name} {what}", *lines])
 
 
+def has_exited(process: Process) -> bool:
+    return not process.running
+
+
 class Supervisor:
     """Owns the processes of one run. If one fails, so does the run, and the others are ended."""
 
@@ -172,9 +204,9 @@ class Supervisor:
     def wait_for(
         self,
         processes: Sequence[Process],
-        done: Callable[[Process], bool],
+        done: Callable[[Process], bool] = has_exited,
         *,
-        on_poll: Callable[[], None],
+        on_poll: Callable[[], None] = lambda: None,
         timeout_s: float = float("inf"),
     ) -> None:
         deadline = time.monotonic() + timeout_s
@@ -189,9 +221,16 @@ class Supervisor:
                 raise RunError(late[0].with_stderr(f"did not respond within {timeout_s:g} s"))
             time.sleep(_POLL_S)
 
-
-def has_exited(process: Process) -> bool:
-    return not process.running
+    def wait_for_contacts(
+        self, contacts: Mapping[Process, Path], on_poll: Callable[[], None] = lambda: None
+    ) -> None:
+        """A daemon writes its contact file once it is ready."""
+        self.wait_for(
+            list(contacts),
+            lambda p: contacts[p].exists(),
+            on_poll=on_poll,
+            timeout_s=START_TIMEOUT_S,
+        )
 
 
 def _shm_files(pid: int) -> list[Path]:

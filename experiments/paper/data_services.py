@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from dartio_analysis.grouping import grouped
 from dartio_analysis.tradeoffs import Plot, PlotSet, Point
 from dartio_testbed.simulation.points import Run
 
-from .experiment import Claim, Experiment, Simulated, curve, grouped, sweep
+from .experiment import Claim, Experiment, Simulated, curve, sweep
 from .quantities import communicate_slowdown_pct, slowdown_pct, sync_slowdown_pct
 
 _SCENARIO = Path(__file__).parent / "scenarios/gtc-xt5.yaml"
@@ -21,10 +22,8 @@ Figure = Callable[[Run], float]
 
 def _by_pulls(runs: list[Run]) -> dict[str, list[Run]]:
     """Each list goes from the smallest run to the largest."""
-    return dict(
-        grouped(
-            runs, lambda run: _MANAGED if run.point.scenario.staging.phase_aware else _UNMANAGED
-        )
+    return grouped(
+        runs, lambda run: _MANAGED if run.point.scenario.staging.phase_aware else _UNMANAGED
     )
 
 

@@ -1,6 +1,6 @@
 """What a row of the report is made of: evidence, claims about it, and figures."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -142,10 +142,3 @@ def curve(
     return [
         Point(x(run), f"{x(run):,g}{unit}", y(run), bool(run.summary.backlog_grows)) for run in runs
     ]
-
-
-def grouped(runs: Sequence[Run], label: Callable[[Run], str]) -> Mapping[str, list[Run]]:
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(label(run), []).append(run)
-    return groups

@@ -6,16 +6,15 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from dartio_analysis.figures import save_figure
+from dartio_analysis.figures import BLUE, GREY, RED, save_figure, titled_figure
 from dartio_analysis.units import rounded_percent, rounded_rate, rounded_size
 from dartio_testbed.simulation.points import Run
 
 from .quantities import compute_s, slowdown_pct, sync_slowdown_pct
 
-_BLUE, _RED, _GREY = "#0072b2", "#d55e00", "#59636e"
 _CURVES = [
-    ("synchronous writes through\nthe same servers (estimate)", sync_slowdown_pct, _RED, "s-"),
-    ("dartio", slowdown_pct, _BLUE, "o-"),
+    ("synchronous writes through\nthe same servers (estimate)", sync_slowdown_pct, RED, "s-"),
+    ("dartio", slowdown_pct, BLUE, "o-"),
 ]
 
 
@@ -25,13 +24,11 @@ def save(runs: Sequence[Run], image: Path) -> None:
 
 
 def _draw(runs: Sequence[Run]) -> Figure:
-    figure = Figure(figsize=(8, 3.9), layout="constrained")
-    title = "What checkpoints cost the GTC fusion code on 100,000 nodes"
-    figure.suptitle(title, x=0.005, ha="left", weight="bold")
+    figure = titled_figure("What checkpoints cost the GTC fusion code on 100,000 nodes", (8, 3.9))
     axes = figure.subplots()
     axes.set_title(
         f"Simulated: {_load(runs[0])}, on an extrapolated Jaguar with a fitted copy rate",
-        color=_GREY,
+        color=GREY,
         loc="left",
         size=10,
     )

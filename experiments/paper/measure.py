@@ -14,7 +14,7 @@ import trials
 
 from dartio_testbed.__main__ import main
 from dartio_testbed.cli.app import app
-from dartio_testbed.processes import Supervisor, has_exited
+from dartio_testbed.processes import Supervisor
 
 _ROUNDS = 3  # each goes through all sizes, so that a slow spell of the machine hits them alike
 _BLOCKS_KB = (100, 300, 1_000, 4_000, 10_000, 30_000, 100_000)
@@ -23,6 +23,7 @@ _BYTES_PER_CLIENT = 500 * 10**6
 _TRANSFERS = 100  # as in the thesis, unless that comes to more bytes
 _MOST_ARRAYS = 2048
 _PASSES = 6
+_TIMEOUT_S = 120
 
 
 class Sample(NamedTuple):
@@ -35,14 +36,13 @@ def pull_rate(block_bytes: int, steps: int) -> float:
     """As in the thesis, the server does the timing."""
     with tempfile.TemporaryDirectory() as scratch, Supervisor(Path(scratch)) as programs:
         contact, timeline = Path(scratch, "server.contact"), Path(scratch, "timeline.csv")
-        wait_for = partial(programs.wait_for, on_poll=lambda: None, timeout_s=120)
         pool = ["--buffers=3", f"--buffer-size={block_bytes}B"]
         server = programs.start(
             "dartio-server",
             ["--contact", contact, "--timeline", timeline, "--discard", *pool],
             daemon=True,
         )
-        wait_for([server], lambda _: contact.exists())
+        programs.wait_for_contacts({server: contact})
         clients = programs.start(
             "dartio-workload",
             [
@@ -51,9 +51,9 @@ def pull_rate(block_bytes: int, steps: int) -> float:
             ],
             environment={"DARTIO_CONTACT": str(contact)},
         )
-        wait_for([clients], has_exited)
+        programs.wait_for([clients], timeout_s=_TIMEOUT_S)
         server.terminate()
-        wait_for([server], has_exited)
+        programs.wait_for([server], timeout_s=_TIMEOUT_S)
         totals = pd.read_csv(timeline).iloc[-1]
     return float(totals["bytes_pulled"] / totals["pull_busy_s"])
 

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from dartio_analysis.grouping import grouped
 from dartio_analysis.tradeoffs import Plot, PlotSet, Point
 from dartio_testbed.simulation.points import Run, Sweep
 
-from .experiment import Experiment, Simulated, grouped, sweep
+from .experiment import Experiment, Simulated, sweep
 from .quantities import compute_s, overhead_pct, slowdown_pct
 
 _SCHEDULERS = ("fifo", "round-robin", "priority")

@@ -3,13 +3,13 @@
 import sys
 
 from dartio_testbed.simulation import points, sweep_config
-from dartio_testbed.errors import InputError, RunError
+from dartio_testbed.errors import InputError, RunError, warn
 from dartio_testbed.scenario.loading import dump
 
 
 def refuse(message, status=2):
     """As the dartio command would. An exception would come with Snakemake's traceback."""
-    print(f"dartio: {message}", file=sys.stderr)
+    warn(message)
     sys.exit(status)
 
 

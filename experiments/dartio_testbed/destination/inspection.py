@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, RunError
-from ..processes import find_program
+from ..processes import failure_of, find_program
 
 Finding = dict[str, Any]
 
@@ -24,16 +23,13 @@ def inspect(directory: Path, *arguments: str) -> Iterator[Finding]:
         try:
             for line in process.stdout:
                 yield json.loads(os.fsdecode(line))
-            complaint = os.fsdecode(process.stderr.read()).removeprefix("dartio-inspect: ").strip()
-            status = process.wait()
+            stderr, status = process.stderr.read(), process.wait()
         finally:
             process.kill()
-    if status == 2:
-        raise InputError(complaint)
-    if status == 1 and not complaint:
+    if status == 1 and not stderr.strip():
         raise FaultsFoundError
     if status:
-        raise RunError(complaint or f"dartio-inspect ended with status {status}")
+        raise failure_of("dartio-inspect", status, stderr)
 
 
 def printable(name: str) -> str:

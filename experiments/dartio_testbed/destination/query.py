@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, RunError
-from ..processes import find_program
+from ..processes import failure_of, find_program
 
 Boxes = NDArray[np.int64]  # box, corner (the first, and the one past the last), dimension
 Matches = NDArray[np.void]  # of Index.row_type
@@ -81,10 +81,8 @@ class _Reader:
         data = self._answers.read(size_bytes)
         if len(data) == size_bytes:
             return data
-        complaint = os.fsdecode(self._errors.read()).removeprefix("dartio-blocks: ").strip()
-        status = self._process.wait()
-        failure = InputError if status == 2 else RunError
-        raise failure(complaint or f"dartio-blocks ended with status {status}")
+        stderr = self._errors.read()
+        raise failure_of("dartio-blocks", self._process.wait(), stderr)
 
 
 class Index:

@@ -1,10 +1,7 @@
 """Runs the probes on the real runtime, and writes what they found as a platform file."""
 
 import platform
-import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -15,10 +12,9 @@ from dartio_analysis import units
 from dartio_analysis.operators import Per
 from dartio_analysis.results import Result
 
-from ..errors import InputError
-from ..interrupts import uninterrupted
+from ..output import check_yaml_output, scratch_beside
+from ..processes import cores
 from ..scenario.schema import Scenario
-from ..simulation.batch import cores
 from ..terminal import plain_console, two_columns
 from .emulate import emulate
 from .launchers.local import Local
@@ -31,7 +27,8 @@ _HEADING = "# Measured by dartio calibrate"
 def calibrate(path: Path, provider: str, rounds: int, sample: Path | None = None) -> None:
     if sample:
         check_sample(sample)
-    with _scratch_beside(path) as scratch:
+    check_yaml_output(path, "calibration", lambda content: _HEADING.encode() in content)
+    with scratch_beside(path) as scratch:
         readings = Readings({probe: [] for probe in PROBES})
         # In turns, so that a passing disturbance spoils at most one run of each probe.
         for probe in PROBES * rounds:
@@ -60,27 +57,6 @@ def to_calibrated(path: Path, scenario: Scenario) -> list[str]:
         f"platform.uplink={units.exact_rate(scenario.platform.uplink)}",
         "platform.sources.uplink=imposed by the emulation",
     ]
-
-
-@contextmanager
-def _scratch_beside(path: Path) -> Iterator[Path]:
-    try:
-        _refuse_foreign(path)
-        scratch = Path(tempfile.mkdtemp(prefix=".dartio-calibrate-", dir=path.absolute().parent))
-    except OSError as error:
-        raise InputError(f"-o {path}: cannot write here: {error.strerror}") from None
-    try:
-        yield scratch
-    finally:
-        with uninterrupted():
-            shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _refuse_foreign(path: Path) -> None:
-    if path.suffix.lower() not in (".yaml", ".yml") or (path.exists() and not path.is_file()):
-        raise InputError(f"-o {path}: give a file name that ends in .yaml")
-    if path.exists() and _HEADING.encode() not in path.read_bytes():
-        raise InputError(f"-o {path}: exists and is not an earlier calibration; give another name")
 
 
 def _run(probe: Probe, provider: str, scratch: Path) -> Result:

@@ -2,8 +2,9 @@
 
 import math
 import resource
-import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,9 +13,9 @@ from dartio_analysis import units
 from dartio_analysis.operators import Per
 from dartio_analysis.results import Result
 
-from ..errors import InputError, RunError
+from ..errors import InputError, RunError, warn
 from ..output import claim
-from ..processes import Process, Supervisor, has_exited
+from ..processes import START_TIMEOUT_S, Process, Supervisor, has_exited
 from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
@@ -24,7 +25,6 @@ from .launchers.base import ANY_SERVER, Launcher, RankRange, Role, Task, check_c
 MAX_FILES = 1_000_000
 MAX_SHM_CLIENTS_PER_SERVER = 250
 
-_START_TIMEOUT_S = 120
 _STOP_TIMEOUT_S = 60
 _PREPARING_BUFFERS = 16
 
@@ -46,8 +46,7 @@ def emulate(launcher: Launcher) -> Result:
     scenario = launcher.scenario
     _check_limits(launcher)
     if idle := [name for name, cost in scenario.operators if cost.per != Per.BLOCK]:
-        print(f"dartio: an emulation writes no typed arrays, so there is no work for {idle[0]}",
-              file=sys.stderr)  # fmt: skip
+        warn(f"an emulation writes no typed arrays, so there is no work for {idle[0]}")
     launcher.files.mkdir(parents=True, exist_ok=True)
     # A server holds several sockets for each client.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -99,7 +98,7 @@ class _Emulation:
             *("--buffer-size", f"{staging.buffer_size}B"),
         ]
         server = self._start(Task(Role.RECEIVER, 0, "dartio-server", arguments))
-        self._await_contacts({server: contact})
+        self._programs.wait_for_contacts({server: contact}, self._showing("starting"))
         arguments = [
             *self._contents(range(self._scenario.clients)),
             *("--prepare", "--options", f"buffer={staging.client_buffer}B"),
@@ -145,7 +144,7 @@ class _Emulation:
 
     def run_workload(self, servers: list[Process]) -> None:
         workloads = [self._start_workload(*numbered) for numbered in enumerate(self._rank_ranges)]
-        self._start_together(workloads, "ready", "joining", _START_TIMEOUT_S)
+        self._start_together(workloads, "ready", "joining", START_TIMEOUT_S)
         if self._scenario.workload.restart:
             self._start_together(workloads, "restarted", "restarting", math.inf)
         for server in servers:
@@ -159,21 +158,17 @@ class _Emulation:
                 "running" if steps < self._scenario.workload.steps else "draining", steps
             )
 
-        self._programs.wait_for(workloads, has_exited, on_poll=show_progress)
+        self._programs.wait_for(workloads, on_poll=show_progress)
         for index, server in enumerate(servers):
             if has_exited(server):
-                print(f"dartio: server {index} ended early, and the others took its clients",
-                      file=sys.stderr)  # fmt: skip
+                warn(f"server {index} ended early, and the others took its clients")
 
     def stop(self, daemons: list[Process]) -> None:
         for daemon in daemons:
             daemon.may_exit = True
             self._launcher.stop(daemon)
         self._programs.wait_for(
-            daemons,
-            has_exited,
-            on_poll=lambda: self._bar.show("stopping"),
-            timeout_s=_STOP_TIMEOUT_S,
+            daemons, on_poll=self._showing("stopping"), timeout_s=_STOP_TIMEOUT_S
         )
 
     def verify(self) -> None:
@@ -208,18 +203,21 @@ class _Emulation:
         self._programs.wait_for(
             workloads,
             lambda workload: workload.last_line == word,
-            on_poll=lambda: self._bar.show(activity),
+            on_poll=self._showing(activity),
             timeout_s=timeout_s,
         )
         for workload in workloads:
             workload.start_steps()
+
+    def _showing(self, activity: str) -> Callable[[], None]:
+        return partial(self._bar.show, activity)
 
     def _start(self, task: Task) -> Process:
         return self._launcher.start(task, self._programs)
 
     def _run(self, task: Task, activity: str) -> None:
         process = self._start(task)
-        self._programs.wait_for([process], has_exited, on_poll=lambda: self._bar.show(activity))
+        self._programs.wait_for([process], on_poll=self._showing(activity))
 
     def _start_daemons(self, role: Role, arguments: list[list[object]]) -> list[Process]:
         contacts = {}
@@ -227,16 +225,8 @@ class _Emulation:
             contact = self._contact(role, index)
             where = ["--contact", contact, "--listen", self._launcher.listen_address(role, index)]
             contacts[self._start(Task(role, index, f"dartio-{role}", [*where, *rest]))] = contact
-        self._await_contacts(contacts)
+        self._programs.wait_for_contacts(contacts, self._showing("starting"))
         return list(contacts)
-
-    def _await_contacts(self, contacts: dict[Process, Path]) -> None:
-        self._programs.wait_for(
-            list(contacts),
-            lambda daemon: contacts[daemon].exists(),
-            on_poll=lambda: self._bar.show("starting"),
-            timeout_s=_START_TIMEOUT_S,
-        )
 
     def _start_workload(self, index: int, part: RankRange) -> Process:
         staging, workload = self._scenario.staging, self._scenario.workload

@@ -1,8 +1,6 @@
 """Measures the shipped operators, for `dartio calibrate`."""
 
 import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,8 +10,11 @@ from statistics import median
 
 import numpy as np
 
-from ..errors import InputError, RunError
-from ..processes import Supervisor, dies_with_parent, environment_without_options, find_program
+from ..errors import InputError, RunError, warn
+from ..processes import (
+    Supervisor,
+    run_to_end,
+)
 from ..scenario.platform import SYNTHETIC
 
 CODECS = ("zstd",)
@@ -21,7 +22,6 @@ DERIVERS = ("stats", "histogram", "index", "hdf5")  # what select costs depends 
 
 _FIELD_SHAPE = (128, 256, 256)
 _SERIES = "probe"
-_START_TIMEOUT_S = 120
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def measure_operators(sample: Path | None, scratch: Path, rounds: int) -> Iterat
     try:
         _store_as_a_step(field, destination, scratch)
     except ImportError as error:  # the Python client is optional too
-        print(f"dartio: {', '.join(DERIVERS)} are left out: {error}", file=sys.stderr)
+        warn(f"{', '.join(DERIVERS)} are left out: {error}")
     else:
         yield from _medians(DERIVERS, partial(_derive, destination, field.nbytes), rounds)
 
@@ -61,7 +61,7 @@ def _medians(
         try:
             runs = [probe(name) for _ in range(rounds)]
         except RunError as error:
-            print(f"dartio: {name} is left out: {error}", file=sys.stderr)
+            warn(f"{name} is left out: {error}")
         else:
             rate = median(run.bytes_per_s for run in runs)
             yield Measurement(name, rate, runs[0].ratio_pct, runs[0].source)
@@ -80,18 +80,8 @@ def _store_as_a_step(field: np.ndarray, destination: Path, scratch: Path) -> Non
     contact = scratch / "typed.contact"
     destination.mkdir()
     with Supervisor(scratch) as programs:
-        arguments = [
-            "--contact",
-            contact,
-            "--listen=127.0.0.1",
-            "--provider=tcp",
-            "--dir",
-            destination,
-        ]
-        server = programs.start("dartio-server", arguments, daemon=True)
-        programs.wait_for(
-            [server], lambda _: contact.exists(), on_poll=lambda: None, timeout_s=_START_TIMEOUT_S
-        )
+        flags = ["--contact", contact, "--listen=127.0.0.1", "--provider=tcp", "--dir", destination]
+        programs.wait_for_contacts({programs.start("dartio-server", flags, daemon=True): contact})
         with (
             dartio.Client(contact=contact, rank=0, ranks=1, buffer=2 * field.nbytes) as client,
             client.open_step(_SERIES, 1) as stream,
@@ -100,7 +90,7 @@ def _store_as_a_step(field: np.ndarray, destination: Path, scratch: Path) -> Non
 
 
 def _encode(sample: Path, data: str, name: str) -> Measurement:
-    printed = _run("dartio-workload", "--codec", name, "--sample", sample.absolute())
+    printed = run_to_end("dartio-workload", "--codec", name, "--sample", sample.absolute())
     input_bytes, output_bytes, elapsed_ns = map(int, printed.split())
     ratio_pct = max(0.1, 100 * output_bytes / input_bytes)
     return Measurement(name, 1e9 * input_bytes / elapsed_ns, ratio_pct, f"one worker, on {data}")
@@ -108,7 +98,7 @@ def _encode(sample: Path, data: str, name: str) -> Measurement:
 
 def _derive(destination: Path, input_bytes: int, name: str) -> Measurement:
     started_s = time.monotonic()
-    _run("dartio-operate", "--dir", destination, "--operator", name)
+    run_to_end("dartio-operate", "--dir", destination, "--operator", name)
     elapsed_s = time.monotonic() - started_s
     output_bytes = 0
     for output in (destination / _SERIES).glob("1.*"):
@@ -116,18 +106,3 @@ def _derive(destination: Path, input_bytes: int, name: str) -> Measurement:
         output.unlink()  # so that the next run has it to do
     source = "dartio-operate, on a synthetic field in the page cache"
     return Measurement(name, input_bytes / elapsed_s, 100 * output_bytes / input_bytes, source)
-
-
-def _run(program: str, *arguments: object) -> str:
-    """Not under a supervisor, whose polling is too coarse for these times."""
-    ended = subprocess.run(
-        [find_program(program), *map(str, arguments)],
-        capture_output=True,
-        errors="replace",
-        env=environment_without_options(),
-        preexec_fn=dies_with_parent(),
-        check=False,
-    )
-    if ended.returncode:
-        raise RunError(ended.stderr.strip() or f"{program} ended with status {ended.returncode}")
-    return ended.stdout

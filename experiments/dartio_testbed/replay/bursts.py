@@ -1,13 +1,14 @@
 """Sorts writes into outputs by their names, and each output's writes into bursts."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from os.path import commonprefix
 from statistics import fmean, median
 
 import numpy as np
+
+from dartio_analysis.grouping import grouped
 
 from .recording import Write
 
@@ -86,14 +87,9 @@ def pattern_of(name: str) -> str:
 
 
 def find_outputs(writes: list[Write], compute_s: float) -> list[OutputBursts]:
-    by_pattern: dict[str, list[Write]] = defaultdict(list)
-    for write in sorted(writes, key=lambda write: write.end_s):
-        by_pattern[pattern_of(write.name)].append(write)
-    similar: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for pattern in by_pattern:
-        directory, _, name = pattern.rpartition("/")
-        similar[directory, name[:3]].append(pattern)
-
+    by_pattern = grouped(sorted(writes, key=lambda w: w.end_s), lambda w: pattern_of(w.name))
+    # In one directory, with names that begin with the same three letters.
+    similar = grouped(by_pattern, lambda pattern: pattern[: pattern.rfind("/") + 4])
     found = []
     for patterns in similar.values():
         apart = [_series(pattern, by_pattern[pattern], compute_s) for pattern in patterns]
@@ -120,9 +116,7 @@ def _alternate(apart: list[OutputBursts], together: OutputBursts) -> bool:
 def _series(
     pattern: str, writes: list[Write], compute_s: float, numbered: bool = True
 ) -> OutputBursts:
-    by_client: dict[int, list[Write]] = defaultdict(list)
-    for write in writes:
-        by_client[write.client].append(write)
+    by_client = grouped(writes, lambda write: write.client)
     busiest = max(by_client.values(), key=len)
     if _is_one_burst(busiest, compute_s):
         return OutputBursts(pattern, [[_burst(own, None)] for own in by_client.values()])
@@ -169,9 +163,7 @@ def _place_of_step(writes: list[Write]) -> int | None:
 
 
 def _split_by_number(writes: list[Write], place: int) -> list[Burst]:
-    groups: dict[int, list[Write]] = defaultdict(list)
-    for write in writes:
-        groups[_numbers(write)[place]].append(write)
+    groups = grouped(writes, lambda write: _numbers(write)[place])
     return [_burst(group, number) for number, group in groups.items()]
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dartio_analysis.units import rounded_seconds, rounded_size
+from dartio_analysis.grouping import grouped
+from dartio_analysis.units import counted, rounded_seconds, rounded_size
 
 from .bursts import least_pause_s, pattern_of
 from .darshan_log import SHARED, Log, Record, Span
@@ -58,13 +59,11 @@ class _Piece(NamedTuple):
 def recording_of(log: Log, given: Given) -> tuple[Recording, list[str]]:
     notes = ["Darshan ran out of memory, so the log lacks some files."] if log.incomplete else []
     evidence: dict[str, set[str]] = defaultdict(set)
-    files: dict[tuple[str, str], list[Record]] = defaultdict(list)
-    for record in _chosen(log, given, notes):
-        files[record.layer, record.name].append(record)
+    files = grouped(_chosen(log, given, notes), lambda record: (record.layer, record.name))
     pieces = [piece for file in files.values() for piece in _pieces(log, file, given, evidence)]
     for kind, sentence in _EVIDENCE.items():
         if (count := len(evidence[kind])) and (kind == "shared" or not given.checkpoints):
-            notes.append(sentence.format(f"{count:,} file{'s' if count > 1 else ''}"))
+            notes.append(sentence.format(counted(count, "file")))
 
     clock = _ComputeClock([piece.span for piece in pieces])
     run_s = max(log.run_s, *(piece.span.end_s for piece in pieces))

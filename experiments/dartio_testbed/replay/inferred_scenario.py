@@ -11,8 +11,10 @@ from typing import Any
 import yaml
 
 from dartio_analysis import units
+from dartio_analysis.units import counted
 
 from ..errors import InputError
+from ..output import check_yaml_output, scratch_beside
 from ..scenario import PLATFORMS, shipped
 from ..scenario.loading import load
 from ..scenario.schema import Scenario
@@ -36,16 +38,8 @@ class InferredScenario:
     notes: list[str]
 
     def with_comments(self, text: str) -> str:
-        lines = [f"{_HEADING}. What the recording did not say, or a scenario cannot:"]
-        for note in self.notes:
-            lines += textwrap.wrap(
-                printable(note),
-                100,
-                initial_indent="# - ",
-                subsequent_indent="#   ",
-                break_on_hyphens=False,
-            )
-        return "\n".join([*lines, text])
+        heading = f"{_HEADING}. What the recording did not say, or a scenario cannot:"
+        return "\n".join([heading, *(f"# {line}" for line in self._bullets(98)), text])
 
     def save(self, path: Path, platform: str) -> None:
         """Names the platform rather than copying it, so that the file stays short."""
@@ -53,37 +47,21 @@ class InferredScenario:
         is_shipped = platform.lower() in shipped(PLATFORMS) and not Path(platform).is_file()
         values["platform"] = platform if is_shipped else str(Path(platform).expanduser().absolute())
         text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, width=100)
-        try:
-            with tempfile.TemporaryDirectory(prefix=".dartio-", dir=path.parent) as scratch:
-                staged = Path(scratch, path.name)
-                staged.write_text(self.with_comments(text), encoding="utf-8")
-                staged.replace(path)
-        except OSError as error:
-            raise InputError(f"-o {path}: cannot write here: {error.strerror}") from None
-        self._print(path)
-
-    def _print(self, path: Path) -> None:
+        with scratch_beside(path) as scratch:
+            (scratch / path.name).write_text(self.with_comments(text), encoding="utf-8")
+            (scratch / path.name).replace(path)
         console = plain_console()
         console.print(f"{self.scenario.name}: {in_words(self.scenario)}", style="bold")
-        for note in self.notes:
-            console.print(
-                textwrap.fill(
-                    printable(note),
-                    80,
-                    initial_indent="- ",
-                    subsequent_indent="  ",
-                    break_on_hyphens=False,
-                ),
-                soft_wrap=True,
-            )
-        console.print(f"Scenario: {path}", soft_wrap=True)
+        for line in [*self._bullets(80), f"Scenario: {path}"]:
+            console.print(line, soft_wrap=True)
+
+    def _bullets(self, width: int) -> list[str]:
+        wrapper = textwrap.TextWrapper(width, "- ", "  ", break_on_hyphens=False)
+        return [line for note in self.notes for line in wrapper.wrap(printable(note))]
 
 
 def check_output(path: Path) -> None:
-    if path.suffix.lower() not in (".yaml", ".yml") or (path.exists() and not path.is_file()):
-        raise InputError(f"-o {path}: give a file name that ends in .yaml")
-    if path.exists() and not path.read_bytes().startswith(_HEADING.encode()):
-        raise InputError(f"-o {path}: exists and is not an earlier import; give another name")
+    check_yaml_output(path, "import", lambda content: content.startswith(_HEADING.encode()))
 
 
 def infer_scenario(
@@ -119,17 +97,11 @@ def in_words(scenario: Scenario) -> str:
         for output in workload.outputs
     )
     step = units.rounded_seconds(workload.compute / units.NS_PER_S)
-    return (
-        f"{_some(scenario.clients, 'client')}, {_some(workload.steps, 'step')} of {step}; {outputs}"
-    )
+    return f"{counted(scenario.clients, 'client')}, {counted(workload.steps, 'step')} of {step}; {outputs}"
 
 
 def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _workload(periodicity: Periodicity) -> dict[str, Any]:

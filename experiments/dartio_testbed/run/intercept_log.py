@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from dartio_analysis.grouping import grouped
+
 
 @dataclass
 class InterceptLog:
@@ -40,9 +42,7 @@ class InterceptLog:
 
     def warnings(self) -> list[str]:
         """One for each reason."""
-        names: dict[str, list[str]] = {}
-        for name, reason in self.bypassed.items():
-            names.setdefault(reason, []).append(name)
+        names = grouped(self.bypassed, self.bypassed.__getitem__)
         return [f"{_some(names[why])} went to the file system as usual: {why}" for why in names]
 
     def losses(self) -> list[str]:

@@ -4,14 +4,13 @@ import ctypes
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import psutil
 
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..processes import Process, dies_with_parent
 from .signal_sentinel import SignalSentinel, signals_of
 
@@ -94,8 +93,9 @@ class ProcessTree:
             if time.monotonic() > speak_at:
                 speak_at = float("inf")
                 ids = ", ".join(str(orphan.pid) for orphan in orphans[:5])
-                print(f"dartio: waiting for processes that the command left running ({ids}); "
-                      "Ctrl-C ends them", file=sys.stderr)  # fmt: skip
+                warn(
+                    f"waiting for processes that the command left running ({ids}); Ctrl-C ends them"
+                )
             self._poll()
 
     def _is_awaited(self, orphan: psutil.Process) -> bool:

@@ -4,24 +4,22 @@ import csv
 import os
 import secrets
 import shutil
-import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError, RunError
+from ..errors import InputError, RunError, warn
 from ..interrupts import Interrupted
 from ..output import claim
-from ..processes import Process, Supervisor, find_program, has_exited
+from ..processes import Process, Supervisor, find_program
 from ..replay.traces import read_traces
 from .globs import patterns_of
 from .intercept_log import InterceptLog
 from .process_tree import ProcessTree
 
 _LIBRARY = "libdartio-preload.so"
-_START_TIMEOUT_S = 120
 _USAGE_STATUS = 2
 _OWN_SERVER_FLAGS = ("--contact", "--dir", "--timeline", "--provider")
 
@@ -87,7 +85,7 @@ class _Run:
         losses = log.losses() or other_losses
         self._summarize(log, keep_result=not losses)
         for loss in losses:
-            _say(f"not saved: {loss}")
+            warn(f"not saved: {loss}")
         if tree.ending_signal and status in (-tree.ending_signal, 128 + tree.ending_signal):
             raise Interrupted(tree.ending_signal)
         return 128 - status if status < 0 else status or int(bool(losses))
@@ -115,12 +113,7 @@ class _Run:
         flags += ["--lifeline", *self._request.server_flags]
         server = programs.start("dartio-server", flags, daemon=True)
         try:
-            programs.wait_for(
-                [server],
-                lambda _: self._contact.exists(),
-                on_poll=lambda: None,
-                timeout_s=_START_TIMEOUT_S,
-            )
+            programs.wait_for_contacts({server: self._contact})
         except RunError as error:
             if server.status == _USAGE_STATUS:
                 raise InputError(str(error)) from None
@@ -132,7 +125,7 @@ class _Run:
         if server.running:
             server.terminate()
         try:
-            programs.wait_for([server], has_exited, on_poll=tree.kill_server_if_asked)
+            programs.wait_for([server], on_poll=tree.kill_server_if_asked)
         except RunError as error:
             return [f"whatever was on its way: {error}"]
         with self._timeline.open() as timeline:
@@ -154,18 +147,18 @@ class _Run:
         from .summary import summarize  # it needs pandas, for which the command must not wait
 
         for warning in log.warnings():
-            _say(f"warning: {warning}")
+            warn(f"warning: {warning}")
         matched = {self._patterns[i][0] for i in log.matched if i < len(self._patterns)}
         for glob in dict.fromkeys(self._request.globs):
             if glob not in matched:
-                _say(f"warning: --intercept '{glob}' matched no file that was written under "
+                warn(f"warning: --intercept '{glob}' matched no file that was written under "
                      f"{self._root}")  # fmt: skip
         name = Path(self._request.command[0]).name
         result = self._request.result if keep_result else None
         try:
             summarize(self._traces, self._timeline, name, result, provider=self._request.provider)
         except InputError as error:  # too late for status 2, which would hide the command's
-            _say(f"no summary: {error}")
+            warn(f"no summary: {error}")
 
 
 def _find_library() -> Path:
@@ -173,7 +166,3 @@ def _find_library() -> Path:
     for library in (*prefix.glob(f"lib*/{_LIBRARY}"), *prefix.glob(f"lib/*-gnu/{_LIBRARY}")):
         return library
     raise RunError(f"{_LIBRARY} is not in {prefix}/lib; run ./run setup, or install dartio again")
-
-
-def _say(text: str) -> None:
-    print(f"dartio: {text}", file=sys.stderr)

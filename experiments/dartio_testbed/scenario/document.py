@@ -42,6 +42,9 @@ class Document:
             key = key[:-1]
         return self.origins[key]
 
+    def error(self, key: Key, message: object) -> InputError:
+        return InputError(f"{self.origin(key)}: {dotted(key)}: {message}")
+
     def adopt_origins(self, other: "Document", key: Key) -> None:
         for inner, origin in other.origins.items():
             self.origins[key + inner] = origin

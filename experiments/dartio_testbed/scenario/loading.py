@@ -12,7 +12,7 @@ from dartio_analysis import units
 from ..errors import InputError
 from . import SCENARIOS
 from .checking import validate
-from .document import Document, dotted, read_file, read_value
+from .document import Document, read_file, read_value
 from .fields import ConflictError
 from .includes import include_platform, locate, reset_for_new_base
 from .route_map import follow_map
@@ -84,5 +84,4 @@ def _follow_route(document: Document) -> None:
         if isinstance(platform := document.values.get("platform"), dict):
             follow_map(platform)
     except ConflictError as error:
-        key = ("platform", "route", *error.key)
-        raise InputError(f"{document.origin(key)}: {dotted(key)}: {error}") from None
+        raise document.error(("platform", "route", *error.key), error) from None

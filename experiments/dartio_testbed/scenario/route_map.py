@@ -1,7 +1,6 @@
 """A platform's `route`. dartio-relay reads the map and chooses, as it does for a real sender."""
 
 import os
-import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,8 @@ from pydantic import BaseModel
 
 from dartio_analysis import units
 
-from ..errors import InputError
-from ..processes import environment_without_options, find_program
+from ..errors import InputError, RunError
+from ..processes import find_program, run_to_end
 from .fields import ConflictError, letters, nearest
 
 QUERY_KEYS = ("map", "from", "to", "metric")
@@ -39,18 +38,14 @@ def find_routes(
     """The one that a sender takes, and then the next best if there is one."""
     options = {"routes": route_map, "from": subnet, "to": receiver, "metric": metric}
     words = [f"--{name}={value}" for name, value in options.items() if value]
-    relay = subprocess.run(
-        [find_program("dartio-relay"), "--route", "--json", *words],
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        env=environment_without_options(),
-        check=False,
-    )
-    if relay.returncode:
-        reason = relay.stderr.strip().removeprefix("dartio-relay: ")
-        raise InputError(reason.replace("with --to", "with platform.route.to"))
-    return _Answer.model_validate_json(relay.stdout).routes
+    relay = "dartio-relay"
+    find_program(relay)  # its absence is no fault of the input
+    try:
+        answer = run_to_end(relay, "--route", "--json", *words)
+    except RunError as error:
+        reason = str(error).removeprefix(f"{relay}: ")
+        raise InputError(reason.replace("with --to", "with platform.route.to")) from None
+    return _Answer.model_validate_json(answer).routes
 
 
 def anchor_map(platform: object, directory: Path) -> None:

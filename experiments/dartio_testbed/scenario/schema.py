@@ -70,8 +70,7 @@ class Scenario(Section):
             raise ConflictError(
                 ("staging", "servers"), f"leaves a server with no client; at most {self.clients}"
             )
-        sharers = min(self.clients_per_node, self.clients)
-        spare = platform.spare_memory
+        sharers, spare = self.clients_on_a_node, platform.spare_memory
         if spare is not None and sharers * staging.client_buffer > spare:
             raise ConflictError(
                 ("staging", "client_buffer"),
@@ -136,6 +135,10 @@ class Scenario(Section):
         )
 
     @property
+    def clients_on_a_node(self) -> int:
+        return min(self.clients_per_node, self.clients)
+
+    @property
     def compute_nodes(self) -> int:
         return -(-self.clients // self.clients_per_node)
 
@@ -168,7 +171,7 @@ class Scenario(Section):
         platform, uplink = self.platform, self.uplink
         clients_and_rates = [
             (1, platform.copy_rate),
-            (min(self.clients_per_node, self.clients), platform.node_bandwidth),
+            (self.clients_on_a_node, platform.node_bandwidth),
             (-(-self.clients // servers), min(uplink.read_bytes_per_s, platform.node_bandwidth)),
             (self.clients, uplink.shared_bytes_per_s),
             (self.clients, platform.destination.read_bytes_per_s or math.inf),

@@ -1,7 +1,5 @@
 """Runs many scenarios in dartio-model, one on each core."""
 
-import json
-import os
 import shutil
 import tempfile
 import time
@@ -16,20 +14,16 @@ import psutil
 from dartio_analysis.results import Result
 
 from ..errors import RunError
-from ..processes import Supervisor
+from ..processes import Supervisor, cores
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
 from .model_input import model_input
-from .simulate import read_result
+from .simulate import read_result, start_model
 
 _POLL_S = 0.005
 _NEVER_S = 1e9
 
 Digest = TypeVar("Digest")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 class Batch:
@@ -79,11 +73,9 @@ class _Run:
         self._programs = self._cleanup.enter_context(Supervisor(self._directory))
 
     def start(self, fidelity: str, *, timeline: bool) -> None:
-        values, path = model_input(self._scenario, fidelity), self._directory / "input.json"
-        path.write_text(
-            json.dumps(values if timeline else values | {"timeline_interval_s": _NEVER_S})
-        )
-        self._model = self._programs.start("dartio-model", [path, self._directory])
+        values = model_input(self._scenario, fidelity)
+        values |= {} if timeline else {"timeline_interval_s": _NEVER_S}
+        self._model = start_model(self._programs, values, self._directory, self._directory)
 
     def has_ended(self) -> bool:
         return not self._model.running

@@ -117,7 +117,7 @@ def rough_makespan_s(scenario: Scenario) -> float:
         workload.steps * (workload.compute + scenario.communicate_ns) / NS_PER_S
         + workload.bytes_per_client / platform.copy_rate
     )
-    sharers = max(scenario.clients_per_server, min(scenario.clients_per_node, scenario.clients))
+    sharers = max(scenario.clients_per_server, scenario.clients_on_a_node)
     server_bytes = scenario.clients_per_server * workload.bytes_per_client
     codec, uplink = scenario.codec, scenario.uplink
     wire = min(uplink.bytes_per_s, uplink.shared_bytes_per_s / staging.servers)

@@ -2,18 +2,18 @@
 
 import json
 import math
-import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from dartio_analysis.metrics import ModelRun
 from dartio_analysis.results import Result
 
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..output import claim
-from ..processes import Supervisor, has_exited
+from ..processes import Process, Supervisor
 from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
@@ -33,12 +33,18 @@ def check_limits(scenario: Scenario, fidelity: str = "auto") -> Estimate:
     return cost
 
 
+def start_model(
+    programs: Supervisor, values: dict[str, Any], scratch: Path, *flags: object
+) -> Process:
+    input_file = scratch / "input.json"
+    input_file.write_text(json.dumps(values))
+    return programs.start("dartio-model", [input_file, *flags])
+
+
 def estimate(scenario: Scenario, scratch: Path, fidelity: str = "auto") -> Estimate:
-    input_file = scratch / "estimate.json"
-    input_file.write_text(json.dumps(model_input(scenario, fidelity)))
     with Supervisor(scratch) as programs:
-        model = programs.start("dartio-model", [input_file, "--estimate"])
-        programs.wait_for([model], has_exited, on_poll=lambda: None)
+        model = start_model(programs, model_input(scenario, fidelity), scratch, "--estimate")
+        programs.wait_for([model])
         return Estimate.model_validate_json(model.last_line)
 
 
@@ -68,17 +74,15 @@ def run(scenario: Scenario, directory: Path, fidelity: str = "auto") -> Result:
 
 def simulate(scenario: Scenario, scratch: Path, fidelity: str = "auto") -> Result:
     if slow := warning(scenario, fidelity, check_limits(scenario, fidelity)):
-        print(f"dartio: {slow}", file=sys.stderr)
-    input_file = scratch / "input.json"
-    input_file.write_text(json.dumps(model_input(scenario, fidelity)))
+        warn(slow)
     with (
         ProgressBar(scenario.name, scenario.workload.steps) as bar,
         Supervisor(scratch) as programs,
     ):
-        model = programs.start("dartio-model", [input_file, scratch, "--progress"])
-        programs.wait_for(
-            [model], has_exited, on_poll=lambda: bar.show("simulating", model.steps_done)
+        model = start_model(
+            programs, model_input(scenario, fidelity), scratch, scratch, "--progress"
         )
+        programs.wait_for([model], on_poll=lambda: bar.show("simulating", model.steps_done))
     return read_result(scenario, scratch)
 
 

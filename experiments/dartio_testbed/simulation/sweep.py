@@ -1,19 +1,21 @@
 """`dartio sweep`: simulates every combination of some keys' values."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from dartio_analysis import units
+from dartio_analysis.grouping import grouped
 from dartio_analysis.headlines import headlines
 from dartio_analysis.tradeoffs import MAX_CURVES, Page, Plot, PlotSet, Point
 
+from ..errors import warn
+from ..processes import cores
 from ..scenario import vary
 from ..scenario.loading import dump
 from ..terminal import ProgressBar
 from . import study
-from .batch import Batch, cores
+from .batch import Batch
 from .findings import cautions, print_files, print_table
 from .points import Digest, Run, Sweep, in_words
 
@@ -49,7 +51,7 @@ def sweep(
     points = Sweep(reference, settings, variations, fidelity).points
     costs = [point.check_limits() for point in points]
     if (total_s := sum(cost.seconds for cost in costs) / cores()) > _WORTH_A_WARNING_S:
-        print(f"dartio: this sweep takes about {units.rounded_seconds(total_s)}", file=sys.stderr)
+        warn(f"this sweep takes about {units.rounded_seconds(total_s)}")
 
     scenarios = [point.scenario for point in points]
     with study.claim_for(directory, TABLE) as output:
@@ -113,10 +115,9 @@ def _plot_sets(
     across = max(variations, key=lambda v: (len(_numbers(v.values)) > 1, len(v.values)))
     numbers = _numbers(across.values)
     x_of = dict(zip(across.values, numbers or range(len(across.values)), strict=True))
-    curves: dict[str, list[Run]] = {}
-    for run in runs:
-        others = {key: value for key, value in run.point.values.items() if key != across.key}
-        curves.setdefault(in_words(others), []).append(run)
+    curves = grouped(
+        runs, lambda run: in_words({k: v for k, v in run.point.values.items() if k != across.key})
+    )
 
     def plot(figure: str, labels: Sequence[str]) -> Plot:
         def point(run: Run) -> Point:

@@ -58,7 +58,7 @@ def read(file: Path, *, check_limits: bool = False) -> Sweep:
 def _holds_a_sweep(document: Document) -> bool:
     for key in document.values:
         if key in _KEYS or (key != SECTION and key.lower().rstrip("s") == SECTION):
-            raise InputError(f"{document.origin((key,))}: {key}: is misplaced; {NEEDED}")
+            raise document.error((key,), f"is misplaced; {NEEDED}")
     return SECTION in document.values
 
 
@@ -103,8 +103,7 @@ class _Section:
         return [(dotted(key), value) for key, value in leaves]
 
     def error(self, key: Key, message: str) -> InputError:
-        key = (SECTION, *key)
-        return InputError(f"{self._document.origin(key)}: {dotted(key)}: {message}")
+        return self._document.error((SECTION, *key), message)
 
     def reworded(self, error: InputError) -> InputError:
         """Speaks of the file's lines and sections, rather than of options."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dartio_analysis.tradeoffs import Finding
 from dartio_analysis.units import (
     NS_PER_S,
+    counted,
     exact_duration,
     exact_percent,
     exact_size,
@@ -18,7 +19,6 @@ from dartio_analysis.units import (
 from dartio_analysis.uplink import AUTOTUNED_WINDOW_BYTES
 
 from ..scenario.schema import Scenario, Staging
-from .bounds import clients_on_a_node
 from .candidates import TIE
 from .compression import Compression
 from .grid import KEYS, Grid, most_client_buffer
@@ -84,9 +84,9 @@ class Advice:
     def _chosen_frequency(self) -> Iterator[str]:
         if self.grid.varied:
             workload = self.trial.scenario.workload
-            step_s = self.trial.baseline_s / workload.steps
+            step_s = self.trial.summary.baseline_s / workload.steps
             outputs = " and ".join(
-                f"{output.name} every {_count(output.every, 'step')} "
+                f"{output.name} every {counted(output.every, 'step')} "
                 f"({rounded_seconds(output.every * step_s)})"
                 for output in workload.outputs
             )
@@ -111,7 +111,7 @@ class Advice:
             yield (
                 f"A client buffer of {exact_size(size)} hides the I/O{mark}: with it, clients do "
                 f"not wait for buffer space. That is "
-                f"{rounded_size(size * clients_on_a_node(scenario))} a node{beyond}."
+                f"{rounded_size(size * scenario.clients_on_a_node)} a node{beyond}."
             )
         else:
             largest = self.overlap.by_client_buffer[-1].scenario.staging.client_buffer
@@ -121,7 +121,7 @@ class Advice:
             yield (
                 f"The shortest compute phase that hides the I/O is "
                 f"{rounded_seconds(compute / NS_PER_S)}{mark}, with "
-                f"{_count(staging.servers, 'server')} and a client buffer of "
+                f"{counted(staging.servers, 'server')} and a client buffer of "
                 f"{exact_size(staging.client_buffer)}."
             )
         else:
@@ -130,8 +130,8 @@ class Advice:
     def _search(self, runs: int) -> Iterator[str]:
         outcome = self.outcome
         counts = (
-            f"The grid has {_count(outcome.candidates, 'candidate')}, "
-            f"and the model ran {_count(runs, 'time')}."
+            f"The grid has {counted(outcome.candidates, 'candidate')}, "
+            f"and the model ran {counted(runs, 'time')}."
         )
         if outcome.open_count:
             yield (
@@ -155,7 +155,7 @@ class Advice:
     def _replica(self, clients: int) -> str:
         screened = (
             f"The model cannot make this scenario quick, so candidates were screened on a replica "
-            f"of {_count(clients, 'client')}, each with its full-size share of the links."
+            f"of {counted(clients, 'client')}, each with its full-size share of the links."
         )
         if not self.trial.is_replica:
             return f"{screened} Only the configuration above was simulated at full size."
@@ -255,7 +255,3 @@ def _how_to_run(scenario: Scenario) -> Finding:
 
 def _word(quantity: str) -> str:
     return quantity.replace(" ", "")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -53,7 +53,7 @@ def busiest_links(scenario: Scenario, servers: int) -> list[Link]:
         Link(own, uplink.bytes_per_s / kept, served),
         *([Link(LinkKind.CODEC, codec.server_bytes_per_s, served)] if codec else []),
         Link(LinkKind.SERVER_NETWORK, platform.node_bandwidth, served),
-        Link(LinkKind.NODE_NETWORK, platform.node_bandwidth, clients_on_a_node(scenario)),
+        Link(LinkKind.NODE_NETWORK, platform.node_bandwidth, scenario.clients_on_a_node),
     ]
     if math.isfinite(uplink.shared_bytes_per_s):
         links.insert(0, Link(LinkKind.ROUTE, uplink.shared_bytes_per_s / kept, scenario.clients))
@@ -62,10 +62,6 @@ def busiest_links(scenario: Scenario, servers: int) -> list[Link]:
             0, Link(LinkKind.DESTINATION, platform.destination.bandwidth, scenario.clients)
         )
     return sorted(links, key=lambda link: link.bytes_per_client_s)
-
-
-def clients_on_a_node(scenario: Scenario) -> int:
-    return min(scenario.clients_per_node, scenario.clients)
 
 
 def bytes_per_step(workload: Workload) -> float:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ..processes import cores
 from ..scenario.schema import Scenario
-from ..simulation.batch import cores
 from .bounds import Bounds, overloaded
 from .grid import KEYS, with_staging
 from .trials import Trial, Trials

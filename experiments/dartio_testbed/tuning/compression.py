@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dartio_analysis.operators import Codec, Per, name_of
-from dartio_analysis.units import rounded_number, rounded_percent, rounded_rate
+from dartio_analysis.units import counted, rounded_number, rounded_percent, rounded_rate
 
 from .bounds import CARRY_ENCODED_DATA, busiest_links, bytes_per_step
 from .candidates import TIE
@@ -69,7 +69,7 @@ class Compression:
     def _in_words(self, trial: Trial) -> str:
         servers = trial.scenario.staging.servers
         words = (
-            f"takes {servers:,} server{'s' * (servers > 1)} and "
+            f"takes {counted(servers, 'server')} and "
             f"{rounded_number(trial.node_hours)} node-hours, at a slowdown of "
             f"{rounded_percent(trial.slowdown_pct)}"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from dartio_analysis.tradeoffs import Plot, PlotSet, Point
-from dartio_analysis.units import NS_PER_S, exact_duration, rounded_size
+from dartio_analysis.units import exact_duration, rounded_size
 
 from .grid import (
     COMPUTE,
@@ -15,9 +15,10 @@ from .grid import (
     with_workload,
     workload_value,
 )
-from .overlap import Overlap
+from .overlap import LEAST_COMPUTE_NS, MOST_COMPUTE_NS, Overlap
 from .trials import Trial, Trials
 
+_ACTIVITY = "drawing curves"
 _STRIDES = (-8, -4, -2, -1, 0, 1, 2, 4, 8, 16)
 _COMPUTE_FACTORS = (0.5, 0.75, 1.5)
 _SLOWDOWN, _OVERHEAD, _NODE_HOURS = "Slowdown (%)", "I/O overhead (%)", "Node-hours"
@@ -40,26 +41,21 @@ class Curves:
         return [self._by_interval(*interval) for interval in intervals] + plot_sets
 
     def _by_servers(self) -> PlotSet:
-        scenario, own = self._chosen.scenario, self._chosen.scenario.staging.servers
-        near = [with_staging(scenario, servers=n) for n in _around(own, server_counts(scenario))]
         return self._plot_set(
             "How many servers",
             "Each server costs a node for the whole run, and each second of slowdown costs all.",
             "Servers",
-            self._trials.screen(near, "drawing curves"),
+            self._vary_staging("servers", server_counts(self._chosen.scenario)),
             lambda trial: (servers := trial.scenario.staging.servers, f"{servers:,}"),
             [_SLOWDOWN, _NODE_HOURS],
         )
 
     def _by_streams(self, counts: Sequence[int]) -> PlotSet:
-        scenario = self._chosen.scenario
-        own = scenario.staging.streams
-        near = [with_staging(scenario, streams=n) for n in _around(own, counts)]
         return self._plot_set(
             "How many streams",
             "Each stream carries one socket buffer in a round trip, until the path is full.",
             "TCP streams",
-            self._trials.screen(near, "drawing curves"),
+            self._vary_staging("streams", counts),
             lambda trial: (streams := trial.scenario.staging.streams, str(streams)),
             [_SLOWDOWN, _OVERHEAD],
         )
@@ -76,42 +72,39 @@ class Curves:
         )
 
     def _by_compute(self, overlap: Overlap) -> PlotSet:
-        scenario = self._chosen.scenario
-        own_ns = scenario.workload.compute
-        knee_ns = (
-            overlap.shortest_compute.scenario.workload.compute
-            if overlap.shortest_compute
-            else own_ns
-        )
+        own_ns = self._chosen.scenario.workload.compute
+        knee_ns = (overlap.shortest_compute or self._chosen).scenario.workload.compute
         phases_ns = {own_ns, knee_ns, *(round_up(knee_ns * f) for f in _COMPUTE_FACTORS)}
-        near = [
-            with_workload(scenario, {COMPUTE: n})
-            for n in phases_ns
-            if 10**3 <= n <= 86400 * NS_PER_S
-        ]
+        possible = [n for n in phases_ns if LEAST_COMPUTE_NS <= n <= MOST_COMPUTE_NS]
         return self._plot_set(
             "How long a compute phase",
             "Transfers are hidden while the time between two outputs is long enough to carry one.",
             "Compute phase",
-            self._trials.screen(near, "drawing curves"),
+            self._vary_workload(COMPUTE, possible),
             lambda trial: (n := trial.scenario.workload.compute, exact_duration(n)),
             [_SLOWDOWN, _OVERHEAD],
         )
 
     def _by_interval(self, key: str, intervals: Sequence[int]) -> PlotSet:
-        scenario = self._chosen.scenario
-        near = [
-            with_workload(scenario, {key: n})
-            for n in _around(workload_value(scenario, key), intervals)
-        ]
         return self._plot_set(
             "How often to write",
             "The curve is ragged because the steps after the last output hide its drain.",
             key,
-            self._trials.screen(near, "drawing curves"),
+            self._vary_workload(
+                key, _around(workload_value(self._chosen.scenario, key), intervals)
+            ),
             lambda trial: (every := workload_value(trial.scenario, key), f"{every:,}"),
             [_SLOWDOWN, _OVERHEAD],
         )
+
+    def _vary_staging(self, key: str, values: Sequence[int]) -> list[Trial]:
+        scenario = self._chosen.scenario
+        near = _around(getattr(scenario.staging, key), values)
+        return self._trials.screen([with_staging(scenario, **{key: n}) for n in near], _ACTIVITY)
+
+    def _vary_workload(self, key: str, values: Sequence[int]) -> list[Trial]:
+        near = [with_workload(self._chosen.scenario, {key: n}) for n in values]
+        return self._trials.screen(near, _ACTIVITY)
 
     def _plot_set(
         self,

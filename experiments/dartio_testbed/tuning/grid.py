@@ -14,7 +14,7 @@ from ..scenario import vary
 from ..scenario.loading import load
 from ..scenario.schema import Scenario
 from ..scenario.workload import Workload
-from .bounds import LinkKind, busiest_links, bytes_by_step, bytes_per_step, clients_on_a_node
+from .bounds import LinkKind, busiest_links, bytes_by_step, bytes_per_step
 
 KEYS = (
     "servers",
@@ -158,7 +158,7 @@ def burst_bytes(scenario: Scenario) -> int:
 
 def most_client_buffer(scenario: Scenario) -> int:
     spare = scenario.platform.spare_memory
-    return min(_MOST_CLIENT_BYTES, spare // clients_on_a_node(scenario) if spare else 2**63)
+    return min(_MOST_CLIENT_BYTES, spare // scenario.clients_on_a_node if spare else 2**63)
 
 
 def client_buffers(scenario: Scenario, most_bytes: int = _MOST_CLIENT_BYTES) -> list[int]:

@@ -11,7 +11,7 @@ from .trials import Trial, Trials
 
 COMPUTE_RESOLUTION = 0.02
 
-_LEAST_COMPUTE_NS, _MOST_COMPUTE_NS = 10**3, 86400 * NS_PER_S
+LEAST_COMPUTE_NS, MOST_COMPUTE_NS = 10**3, 86400 * NS_PER_S
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,7 @@ def _shortest_compute(trial: Trial, trials: Trials) -> Trial | None:
     floor_ns = _saturating_compute_ns(trial)
 
     def at(exponent: int) -> Trial:
-        compute_ns = min(
-            round_up(floor_ns * (1 + COMPUTE_RESOLUTION) ** exponent), _MOST_COMPUTE_NS
-        )
+        compute_ns = min(round_up(floor_ns * (1 + COMPUTE_RESOLUTION) ** exponent), MOST_COMPUTE_NS)
         if trial.hides_the_io and compute_ns >= trial.scenario.workload.compute:
             return trial
         scenario = with_workload(trial.scenario, {COMPUTE: compute_ns})
@@ -48,7 +46,7 @@ def _shortest_compute(trial: Trial, trials: Trials) -> Trial | None:
 
     too_short, enough = -1, 0
     while not (found := at(enough)).hides_the_io:
-        if found.scenario.workload.compute == _MOST_COMPUTE_NS:
+        if found.scenario.workload.compute == MOST_COMPUTE_NS:
             return None
         too_short, enough = enough, 3 * enough + 1
     while enough - too_short > 1:
@@ -61,8 +59,8 @@ def _saturating_compute_ns(trial: Trial) -> float:
     scenario, workload = trial.scenario, trial.scenario.workload
     rate = busiest_links(scenario, scenario.staging.servers)[0].bytes_per_client_s
     size = bytes_per_step(workload)
-    besides_computing_s = trial.baseline_s / workload.steps - workload.compute / NS_PER_S
+    besides_computing_s = trial.summary.baseline_s / workload.steps - workload.compute / NS_PER_S
     compute_s = size / rate - size / scenario.platform.copy_rate
     if workload.communication:
         compute_s -= besides_computing_s
-    return max(compute_s * NS_PER_S, _LEAST_COMPUTE_NS)
+    return max(compute_s * NS_PER_S, LEAST_COMPUTE_NS)

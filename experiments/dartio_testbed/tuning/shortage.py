@@ -11,7 +11,6 @@ from .bounds import (
     Link,
     LinkKind,
     busiest_links,
-    clients_on_a_node,
     offered_bytes_per_s,
 )
 from .grid import most_client_buffer, round_up
@@ -45,7 +44,7 @@ def find_shortages(closest: Trial, overlap: Overlap, budget_pct: float) -> list[
 
 def _overloaded_links(trial: Trial) -> Iterator[Shortage]:
     scenario, servers = trial.scenario, trial.scenario.staging.servers
-    offered = offered_bytes_per_s(scenario, trial.baseline_s)
+    offered = offered_bytes_per_s(scenario, trial.summary.baseline_s)
     narrow = [
         link for link in busiest_links(scenario, servers) if link.bytes_per_client_s < offered
     ]
@@ -76,7 +75,7 @@ def _more_buffer_helps(closest: Trial, large_buffer: Trial, budget_pct: float) -
 
 def _memory(closest: Trial, large_buffer: Trial) -> Shortage:
     scenario, needed = closest.scenario, large_buffer.scenario.staging.client_buffer
-    sharers, spare = clients_on_a_node(scenario), scenario.platform.spare_memory
+    sharers, spare = scenario.clients_on_a_node, scenario.platform.spare_memory
     if spare and needed > most_client_buffer(scenario):
         short = f"{rounded_size(sharers * needed - spare)} a node"
         limit = f"platform.spare_memory is {rounded_size(spare)}"
@@ -142,8 +141,7 @@ def _replica_mark(trial: Trial) -> str:
 def _anything_else(trial: Trial) -> Shortage:
     assert trial.verdict
     summary = trial.summary
-    communication_pct = summary.communicate_slowdown_pct or 0
-    lost_s = summary.communicate_s * communication_pct / (100 + communication_pct)
+    communication_pct, lost_s = summary.communicate_slowdown_pct or 0, summary.communicate_lost_s
     if lost_s > summary.wait_s + trial.last_drain_s:
         return Shortage(
             "the network",
@@ -161,4 +159,4 @@ def _anything_else(trial: Trial) -> Shortage:
 
 
 def _percent(trial: Trial, seconds: float) -> float:
-    return 100 * seconds / trial.baseline_s
+    return 100 * seconds / trial.summary.baseline_s

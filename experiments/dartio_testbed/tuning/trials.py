@@ -41,16 +41,12 @@ class Trial:
         return self.summary.slowdown_pct
 
     @property
-    def baseline_s(self) -> float:
-        return self.summary.steps_s / (1 + self.slowdown_pct / 100)
-
-    @property
     def sync_slowdown_pct(self) -> float:
         """Of the full size: a replica's narrow uplinks stand for servers, not for direct writes."""
         scenario = self.scenario
         conditions = Conditions.parse(dump(scenario))
         blocked = blocked_s(conditions, scenario.clients, scenario.clients_per_server)
-        return 100 * blocked / self.baseline_s
+        return 100 * blocked / self.summary.baseline_s
 
     @property
     def node_hours(self) -> float:
@@ -64,7 +60,9 @@ class Trial:
     @property
     def backlog_grows(self) -> bool:
         servers = self.scenario.staging.servers
-        return self.summary.backlog_grows or overloaded(self.scenario, servers, self.baseline_s)
+        return self.summary.backlog_grows or overloaded(
+            self.scenario, servers, self.summary.baseline_s
+        )
 
     @property
     def hides_the_io(self) -> bool:
@@ -117,7 +115,7 @@ class Trials:
             changes = {"outputs": [empty], "restart": None}
             silent = scenario.model_copy(update={"workload": workload.model_copy(update=changes)})
             outcomes = self._batch.run([self._stand_in(silent)], _outcome, "timing", timeline=False)
-            self._baselines_s[workload.compute] = Trial(silent, *outcomes[0]).baseline_s
+            self._baselines_s[workload.compute] = outcomes[0][0].baseline_s
         return self._baselines_s[workload.compute]
 
     def _stand_in(self, scenario: Scenario) -> Scenario:

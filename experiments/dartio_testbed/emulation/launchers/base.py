@@ -79,9 +79,18 @@ class Launcher(ABC):
         """Sets up what the tasks need, and takes it down again."""
         yield
 
-    @abstractmethod
     def start(self, task: Task, programs: Supervisor) -> Process:
-        """Starts the task, or a command that stands for it, with the same streams and status."""
+        return programs.start(
+            task.program,
+            task.arguments,
+            environment=task.environment,
+            daemon=task.is_daemon,
+            through=self.prefix(task),
+        )
+
+    def prefix(self, task: Task) -> Sequence[object]:
+        """A command that runs the task in its place, and passes on its streams and status."""
+        return ()
 
     def listen_address(self, role: Role, index: int) -> str:
         """A daemon's `--listen`: an address, a host name or an interface."""

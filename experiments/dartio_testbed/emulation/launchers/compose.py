@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ...errors import InputError, RunError
 from ...interrupts import uninterrupted
-from ...processes import Supervisor, has_exited
+from ...processes import Supervisor
 from .. import node
 from .containers import Containers, attach
 
@@ -95,7 +95,7 @@ class Compose(Containers):
                 "docker", ["compose", *options, *files, *arguments], environment=base
             )
             try:
-                programs.wait_for([docker], has_exited, on_poll=lambda: None)
+                programs.wait_for([docker])
             finally:
                 if docker.running:  # it passes no signal on to its plug-in
                     os.killpg(docker.pid, signal.SIGKILL)

@@ -8,7 +8,7 @@ from ipaddress import IPv4Interface
 from pathlib import Path
 from socket import socket
 
-from ...processes import Process, Supervisor, has_exited
+from ...processes import Process, Supervisor
 from .. import node
 from .base import ANY_SERVER, RankRange, Role, Task, split
 from .local import Local
@@ -70,17 +70,13 @@ class Containers(Local):
     nodes: Nodes
 
     def start(self, task: Task, programs: Supervisor) -> Process:
-        role = Role.RECEIVER if task.role == Role.VERIFIER else task.role
-        container = self.nodes[role][task.index]
         if task.role == Role.SERVER:
-            self._shape_uplink(container, programs)
-        return programs.start(
-            task.program,
-            task.arguments,
-            environment=task.environment,
-            daemon=task.is_daemon,
-            through=container.runner,
-        )
+            self._shape_uplink(self.nodes[Role.SERVER][task.index], programs)
+        return super().start(task, programs)
+
+    def prefix(self, task: Task) -> list[object]:
+        role = Role.RECEIVER if task.role == Role.VERIFIER else task.role
+        return self.nodes[role][task.index].runner
 
     def listen_address(self, role: Role, index: int) -> str:
         container = self.nodes[role][index]
@@ -98,4 +94,4 @@ class Containers(Local):
         arguments = ["tc", "qdisc", "replace", "dev", device, "root", *bucket]
         # By way of env, because this machine need not have tc for the container to.
         shaper = programs.start("env", arguments, through=server.runner)
-        programs.wait_for([shaper], has_exited, on_poll=lambda: None)
+        programs.wait_for([shaper])

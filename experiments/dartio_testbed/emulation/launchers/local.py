@@ -9,8 +9,7 @@ import psutil
 from dartio_analysis import units
 
 from ...errors import InputError
-from ...processes import Process, Supervisor
-from .base import Launcher, Task, check_count
+from .base import Launcher, check_count
 
 MAX_CLIENTS = 4096
 MAX_SERVERS = 64
@@ -38,11 +37,6 @@ class Local(Launcher):
         worst = max(needs, key=lambda need: need.shrink_factor)
         if worst.shrink_factor > 1:
             raise InputError(f"{scenario.name}: {worst.complaint()}")
-
-    def start(self, task: Task, programs: Supervisor) -> Process:
-        return programs.start(
-            task.program, task.arguments, environment=task.environment, daemon=task.is_daemon
-        )
 
 
 @dataclass(frozen=True)

@@ -58,14 +58,8 @@ class Namespaces(Local):
             ]
             yield
 
-    def start(self, task: Task, programs: Supervisor) -> Process:
-        return programs.start(
-            task.program,
-            task.arguments,
-            environment=task.environment,
-            daemon=task.is_daemon,
-            through=entering(self._holder_for(task).pid),
-        )
+    def prefix(self, task: Task) -> list[str]:
+        return entering(self._holder_for(task).pid)
 
     def listen_address(self, role: Role, index: int) -> str:
         return _RECEIVER_ADDRESS if role == Role.RECEIVER else super().listen_address(role, index)
@@ -103,12 +97,7 @@ def _hold(holders: Supervisor, unshare: Sequence[str], commands: Sequence[str]) 
     holder = holders.start(
         "sh", ["-ec", script], environment={"PATH": tools_path()}, daemon=True, through=unshare
     )
-    holders.wait_for(
-        [holder],
-        lambda shell: shell.last_line == "ready",
-        on_poll=lambda: None,
-        timeout_s=_START_TIMEOUT_S,
-    )
+    holders.wait_for([holder], lambda shell: shell.last_line == "ready", timeout_s=_START_TIMEOUT_S)
     return holder
 
 

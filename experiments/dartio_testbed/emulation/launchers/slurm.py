@@ -7,14 +7,13 @@ import math
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from ...errors import InputError, RunError
+from ...errors import InputError, RunError, warn
 from ...interrupts import uninterrupted
 from ...processes import Process, Supervisor
 from .base import Launcher, RankRange, Role, Task, check_count
@@ -76,19 +75,17 @@ class Slurm(Launcher):
         return os.environ.get("DARTIO_LISTEN") or "%h"
 
     def start(self, task: Task, programs: Supervisor) -> Process:
-        # The id of one task of a job array is also the array's, so squeue may list its siblings.
-        name = f"dartio-{self._job.id}.{os.getpid()}-{task.role}-{task.index}"
-        node = self._job.nodes[self._node_index(task)]
-        where = [f"--jobid={self._job.id}", f"--nodelist={node}", f"--job-name={name}"]
-        process = programs.start(
-            task.program,
-            task.arguments,
-            environment=task.environment,
-            daemon=task.is_daemon,
-            through=["srun", *where, *_STEP_OPTIONS],
-        )
-        self._step_names[process] = name
+        process = super().start(task, programs)
+        self._step_names[process] = self._step_name(task)
         return process
+
+    def prefix(self, task: Task) -> list[str]:
+        where = [f"--jobid={self._job.id}", f"--nodelist={self._job.nodes[self._node_index(task)]}"]
+        return ["srun", *where, f"--job-name={self._step_name(task)}", *_STEP_OPTIONS]
+
+    def _step_name(self, task: Task) -> str:
+        # The id of one task of a job array is also the array's, so squeue may list its siblings.
+        return f"dartio-{self._job.id}.{os.getpid()}-{task.role}-{task.index}"
 
     def stop(self, daemon: Process) -> None:
         # srun itself would answer a SIGTERM by killing its task.
@@ -141,7 +138,7 @@ class Slurm(Launcher):
     @contextmanager
     def _new_job(self) -> Iterator[_Job]:
         """The job lasts as long as a pipe from this process, so it ends even after a SIGKILL."""
-        print(f"dartio: asking Slurm for {self._describe_nodes()}", file=sys.stderr)
+        warn(f"asking Slurm for {self._describe_nodes()}")
         holder = ["sh", "-c", 'echo "$SLURM_JOB_ID $SLURM_JOB_NODELIST" && exec cat']
         salloc = subprocess.Popen(
             ["salloc", f"--nodes={self._node_count}", "--exclusive", "--job-name=dartio", *holder],
@@ -174,7 +171,7 @@ def _release(salloc: subprocess.Popen[str]) -> None:
         salloc.terminate()
     salloc.kill()
     salloc.wait()
-    print("dartio: Slurm does not answer; see with squeue that the job has gone", file=sys.stderr)
+    warn("Slurm does not answer; see with squeue that the job has gone")
 
 
 def _enclosing_job() -> _Job | None:
