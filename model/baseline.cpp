@@ -9,15 +9,15 @@ namespace dartio
 namespace
 {
 
-Baseline play_without_output(const Stage &stage)
+Baseline run_without_output(const Context &context)
 {
-    Scenario quiet = stage.scenario;
+    Scenario quiet = context.scenario;
     quiet.workload.outputs.clear();
     quiet.timeline_interval_ns = DIO_NEVER;
     Backlog backlog(quiet);
     Records records(quiet.staging.servers);
-    play({quiet, stage.topology, stage.solver, stage.progress, backlog, stage.derivation},
-         whole_machine(quiet), records);
+    run_steps({quiet, context.topology, context.solver, context.progress, backlog, context.derived},
+              whole_machine(quiet), records);
 
     double communicate_s = 0;
     for (const Record &record : records) {
@@ -50,10 +50,10 @@ Baseline add_up_compute(const Scenario &scenario)
 
 } // namespace
 
-Baseline find_baseline(const Stage &stage)
+Baseline find_baseline(const Context &context)
 {
-    return stage.scenario.workload.ring_bytes ? play_without_output(stage)
-                                              : add_up_compute(stage.scenario);
+    return context.scenario.workload.ring_bytes ? run_without_output(context)
+                                                : add_up_compute(context.scenario);
 }
 
 } // namespace dartio

@@ -11,7 +11,7 @@ struct Baseline {
     double communicate_s; // the clients' mean
 };
 
-// With a ring, this plays every client once more.
-Baseline find_baseline(const Stage &stage);
+// With a ring, this simulates every client once more.
+Baseline find_baseline(const Context &context);
 
 } // namespace dartio

@@ -1,6 +1,5 @@
-#include "estimate.hpp"
+#include "simulation.hpp"
 
-#include "network/events.hpp"
 #include "restart.hpp"
 
 #include <nlohmann/json.hpp>
@@ -68,9 +67,9 @@ Cost cost_of(const Restart &restart, double hops)
         dio_min(scenario.staging.block_bytes, dio_client_landing_bytes(client.get()) / 2));
     double pieces = 1 + std::ceil(static_cast<double>(scenario.workload.restart_bytes.value_or(0)) /
                                   piece_bytes);
-    auto played = static_cast<double>(count_clients(scenario, restart.plan));
-    auto at_once = static_cast<double>(count_clients(scenario, restart.plan.parts.front()));
-    return {played * pieces * (block_s + hops * hop_s) * crowding(at_once),
+    auto simulated = static_cast<double>(count_clients(scenario, restart.plan));
+    auto at_once = static_cast<double>(count_clients(scenario, restart.plan.partitions.front()));
+    return {simulated * pieces * (block_s + hops * hop_s) * crowding(at_once),
             start_bytes + at_once * (client_bytes + link_bytes +
                                      std::min<double>(pieces, DIO_FETCH_WINDOW) * fetch_bytes)};
 }
@@ -86,22 +85,22 @@ std::string estimate(const Scenario &scenario)
     double hops = topology.mean_hops_to_server(), samples = count_samples(scenario, traffic);
     bool ring = scenario.workload.ring_bytes.has_value();
 
-    // The first part is the largest.
-    auto played = static_cast<double>(count_clients(scenario, plan));
-    auto at_once = static_cast<double>(count_clients(scenario, plan.parts.front()));
-    auto servers_at_once = static_cast<double>(plan.parts.front().size());
-    double servers_played = servers_at_once * static_cast<double>(plan.parts.size());
+    // The first partition is the largest.
+    auto simulated = static_cast<double>(count_clients(scenario, plan));
+    auto at_once = static_cast<double>(count_clients(scenario, plan.partitions.front()));
+    auto servers_at_once = static_cast<double>(plan.partitions.front().size());
+    double servers_simulated = servers_at_once * static_cast<double>(plan.partitions.size());
 
     double client_s = blocks.written * (block_s + hops * hop_s) +
                       scenario.workload.steps * (ring ? 2 * (step_s + message_s) : step_s);
-    double time_s = start_s + played * client_s * crowding(at_once) +
+    double time_s = start_s + simulated * client_s * crowding(at_once) +
                     (scenario.clients + samples * scenario.staging.servers) * row_s +
                     scenario.compute_nodes() * hops * hop_s;
     double links = scenario.platform.topology == Scenario::Topology::torus ? 3 : 1;
     double memory_bytes =
         start_bytes + at_once * (client_bytes + blocks.buffered * buffered_block_bytes) +
-        servers_at_once * scenario.staging.buffers * buffer_bytes + played * links * link_bytes +
-        (scenario.compute_nodes() * links / 3 + samples * servers_played) * row_bytes;
+        servers_at_once * scenario.staging.buffers * buffer_bytes + simulated * links * link_bytes +
+        (scenario.compute_nodes() * links / 3 + samples * servers_simulated) * row_bytes;
     if (scenario.workload.restart_bytes) {
         Cost restart = cost_of(Restart(scenario, topology, plan), hops);
         time_s += restart.time_s;

@@ -1,5 +1,4 @@
-// dartio-model: plays a scenario on the runtime's protocol core, in simulated time.
-#include "estimate.hpp"
+// dartio-model: simulates a scenario on the runtime's protocol core, in simulated time.
 #include "simulation.hpp"
 
 #include <iostream>

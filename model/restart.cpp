@@ -63,19 +63,19 @@ private:
 
 using TotalsByServer = std::vector<std::vector<Restart::Totals>>;
 
-void play_part(const Stage &stage, const Part &part, TotalsByServer &totals)
+void run_partition(const Context &context, const Partition &partition, TotalsByServer &totals)
 {
-    const Scenario &scenario = stage.scenario;
-    World world(stage);
+    const Scenario &scenario = context.scenario;
+    World world(context);
     std::deque<StagingServer> servers;
     std::deque<Reader> readers;
-    for (const Group &group : part) {
+    for (const Group &group : partition) {
         StagingServer &server = servers.emplace_back(world, group.copies);
         uint32_t end = scenario.first_rank_of(group.server + 1);
         for (uint32_t rank = scenario.first_rank_of(group.server); rank < end; rank++)
             readers.emplace_back(world, server, rank);
     }
-    stage.solver.run(world.events);
+    context.solver.run(world.events);
     for (const Reader &reader : readers)
         totals[scenario.server_of(reader.rank())].push_back(reader.totals());
 }
@@ -99,16 +99,17 @@ Restart::Restart(const Scenario &whole, const Topology &topology, const Plan &st
     plan = make_plan(scenario, traffic);
 }
 
-std::vector<Restart::Totals> Restart::play(const Stage &stage) const
+std::vector<Restart::Totals> Restart::run(const Context &context) const
 {
-    TotalsByServer played(scenario.staging.servers);
-    Stage reads{scenario,       stage.topology, stage.solver,
-                stage.progress, stage.backlog,  stage.derivation};
-    for (const Part &part : plan.parts)
-        play_part(reads, part, played);
+    TotalsByServer simulated(scenario.staging.servers);
+    Context reads{scenario,         context.topology, context.solver,
+                  context.progress, context.backlog,  context.derived};
+    for (const Partition &partition : plan.partitions)
+        run_partition(reads, partition, simulated);
     std::vector<Totals> totals;
-    for (uint32_t stand_in : plan.stand_ins)
-        totals.insert(totals.end(), played[stand_in].begin(), played[stand_in].end());
+    for (uint32_t representative : plan.representatives)
+        totals.insert(totals.end(), simulated[representative].begin(),
+                      simulated[representative].end());
     return totals;
 }
 

@@ -1,5 +1,5 @@
 // The restart with which a run may begin. No rank takes a step before all have their state back, so
-// the restart shares nothing with the steps, and is played as a run of its own.
+// the restart shares nothing with the steps, and is simulated as a run of its own.
 #pragma once
 
 #include "drivers/world.hpp"
@@ -17,7 +17,7 @@ struct Restart {
     Restart(const Scenario &whole, const Topology &topology, const Plan &steps);
 
     // By rank. Throws unless every client gets every byte.
-    std::vector<Totals> play(const Stage &stage) const;
+    std::vector<Totals> run(const Context &context) const;
 
     Scenario
         scenario; // without what only the steps have, and with the destination's rate for reads

@@ -84,7 +84,7 @@ void Results::write_clients(const Records &records, const std::vector<Restart::T
                       "commit_lag_max_s,start_s,finish_s,restart_s,bytes_read");
     uint32_t rank = 0;
     for (uint32_t server = 0; server < scenario_.staging.servers; server++) {
-        for (const Application::Totals &totals : records[plan_.stand_ins[server]].clients) {
+        for (const Application::Totals &totals : records[plan_.representatives[server]].clients) {
             add_row(clients_, rank, server, Time{totals.compute_ns}, Time{totals.communicate_ns},
                     Time{totals.wait_ns}, Time{totals.send_ns}, Time{totals.drain_ns},
                     totals.bytes_written, Time{totals.commit_lag_max_ns}, Time{0},
@@ -102,7 +102,7 @@ void Results::write_timeline(const Records &records)
         "bytes_delivered,streams_committed,streams_failed,pull_busy_s,uplink_busy_s");
     auto add_all_servers = [&](uint64_t time_ns, size_t sample) {
         for (uint32_t server = 0; server < scenario_.staging.servers; server++) {
-            const Record &record = records[plan_.stand_ins[server]];
+            const Record &record = records[plan_.representatives[server]];
             add_sample(timeline_, time_ns, server,
                        sample < record.samples.size() ? record.samples[sample] : record.last);
         }
@@ -115,7 +115,7 @@ void Results::write_timeline(const Records &records)
 
 void Results::publish(const Records &records, const std::vector<Restart::Totals> &restarts,
                       const Baseline &baseline, bool backlog_grows,
-                      const std::optional<Derivation::Outcome> &derived)
+                      const std::optional<DerivedOutputs::Outcome> &derived)
 {
     write_clients(records, restarts);
     write_timeline(records);

@@ -38,7 +38,7 @@ public:
 
     void publish(const Records &records, const std::vector<Restart::Totals> &restarts,
                  const Baseline &baseline, bool backlog_grows,
-                 const std::optional<Derivation::Outcome> &derived);
+                 const std::optional<DerivedOutputs::Outcome> &derived);
 
 private:
     void write_clients(const Records &records, const std::vector<Restart::Totals> &restarts);

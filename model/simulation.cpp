@@ -15,22 +15,22 @@ void simulate(const Scenario &scenario, const std::filesystem::path &directory, 
 
     uint64_t baseline_clients = scenario.workload.ring_bytes ? scenario.clients : 0;
     Progress progress(count_clients(scenario, plan) + baseline_clients, show_progress);
-    Solver solver;
+    std::unique_ptr<Solver> solver = make_solver();
     Backlog backlog(scenario);
-    Derivation derivation(scenario);
-    Stage stage{scenario, topology, solver, progress, backlog, derivation};
+    DerivedOutputs derived(scenario);
+    Context context{scenario, topology, *solver, progress, backlog, derived};
     Records records(scenario.staging.servers);
-    for (const Part &part : plan.parts)
-        play(stage, part, records);
+    for (const Partition &partition : plan.partitions)
+        run_steps(context, partition, records);
 
-    Baseline baseline = find_baseline(stage);
+    Baseline baseline = find_baseline(context);
     std::vector<Restart::Totals> restarts(scenario.clients);
     if (scenario.workload.restart_bytes)
-        restarts = Restart(scenario, topology, plan).play(stage);
+        restarts = Restart(scenario, topology, plan).run(context);
     double unhindered_step_s = seconds(baseline.makespan_ns) / scenario.workload.steps +
                                scenario.bytes_per_step() / scenario.platform.copy_bytes_per_s;
     results.publish(records, restarts, baseline, backlog.grows(traffic, unhindered_step_s),
-                    derivation.outcome(unhindered_step_s));
+                    derived.outcome(unhindered_step_s));
 }
 
 } // namespace dartio

@@ -14,10 +14,10 @@ void check_total(const char *what, uint64_t counted, uint64_t expected)
                                ", not " + std::to_string(expected));
 }
 
-class Player
+class GroupRun
 {
 public:
-    Player(World &world, const Group &group, Record &record)
+    GroupRun(World &world, const Group &group, Record &record)
         : world_(world), server_(world, group.copies), record_(record)
     {
         uint32_t end = world.scenario.first_rank_of(group.server + 1);
@@ -75,28 +75,28 @@ void check_timeline_length(const Scenario &scenario, uint64_t time_ns)
 
 } // namespace
 
-void play(const Stage &stage, const Part &part, Records &records)
+void run_steps(const Context &context, const Partition &partition, Records &records)
 {
-    const Scenario &scenario = stage.scenario;
-    World world(stage);
-    std::deque<Player> players;
-    for (const Group &group : part)
-        players.emplace_back(world, group, records[group.server]);
+    const Scenario &scenario = context.scenario;
+    World world(context);
+    std::deque<GroupRun> groups;
+    for (const Group &group : partition)
+        groups.emplace_back(world, group, records[group.server]);
 
-    uint64_t sample_ns = 0, clients = count_clients(scenario, part);
+    uint64_t sample_ns = 0, clients = count_clients(scenario, partition);
     world.events.before_time_advances([&](uint64_t time_ns) {
         if (world.clients_finished == clients)
             return; // a server's timer may still be set, for long after
         if (sample_ns < time_ns)
             check_timeline_length(scenario, time_ns);
         for (; sample_ns < time_ns; sample_ns += scenario.timeline_interval_ns) {
-            for (Player &player : players)
-                player.sample(sample_ns);
+            for (GroupRun &group : groups)
+                group.sample(sample_ns);
         }
     });
-    stage.solver.run(world.events);
-    for (Player &player : players)
-        player.finish();
+    context.solver.run(world.events);
+    for (GroupRun &group : groups)
+        group.finish();
 }
 
 uint64_t makespan_ns(const Records &records)

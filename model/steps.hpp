@@ -13,10 +13,10 @@ struct Record {
     dio_server_stats last;
 };
 
-using Records = std::vector<Record>; // by server; empty for those that were not played
+using Records = std::vector<Record>; // by server; empty for those that were not simulated
 
-// Throws unless every client of the part finishes and every byte arrives.
-void play(const Stage &stage, const Part &part, Records &records);
+// Throws unless every client of the partition finishes and every byte arrives.
+void run_steps(const Context &context, const Partition &partition, Records &records);
 
 uint64_t makespan_ns(const Records &records);
 

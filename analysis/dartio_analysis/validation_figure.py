@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -32,18 +33,11 @@ def save(cases: Sequence[Comparison], paths: Iterable[Path]) -> None:
 
 
 def _draw(cases: Sequence[Comparison]) -> Figure:
-    makespan = _Quantity(
-        "Makespan",
-        [case.measured.makespan_s for case in cases],
-        [case.predicted.makespan_s for case in cases],
-        [case.makespan_error_pct for case in cases],
-    )
-    wait = _Quantity(
-        "Wait per client",
-        [case.measured.wait_s for case in cases],
-        [case.predicted.wait_s for case in cases],
-        [case.wait_error_pct for case in cases],
-    )
+    def quantity_of(name: str, key: str) -> _Quantity:
+        values = attrgetter(f"measured.{key}_s", f"predicted.{key}_s", f"{key}_error_pct")
+        return _Quantity(name, *zip(*map(values, cases), strict=True))
+
+    makespan, wait = quantity_of("Makespan", "makespan"), quantity_of("Wait per client", "wait")
     figure = titled_figure(f"The model against the runtime, in {len(cases)} scenarios", (10, 7))
     grid = figure.add_gridspec(2, 3, width_ratios=[1.45, 1, 1])
     for index, quantity in enumerate([makespan, wait]):

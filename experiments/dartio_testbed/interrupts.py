@@ -1,7 +1,7 @@
 """Turns the signals that ask for an end into an exception, so that every clean-up runs."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -29,11 +29,20 @@ def uninterrupted() -> Iterator[None]:
     """Holds the signals back until the block ends."""
     # A signal mask would not do: numpy's threads would take the signal, and Python act on it.
     held: list[int] = []
-    handlers = {n: signal.signal(n, lambda number, _: held.append(number)) for n in _SIGNALS}
+    try:
+        with recording(_SIGNALS, held):
+            yield
+    finally:
+        if held:
+            signal.raise_signal(held[0])
+
+
+@contextmanager
+def recording(numbers: Iterable[int], arrived: list[int]) -> Iterator[None]:
+    """Within the block, each of these signals only adds its number to the list."""
+    handlers = {n: signal.signal(n, lambda number, _: arrived.append(number)) for n in numbers}
     try:
         yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        if held:
-            signal.raise_signal(held[0])

@@ -98,10 +98,8 @@ def _remove_if_empty(directory: Path) -> None:
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
     """A directory from which a finished file can be renamed to `path`."""
-    try:
+    with writing(path):
         scratch = Path(tempfile.mkdtemp(prefix=".dartio-", dir=path.absolute().parent))
-    except OSError as error:
-        raise InputError(f"-o {path}: cannot write here: {error.strerror}") from None
     try:
         yield scratch
     finally:
@@ -110,10 +108,16 @@ def scratch_beside(path: Path) -> Iterator[Path]:
 
 def check_yaml_output(path: Path, kind: str, is_of_kind: Callable[[bytes], bool]) -> None:
     """Only a file that the same command wrote may be replaced."""
-    try:
+    with writing(path):
         if path.suffix.lower() not in (".yaml", ".yml") or (path.exists() and not path.is_file()):
             raise InputError(f"-o {path}: give a file name that ends in .yaml")
         if path.exists() and not is_of_kind(path.read_bytes()):
             raise InputError(f"-o {path}: exists and is not an earlier {kind}; give another name")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"-o {path}: cannot write here: {error.strerror}") from None

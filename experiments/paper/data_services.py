@@ -132,6 +132,16 @@ def _derive_lag_s(run: Run) -> float:
     return run.summary.derive_lag_s
 
 
+def _lag_under(most_s: float, quantity: str, published: str) -> Claim[list[Run]]:
+    return Claim(quantity, published, lambda runs: _derive_lag_s(runs[-1]), " s", most=most_s)
+
+
+def _visible_overhead(cores: int, least: float, most: float) -> Claim[list[Run]]:
+    quantity, published = f"Visible overhead, {cores:,} cores", f"{_CHIMERA_OVERHEAD_PCT[cores]}%"
+    place = list(_CHIMERA_OVERHEAD_PCT).index(cores)
+    return Claim(quantity, published, lambda runs: slowdown_pct(runs[place]), "%", least, most)
+
+
 def _draw_chimera(runs: list[Run]) -> PlotSet:
     published = [Point(n, f"{n:,}", pct, False) for n, pct in _CHIMERA_OVERHEAD_PCT.items()]
     overhead = {"simulated": curve(runs, _cores, slowdown_pct), "published": published}
@@ -158,22 +168,8 @@ CHIMERA = Experiment(
         )
     ),
     [
-        Claim(
-            "Visible overhead, 512 cores",
-            "0.0221%",
-            lambda runs: slowdown_pct(runs[0]),
-            "%",
-            0.00221,
-            0.221,
-        ),
-        Claim(
-            "Visible overhead, 8,192 cores",
-            "0.144%",
-            lambda runs: slowdown_pct(runs[-1]),
-            "%",
-            0.0144,
-            1.44,
-        ),
+        _visible_overhead(512, 0.00221, 0.221),
+        _visible_overhead(8192, 0.0144, 1.44),
         Claim(
             "Its growth, 512 to 8,192 cores",
             "6.5 x",
@@ -181,20 +177,8 @@ CHIMERA = Experiment(
             " x",
             least=2,
         ),
-        Claim(
-            "Commit to HDF5 file, 8,192 cores",
-            "under 20 s",
-            lambda runs: _derive_lag_s(runs[-1]),
-            " s",
-            most=20,
-        ),
-        Claim(
-            "The same, against the time between restart files",
-            "well within 400 s",
-            lambda runs: _derive_lag_s(runs[-1]),
-            " s",
-            most=400,
-        ),
+        _lag_under(20, "Commit to HDF5 file, 8,192 cores", "under 20 s"),
+        _lag_under(400, "The same, against the time between restart files", "well within 400 s"),
     ],
     [
         "The paper gives no rates, so the overheads are judged to a factor of ten either way. "

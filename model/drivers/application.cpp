@@ -64,14 +64,14 @@ bool Application::write_output(const Scenario::Output &output)
 {
     if (!stream_) {
         std::string name = output.name + "/" + std::to_string(step_) + "/" + std::to_string(rank());
-        if (!goes_ahead(dio_client_open(core(), name.c_str(), &stream_)))
+        if (!may_proceed(dio_client_open(core(), name.c_str(), &stream_)))
             return false;
         offset_ = 0;
     }
     if (offset_ < output.size_bytes) {
         dio_span span;
-        if (goes_ahead(dio_client_reserve(core(), stream_, offset_, output.size_bytes - offset_,
-                                          &span, now_ns())))
+        if (may_proceed(dio_client_reserve(core(), stream_, offset_, output.size_bytes - offset_,
+                                           &span, now_ns())))
             copy(span.size_bytes);
         return false;
     }
@@ -82,7 +82,7 @@ bool Application::write_output(const Scenario::Output &output)
 }
 
 // A call that must wait first tells the server what it has.
-bool Application::goes_ahead(int result)
+bool Application::may_proceed(int result)
 {
     if (result == -EAGAIN) {
         block(Phase::waiting);

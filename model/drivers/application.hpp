@@ -38,7 +38,7 @@ private:
     void begin_outputs();
     void write_outputs();
     bool write_output(const Scenario::Output &output);
-    bool goes_ahead(int result);
+    bool may_proceed(int result);
     void copy(uint64_t size_bytes);
     void join_barrier();
     void finish_step();

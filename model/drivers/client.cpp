@@ -41,9 +41,9 @@ uint64_t Client::copy_ns(uint64_t size_bytes) const
     return transfer_ns(static_cast<double>(size_bytes), world_.scenario.platform.copy_bytes_per_s);
 }
 
-void Client::receive(const Parcel &parcel)
+void Client::receive(const MessageBatch &batch)
 {
-    parcel.unpack([this](const dio_message &message) {
+    batch.unpack([this](const dio_message &message) {
         expect_success(dio_client_receive(core_.get(), &message, now_ns()),
                        "a client refused its server's message");
     });
@@ -54,21 +54,21 @@ void Client::receive(const Parcel &parcel)
 // The progress thread's work, which costs the application nothing.
 void Client::act()
 {
-    Parcel parcel;
+    MessageBatch batch;
     dio_client_action action;
     while (dio_client_next_action(core_.get(), &action, now_ns())) {
         if (action.type == DIO_CLIENT_SEND)
-            parcel.add(action.message);
+            batch.add(action.message);
         else if (action.type == DIO_CLIENT_FINISHED)
             record(action.outcome);
         else
             throw std::logic_error("a client asked for something that the model does not have");
     }
-    if (parcel.empty())
+    if (batch.empty())
         return;
-    parcel.seal();
+    batch.seal();
     world_.events.after(world_.scenario.platform.latency_ns,
-                        [this, parcel = std::move(parcel)] { server_.receive(peer_, parcel); });
+                        [this, batch = std::move(batch)] { server_.receive(peer_, batch); });
 }
 
 void Client::record(const dio_outcome &outcome)

@@ -16,7 +16,7 @@ public:
     Client &operator=(const Client &) = delete;
     virtual ~Client() = default;
 
-    void receive(const Parcel &parcel);
+    void receive(const MessageBatch &batch);
 
     uint32_t rank() const { return rank_; }
     const Network::Route &block_route() const { return block_route_; }

@@ -5,8 +5,8 @@
 namespace dartio
 {
 
-void Derivation::commit(const std::string &name, uint64_t size_bytes, double now_s,
-                        double &busy_until_s)
+void DerivedOutputs::commit(const std::string &name, uint64_t size_bytes, double now_s,
+                            double &busy_until_s)
 {
     busy_until_s = std::max(busy_until_s, now_s) +
                    static_cast<double>(size_bytes) * scenario_.operators.file_s_per_byte;
@@ -15,7 +15,7 @@ void Derivation::commit(const std::string &name, uint64_t size_bytes, double now
     last_commit_s_ = std::max(last_commit_s_, now_s);
 }
 
-std::optional<Derivation::Outcome> Derivation::outcome(double step_s) const
+std::optional<DerivedOutputs::Outcome> DerivedOutputs::outcome(double step_s) const
 {
     if (!has_work())
         return std::nullopt;

@@ -9,7 +9,7 @@ namespace dartio
 
 // The operators that work on committed files. No rank waits for them, so they need no events: each
 // destination takes its files in turn, and one process takes each step once all of those are done.
-class Derivation
+class DerivedOutputs
 {
 public:
     struct Outcome {
@@ -17,7 +17,7 @@ public:
         double load;  // the busiest queue's work for each second of the run; above 1, it piles up
     };
 
-    explicit Derivation(const Scenario &scenario) : scenario_(scenario) {}
+    explicit DerivedOutputs(const Scenario &scenario) : scenario_(scenario) {}
 
     bool has_work() const { return scenario_.operators.derive(); }
 

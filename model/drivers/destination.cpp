@@ -7,10 +7,10 @@ namespace dartio
 // that it wants.
 constexpr uint32_t dirty_files_max = UINT32_MAX;
 
-Destination::Destination(Events &events, const Scenario &scenario, Derivation &derivation,
+Destination::Destination(Events &events, const Scenario &scenario, DerivedOutputs &derived,
                          Callback job_ended)
     : events_(events), storage_(scenario.platform.storage),
-      restart_bytes_(scenario.workload.restart_bytes.value_or(0)), derivation_(derivation),
+      restart_bytes_(scenario.workload.restart_bytes.value_or(0)), derived_(derived),
       job_ended_(std::move(job_ended)), core_(allocated(dio_destination_create(0, dirty_files_max)))
 {
     dio_destination_link_up(&link_);
@@ -22,7 +22,7 @@ void Destination::receive(const dio_message &message)
         answer(message);
         return;
     }
-    if (message.type == DIO_COMMIT && derivation_.has_work())
+    if (message.type == DIO_COMMIT && derived_.has_work())
         committing_[{message.stream.client, message.stream.serial}] = {message.text,
                                                                        message.commit.size_bytes};
     dio_task task;
@@ -72,8 +72,8 @@ bool Destination::next_reply(dio_message &reply)
 void Destination::derive(const dio_stream_id &stream)
 {
     if (auto file = committing_.extract({stream.client, stream.serial}))
-        derivation_.commit(file.mapped().name, file.mapped().size_bytes, seconds(events_.now_ns()),
-                           derived_s_);
+        derived_.commit(file.mapped().name, file.mapped().size_bytes, seconds(events_.now_ns()),
+                        derived_s_);
 }
 
 void Destination::run_jobs()

@@ -15,7 +15,7 @@ class Destination
 {
 public:
     // `job_ended` is called when there may be new replies.
-    Destination(Events &events, const Scenario &scenario, Derivation &derivation,
+    Destination(Events &events, const Scenario &scenario, DerivedOutputs &derived,
                 Callback job_ended);
     Destination(const Destination &) = delete;
     Destination &operator=(const Destination &) = delete;
@@ -41,7 +41,7 @@ private:
     Events &events_;
     const Scenario::Storage &storage_;
     uint64_t restart_bytes_; // the size of every file that is fetched
-    Derivation &derivation_;
+    DerivedOutputs &derived_;
     std::map<std::pair<uint64_t, uint64_t>, File> committing_; // by stream, if anything derives
     double derived_s_ = 0; // when the operators will be done with the files so far
     std::list<dio_message> answers_;

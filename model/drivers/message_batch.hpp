@@ -9,7 +9,7 @@ namespace dartio
 
 // Control messages that travel together. They are kept in the wire format, which owns its text and
 // takes less than half the room of a dio_message: a million may be under way at once.
-class Parcel
+class MessageBatch
 {
 public:
     void add(const dio_message &message)

@@ -6,8 +6,8 @@
 namespace dartio
 {
 
-// Prints "step K" once the clients have finished K steps on average. They may be played one group
-// after another, so the slowest would tell nothing.
+// Prints "step K" once the clients have finished K steps on average. They may be simulated one
+// group after another, so the slowest would tell nothing.
 class Progress
 {
 public:

@@ -28,7 +28,7 @@ dio_server *create_core(const Scenario::Staging &staging)
 
 StagingServer::StagingServer(World &world, uint32_t copies)
     : world_(world), copies_(copies), core_(create_core(world.scenario.staging)),
-      destination_(world.events, world.scenario, world.derivation, [this] { act(); })
+      destination_(world.events, world.scenario, world.derived, [this] { act(); })
 {
     dio_server_uplink_up(core_.get(), only_uplink, world_.events.now_ns());
     if (const std::optional<Scenario::Codec> &codec = world.scenario.operators.codec) {
@@ -37,14 +37,25 @@ StagingServer::StagingServer(World &world, uint32_t copies)
     }
 }
 
+// With no delay the work is done at once, and acting on it is left to the caller.
+template <class Work> void StagingServer::after(uint64_t delay_ns, Work work)
+{
+    if (delay_ns == 0)
+        return work();
+    world_.events.after(delay_ns, [this, work = std::move(work)]() mutable {
+        work();
+        act();
+    });
+}
+
 dio_peer *StagingServer::admit(Client &client, const dio_join &join)
 {
     return allocated(dio_server_add_peer(core_.get(), &join, &client));
 }
 
-void StagingServer::receive(dio_peer *peer, const Parcel &parcel)
+void StagingServer::receive(dio_peer *peer, const MessageBatch &batch)
 {
-    parcel.unpack([&](const dio_message &message) {
+    batch.unpack([&](const dio_message &message) {
         expect_success(dio_server_receive(core_.get(), peer, &message, world_.events.now_ns()),
                        "a server refused a client's message");
     });
@@ -62,7 +73,7 @@ void StagingServer::act()
     do {
         while (dio_server_next_action(core_.get(), &action, world_.events.now_ns()))
             perform(action);
-    } while (hear_destination());
+    } while (poll_destination());
     arm_timer();
 }
 
@@ -102,29 +113,18 @@ void StagingServer::perform(const dio_server_action &action)
 }
 
 // Returns whether the core has heard anything already.
-bool StagingServer::hear_destination()
+bool StagingServer::poll_destination()
 {
     uint64_t latency_ns = world_.scenario.platform.uplink_latency_ns;
     bool heard = false;
     for (dio_message reply; destination_.next_reply(reply);) {
-        if (latency_ns == 0) {
-            hear(reply);
-            heard = true;
-            continue;
-        }
-        world_.events.after(latency_ns, [this, reply] { // its text is a constant
-            hear(reply);
-            act();
+        heard = latency_ns == 0;
+        after(latency_ns, [this, reply] { // its text is a constant
+            dio_server_uplink_receive(core_.get(), only_uplink, &reply, world_.events.now_ns());
         });
     }
     return heard;
 }
-
-void StagingServer::hear(const dio_message &reply)
-{
-    dio_server_uplink_receive(core_.get(), only_uplink, &reply, world_.events.now_ns());
-}
-
 // The server's work on the block, one at a time, and then an RMA: a round trip and a flow.
 void StagingServer::transfer(const Client &client, uint32_t size_bytes, dio_slot_ref slot)
 {
@@ -139,10 +139,10 @@ void StagingServer::transfer(const Client &client, uint32_t size_bytes, dio_slot
 
 void StagingServer::tell(Client &client, const dio_message &message)
 {
-    Parcel parcel;
-    parcel.add(message);
+    MessageBatch batch;
+    batch.add(message);
     world_.events.after(world_.scenario.platform.latency_ns,
-                        [&client, parcel = std::move(parcel)] { client.receive(parcel); });
+                        [&client, batch = std::move(batch)] { client.receive(batch); });
 }
 
 void StagingServer::forward(const dio_message &message, dio_slot_ref slot)
@@ -174,20 +174,11 @@ void StagingServer::feed_uplink()
 // The link is free for the next message while this one is still on its way.
 void StagingServer::deliver_first()
 {
-    uint64_t latency_ns = world_.scenario.platform.uplink_latency_ns;
-    auto arrive = [this](Outgoing &outgoing) {
-        outgoing.message.text = outgoing.text.c_str();
-        destination_.receive(outgoing.message);
-    };
-    if (latency_ns == 0) {
-        arrive(uplink_.front());
-    } else {
-        world_.events.after(latency_ns,
-                            [this, arrive, first = std::move(uplink_.front())]() mutable {
-                                arrive(first);
-                                act();
-                            });
-    }
+    after(world_.scenario.platform.uplink_latency_ns,
+          [this, first = std::move(uplink_.front())]() mutable {
+              first.message.text = first.text.c_str();
+              destination_.receive(first.message);
+          });
     uplink_.pop_front();
 }
 
@@ -198,14 +189,8 @@ void StagingServer::release(dio_slot_ref slot, uint32_t size_bytes)
     uint64_t delay_ns = platform.send_ns;
     if (platform.send_bytes_per_s)
         delay_ns += transfer_ns(size_bytes, *platform.send_bytes_per_s);
-    if (delay_ns == 0) {
-        dio_server_send_done(core_.get(), slot, world_.events.now_ns());
-        return;
-    }
-    world_.events.after(delay_ns, [this, slot] {
-        dio_server_send_done(core_.get(), slot, world_.events.now_ns());
-        act();
-    });
+    after(delay_ns,
+          [this, slot] { dio_server_send_done(core_.get(), slot, world_.events.now_ns()); });
 }
 
 void StagingServer::finish_send()

@@ -21,7 +21,7 @@ public:
     StagingServer(World &world, uint32_t copies);
 
     dio_peer *admit(Client &client, const dio_join &join);
-    void receive(dio_peer *peer, const Parcel &parcel);
+    void receive(dio_peer *peer, const MessageBatch &batch);
 
     // `time_ns` is from now up to the next event.
     dio_server_stats stats_at(uint64_t time_ns) const;
@@ -36,11 +36,11 @@ private:
         uint64_t encoded_ns; // it cannot leave before
     };
 
+    template <class Work> void after(uint64_t delay_ns, Work work);
     void act();
     void perform(const dio_server_action &action);
     void arm_timer();
-    bool hear_destination();
-    void hear(const dio_message &reply);
+    bool poll_destination();
     void transfer(const Client &client, uint32_t size_bytes, dio_slot_ref slot);
     void tell(Client &client, const dio_message &message);
     void forward(const dio_message &message, dio_slot_ref slot);

@@ -9,20 +9,20 @@
 namespace dartio
 {
 
-// What lasts from one part of a run to the next.
-struct Stage {
+// What lasts from one partition of a run to the next.
+struct Context {
     const Scenario &scenario;
     const Topology &topology;
     Solver &solver;
     Progress &progress;
     Backlog &backlog;
-    Derivation &derivation;
+    DerivedOutputs &derived;
 };
 
-// What the clients and servers of one part share: the clock, and whatever costs them time.
-struct World : Stage {
-    explicit World(const Stage &stage)
-        : Stage(stage), network(events, solver), uplinks(scenario, events),
+// What the clients and servers of one partition share: the clock, and whatever costs them time.
+struct World : Context {
+    explicit World(const Context &context)
+        : Context(context), network(events, solver), uplinks(scenario, events),
           ring(scenario, topology, network), barrier(events, scenario.clients)
     {
     }

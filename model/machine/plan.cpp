@@ -105,27 +105,27 @@ bool groups_of_one_size_are_alike(const Scenario &scenario, const Traffic &traff
 // There are at most two sizes of group.
 Plan fold(const Scenario &scenario)
 {
-    Plan plan{"folded", {Part()}, {}};
-    Part &part = plan.parts.front();
+    Plan plan{"folded", {Partition()}, {}};
+    Partition &partition = plan.partitions.front();
     for (uint32_t server = 0; server < scenario.staging.servers; server++) {
-        auto like = std::find_if(part.begin(), part.end(), [&](const Group &group) {
+        auto like = std::find_if(partition.begin(), partition.end(), [&](const Group &group) {
             return scenario.clients_of(group.server) == scenario.clients_of(server);
         });
-        Group &group = like != part.end() ? *like : part.emplace_back(Group{server, 0});
+        Group &group = like != partition.end() ? *like : partition.emplace_back(Group{server, 0});
         group.copies++;
-        plan.stand_ins.push_back(group.server);
+        plan.representatives.push_back(group.server);
     }
     return plan;
 }
 
 } // namespace
 
-Part whole_machine(const Scenario &scenario)
+Partition whole_machine(const Scenario &scenario)
 {
-    Part part;
+    Partition partition;
     for (uint32_t server = 0; server < scenario.staging.servers; server++)
-        part.push_back({server, 1});
-    return part;
+        partition.push_back({server, 1});
+    return partition;
 }
 
 Plan make_plan(const Scenario &scenario, const Traffic &traffic)
@@ -136,21 +136,21 @@ Plan make_plan(const Scenario &scenario, const Traffic &traffic)
             return folded;
     }
     Plan plan{"full", {}, std::vector<uint32_t>(scenario.staging.servers)};
-    std::iota(plan.stand_ins.begin(), plan.stand_ins.end(), 0);
+    std::iota(plan.representatives.begin(), plan.representatives.end(), 0);
     if (!groups_are_independent(scenario, traffic)) {
-        plan.parts.push_back(whole_machine(scenario));
+        plan.partitions.push_back(whole_machine(scenario));
         return plan;
     }
     // The results are those of one clock, and a group at a time stays in the processor's cache.
     for (const Group &group : whole_machine(scenario))
-        plan.parts.push_back({group});
+        plan.partitions.push_back({group});
     return plan;
 }
 
-uint64_t count_clients(const Scenario &scenario, const Part &part)
+uint64_t count_clients(const Scenario &scenario, const Partition &partition)
 {
     uint64_t clients = 0;
-    for (const Group &group : part)
+    for (const Group &group : partition)
         clients += scenario.clients_of(group.server);
     return clients;
 }
@@ -158,8 +158,8 @@ uint64_t count_clients(const Scenario &scenario, const Part &part)
 uint64_t count_clients(const Scenario &scenario, const Plan &plan)
 {
     uint64_t clients = 0;
-    for (const Part &part : plan.parts)
-        clients += count_clients(scenario, part);
+    for (const Partition &partition : plan.partitions)
+        clients += count_clients(scenario, partition);
     return clients;
 }
 

@@ -15,7 +15,7 @@ struct Users {
 
 } // namespace
 
-Traffic survey_traffic(const Scenario &scenario, const Topology &topology, Way way)
+Traffic survey_traffic(const Scenario &scenario, const Topology &topology, PathOfRank path_of)
 {
     const Scenario::Platform &platform = scenario.platform;
     Traffic traffic{
@@ -29,7 +29,7 @@ Traffic survey_traffic(const Scenario &scenario, const Topology &topology, Way w
         uint32_t group = scenario.server_of(rank);
         end = std::min((scenario.node_of(rank) + 1) * scenario.clients_per_node,
                        scenario.first_rank_of(group + 1));
-        for (const Hop &hop : (topology.*way)(rank)) {
+        for (const Hop &hop : (topology.*path_of)(rank)) {
             Users &users = links[hop.link];
             users.clients += end - rank;
             users.groups += users.last_group != group;

@@ -19,9 +19,9 @@ struct Traffic {
     bool groups_compete_for_links;
 };
 
-using Way = Path (Topology::*)(uint32_t rank) const;
+using PathOfRank = Path (Topology::*)(uint32_t rank) const;
 
 Traffic survey_traffic(const Scenario &scenario, const Topology &topology,
-                       Way way = &Topology::path_to_server);
+                       PathOfRank path_of = &Topology::path_to_server);
 
 } // namespace dartio

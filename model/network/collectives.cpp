@@ -25,11 +25,11 @@ void Ring::exchange(uint32_t rank, Callback done)
 {
     members_[rank].done = std::move(done);
     members_[rank].messages_left = 2;
-    offer_end(rank > 0 ? rank - 1 : scenario_.clients - 1);
-    offer_end(rank);
+    post_end(rank > 0 ? rank - 1 : scenario_.clients - 1);
+    post_end(rank);
 }
 
-void Ring::offer_end(uint32_t sender)
+void Ring::post_end(uint32_t sender)
 {
     Member &member = members_[sender];
     if (++member.ends_ready < 2)

@@ -37,7 +37,7 @@ private:
     };
 
     uint32_t next(uint32_t rank) const { return rank + 1 < scenario_.clients ? rank + 1 : 0; }
-    void offer_end(uint32_t sender);
+    void post_end(uint32_t sender);
     void count_arrival(uint32_t rank);
 
     const Scenario &scenario_;

@@ -41,11 +41,11 @@ private:
     static constexpr uint32_t none = UINT32_MAX;
     static constexpr int chain_bits = 8;
 
-    struct Turn {
+    struct HeapEntry {
         uint64_t due_ns, order;
         uint32_t event;
 
-        bool operator>(const Turn &other) const
+        bool operator>(const HeapEntry &other) const
         {
             return due_ns != other.due_ns ? due_ns > other.due_ns : order > other.order;
         }
@@ -59,7 +59,7 @@ private:
 
     Callback take_first();
 
-    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> heap_;
+    std::priority_queue<HeapEntry, std::vector<HeapEntry>, std::greater<>> heap_;
     std::vector<Event> events_;
     std::vector<uint32_t> unused_;
     std::array<uint32_t, 1U << chain_bits> chain_ends_{}; // by a hash of the delay

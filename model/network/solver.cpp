@@ -17,14 +17,14 @@ namespace
 
 using simgrid::kernel::timer::Timer;
 
-// Every flow goes between the same two hosts, over the links that were dictated just before it
+// Every flow goes between the same two hosts, over the links that were set just before it
 // started. So a machine of any size and shape costs SimGrid nothing to build.
-class DictatedZone : public routing::StarZone
+class ExplicitRouteZone : public routing::StarZone
 {
 public:
-    DictatedZone() : StarZone("flows") {}
+    ExplicitRouteZone() : StarZone("flows") {}
 
-    void dictate(const std::vector<s4u::Link *> &links) { links_ = &links; }
+    void set_route(const std::vector<s4u::Link *> &links) { links_ = &links; }
 
     void get_local_route(const routing::NetPoint * /*from*/, const routing::NetPoint * /*to*/,
                          routing::Route *route, double * /*latency*/) override
@@ -37,12 +37,10 @@ private:
     const std::vector<s4u::Link *> *links_ = nullptr;
 };
 
-} // namespace
-
-class Solver::Engine
+class SimGridSolver final : public Solver
 {
 public:
-    Engine() : engine_("dartio-model")
+    SimGridSolver() : engine_("dartio-model")
     {
         std::signal(SIGINT, SIG_DFL); // SimGrid's handler lists its actors, and there are none
         xbt_log_control_set("root.threshold:warning");
@@ -51,7 +49,7 @@ public:
         s4u::Engine::set_config("network/crosstraffic:0");
         s4u::Engine::set_config("network/TCP-gamma:0");
 
-        zone_ = new DictatedZone(); // the engine deletes it
+        zone_ = new ExplicitRouteZone(); // the engine deletes it
         adopt_zone(engine_, zone_);
         from_ = add_host(zone_->get_iface(), "from");
         to_ = add_host(zone_->get_iface(), "to");
@@ -60,22 +58,22 @@ public:
         on_flow_completion([this](const s4u::Activity &activity) { note_completion(&activity); });
     }
 
-    Link *add_link(double bytes_per_s)
+    Link *add_link(double bytes_per_s) override
     {
         std::string name = std::to_string(link_count_++);
         return dartio::add_link(link_zone_->get_iface(), name, bytes_per_s)->seal();
     }
 
-    void start_flow(const std::vector<Link *> &links, uint64_t size_bytes, Callback done)
+    void start_flow(const std::vector<Link *> &links, uint64_t size_bytes, Callback done) override
     {
         if (flows_.empty())
             align_clocks();
-        zone_->dictate(links);
+        zone_->set_route(links);
         s4u::CommPtr comm = s4u::Comm::sendto_async(from_, to_, size_bytes);
         flows_.emplace(comm.get(), Flow{flows_started_++, comm, std::move(done)});
     }
 
-    void run(Events &events)
+    void run(Events &events) override
     {
         events_ = &events;
         align_clocks();
@@ -146,7 +144,7 @@ private:
     }
 
     s4u::Engine engine_;
-    DictatedZone *zone_;
+    ExplicitRouteZone *zone_;
     s4u::Host *from_, *to_;
     // A running engine seals its zones against new links. This one has no parent, and stays open.
     std::unique_ptr<routing::StarZone> link_zone_;
@@ -161,23 +159,10 @@ private:
     uint64_t timer_due_ns_ = 0;
 };
 
-Solver::Solver() : engine_(std::make_unique<Engine>()) {}
+} // namespace
 
-Solver::~Solver() = default;
-
-Solver::Link *Solver::add_link(double bytes_per_s)
+std::unique_ptr<Solver> make_solver()
 {
-    return engine_->add_link(bytes_per_s);
+    return std::make_unique<SimGridSolver>();
 }
-
-void Solver::start_flow(const std::vector<Link *> &links, uint64_t size_bytes, Callback done)
-{
-    engine_->start_flow(links, size_bytes, std::move(done));
-}
-
-void Solver::run(Events &events)
-{
-    engine_->run(events);
-}
-
 } // namespace dartio

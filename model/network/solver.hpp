@@ -20,22 +20,16 @@ class Solver
 public:
     using Link = simgrid::s4u::Link;
 
-    Solver();
-    Solver(const Solver &) = delete;
-    Solver &operator=(const Solver &) = delete;
-    ~Solver();
-
-    Link *add_link(double bytes_per_s);
+    virtual ~Solver() = default;
+    virtual Link *add_link(double bytes_per_s) = 0;
 
     // Only from an event that run() runs.
-    void start_flow(const std::vector<Link *> &links, uint64_t size_bytes, Callback done);
+    virtual void start_flow(const std::vector<Link *> &links, uint64_t size_bytes,
+                            Callback done) = 0;
 
     // Returns when no event and no flow is left.
-    void run(Events &events);
-
-private:
-    class Engine;
-    std::unique_ptr<Engine> engine_;
+    virtual void run(Events &events) = 0;
 };
 
+std::unique_ptr<Solver> make_solver();
 } // namespace dartio

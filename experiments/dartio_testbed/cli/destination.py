@@ -18,7 +18,7 @@ def ls(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
 ) -> None:
     """List a destination's series, their steps, operators' outputs, and its other files."""
-    from ..destination.listing import print_listing
+    from ..destination.inspection import print_listing
 
     print_listing(directory, as_json=as_json)
 
@@ -35,7 +35,7 @@ def verify(
 
     Exits with 1 if one is damaged, truncated or missing, or a complete step's output is not done.
     """
-    from ..destination.verification import verify
+    from ..destination.inspection import verify
 
     if not verify(directory, names or []):
         raise typer.Exit(1)

@@ -172,11 +172,8 @@ class _Emulation:
         )
 
     def verify(self) -> None:
-        arguments = [
-            "--verify",
-            self._launcher.files,
-            *self._contents(range(self._scenario.clients)),
-        ]
+        everyone = range(self._scenario.clients)
+        arguments = ["--verify", self._launcher.files, *self._contents(everyone)]
         self._run(Task(Role.VERIFIER, 0, "dartio-workload", arguments), "verifying")
 
     def result(self) -> Result:

@@ -14,7 +14,7 @@ from dartio_analysis import units
 from dartio_analysis.units import counted
 
 from ..errors import InputError
-from ..output import check_yaml_output, scratch_beside
+from ..output import check_yaml_output, scratch_beside, writing
 from ..scenario import PLATFORMS, shipped
 from ..scenario.loading import load
 from ..scenario.schema import Scenario
@@ -47,7 +47,7 @@ class InferredScenario:
         is_shipped = platform.lower() in shipped(PLATFORMS) and not Path(platform).is_file()
         values["platform"] = platform if is_shipped else str(Path(platform).expanduser().absolute())
         text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, width=100)
-        with scratch_beside(path) as scratch:
+        with writing(path), scratch_beside(path) as scratch:
             (scratch / path.name).write_text(self.with_comments(text), encoding="utf-8")
             (scratch / path.name).replace(path)
         console = plain_console()
@@ -97,7 +97,8 @@ def in_words(scenario: Scenario) -> str:
         for output in workload.outputs
     )
     step = units.rounded_seconds(workload.compute / units.NS_PER_S)
-    return f"{counted(scenario.clients, 'client')}, {counted(workload.steps, 'step')} of {step}; {outputs}"
+    clients, steps = counted(scenario.clients, "client"), counted(workload.steps, "step")
+    return f"{clients}, {steps} of {step}; {outputs}"
 
 
 def printable(text: str) -> str:

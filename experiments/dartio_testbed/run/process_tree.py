@@ -5,12 +5,13 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 
 import psutil
 
 from ..errors import InputError, warn
+from ..interrupts import recording
 from ..processes import Process, dies_with_parent
 from .signal_sentinel import SignalSentinel, signals_of
 
@@ -38,18 +39,9 @@ class ProcessTree:
         self._signalled_twice = False
         self.ending_signal: int | None = None
 
-    @contextmanager
-    def catching_signals(self) -> Iterator[None]:
-        handlers = {
-            number: signal.signal(number, lambda number, _: self._arrived.append(number))
-            for number in (*_ENDING, *_PRIVATE)
-            if signal.getsignal(number) != signal.SIG_IGN
-        }
-        try:
-            yield
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
+    def catching_signals(self) -> AbstractContextManager[None]:
+        heeded = [n for n in (*_ENDING, *_PRIVATE) if signal.getsignal(n) != signal.SIG_IGN]
+        return recording(heeded, self._arrived)
 
     def run(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
         """Returns the command's status, or minus its signal, once its descendants have ended."""
