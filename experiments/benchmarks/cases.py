@@ -8,13 +8,7 @@ from case import Case, Contender, Reading, Row, Target
 from trials import KIB, MIB, Job, adios2, application, dartio, dartio_over_uplink, hdf5, iperf3
 from wide_area import Streams
 
-
-def at_least(limit: float) -> Target:
-    return Target("at least", limit)
-
-
-def at_most(limit: float) -> Target:
-    return Target("at most", limit)
+at_least, at_most = partial(Target, "at least"), partial(Target, "at most")
 
 
 def _posix(job: Job, via: str) -> Contender:

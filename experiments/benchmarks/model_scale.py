@@ -44,13 +44,10 @@ def gtc(case: Case, steps: int, clients_per_server: int) -> dict[str, Any]:
             "topology": case.topology,
             "shape": [math.ceil((case.nodes + servers) ** (1 / 3))] * 3 if on_torus else [],
             "node_bandwidth_bytes_per_s": 1.1e9,
-            "link_bytes_per_s": None,
-            "global_bytes_per_s": None,
             "latency_s": 5e-6,
             "copy_bytes_per_s": 77e6,
             "uplink_bytes_per_s": 5.01e9 / 8,
             "uplink_latency_s": 0,
-            "destination_bytes_per_s": None,
             "sync_s": 0,
         },
         "workload": {

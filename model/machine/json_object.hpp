@@ -14,7 +14,7 @@ using nlohmann::json;
 
 constexpr double duration_max_s = 1e9;
 
-// Checked access to one JSON object. A key that is asked for is required.
+// Checked access to one JSON object. A key that is read must be there, unless it is optional.
 class JsonObject
 {
 public:
@@ -30,6 +30,8 @@ public:
     }
 
     bool has(const std::string &key) const { return object_.contains(key); }
+
+    bool is_given(const std::string &key) { return has(key) && !value(key).is_null(); }
 
     const json &value(const std::string &key)
     {
@@ -88,12 +90,7 @@ public:
 
     std::optional<double> optional_rate(const std::string &key)
     {
-        return value(key).is_null() ? std::nullopt : std::optional(rate(key));
-    }
-
-    std::optional<double> rate_if_given(const std::string &key)
-    {
-        return has(key) ? optional_rate(key) : std::nullopt;
+        return is_given(key) ? std::optional(rate(key)) : std::nullopt;
     }
 
     bool flag(const std::string &key)

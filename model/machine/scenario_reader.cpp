@@ -50,7 +50,7 @@ void check_room(const Scenario &scenario)
 Scenario::Storage read_storage(JsonObject &section)
 {
     Scenario::Storage storage{};
-    storage.write_bytes_per_s = section.rate_if_given("write_bytes_per_s");
+    storage.write_bytes_per_s = section.optional_rate("write_bytes_per_s");
     storage.sync_ns = section.duration_ns("sync_s");
     storage.sync_per_file_ns = section.duration_ns_or_zero("sync_per_file_s");
     storage.commit_ns = section.duration_ns_or_zero("commit_s");
@@ -70,13 +70,13 @@ Scenario::Platform read_platform(JsonObject &section)
     platform.latency_ns = section.duration_ns("latency_s");
     platform.copy_bytes_per_s = section.rate("copy_bytes_per_s");
     platform.uplink_bytes_per_s = section.rate("uplink_bytes_per_s");
-    platform.uplink_read_bytes_per_s = section.rate_if_given("uplink_read_bytes_per_s");
+    platform.uplink_read_bytes_per_s = section.optional_rate("uplink_read_bytes_per_s");
     platform.uplink_latency_ns = section.duration_ns("uplink_latency_s");
     platform.destination_bytes_per_s = section.optional_rate("destination_bytes_per_s");
-    platform.destination_read_bytes_per_s = section.rate_if_given("destination_read_bytes_per_s");
+    platform.destination_read_bytes_per_s = section.optional_rate("destination_read_bytes_per_s");
     platform.block_ns = section.duration_ns_or_zero("block_s");
     platform.send_ns = section.duration_ns_or_zero("send_s");
-    platform.send_bytes_per_s = section.rate_if_given("send_bytes_per_s");
+    platform.send_bytes_per_s = section.optional_rate("send_bytes_per_s");
     platform.storage = read_storage(section);
     return platform;
 }
@@ -114,7 +114,7 @@ Scenario::Workload read_workload(JsonObject &section)
     workload.barrier = section.flag("barrier");
     if (!section.value("communication").is_null())
         workload.ring_bytes = section.object("communication", read_ring_bytes);
-    if (section.has("restart_bytes") && !section.value("restart_bytes").is_null())
+    if (section.is_given("restart_bytes"))
         workload.restart_bytes = section.whole<uint64_t>("restart_bytes", 0, DIO_FILE_MAX_BYTES);
     return workload;
 }

@@ -28,10 +28,7 @@ inline s4u::Link *add_link(s4u::NetZone *zone, const std::string &name, double b
     return zone->add_link(name, bytes_per_s);
 }
 
-template <class Callback> void on_flow_completion(Callback callback)
-{
-    s4u::Comm::on_completion_cb(callback);
-}
+using CompletionSource = s4u::Comm;
 
 #else
 
@@ -48,10 +45,7 @@ inline s4u::Link *add_link(s4u::NetZone *zone, const std::string &name, double b
     return zone->create_link(name, bytes_per_s);
 }
 
-template <class Callback> void on_flow_completion(Callback callback)
-{
-    s4u::Activity::on_completion_cb(callback);
-}
+using CompletionSource = s4u::Activity;
 
 #endif
 

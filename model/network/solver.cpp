@@ -55,7 +55,8 @@ public:
         to_ = add_host(zone_->get_iface(), "to");
         link_zone_ = std::make_unique<routing::StarZone>("links");
         link_zone_->set_network_model(zone_->get_network_model());
-        on_flow_completion([this](const s4u::Activity &activity) { note_completion(&activity); });
+        CompletionSource::on_completion_cb(
+            [this](const s4u::Activity &activity) { note_completion(&activity); });
     }
 
     Link *add_link(double bytes_per_s) override

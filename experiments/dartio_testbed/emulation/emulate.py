@@ -86,7 +86,6 @@ class _Emulation:
         self._scratch = launcher.scratch
         self._programs = programs
         self._bar = bar
-        self._rank_ranges = launcher.rank_ranges()
 
     def prepare_restart(self) -> None:
         """Writes the checkpoint to restart from, through a server with no rate limit."""
@@ -143,7 +142,9 @@ class _Emulation:
         return servers
 
     def run_workload(self, servers: list[Process]) -> None:
-        workloads = [self._start_workload(*numbered) for numbered in enumerate(self._rank_ranges)]
+        workloads = [
+            self._start_workload(*numbered) for numbered in enumerate(self._launcher.rank_ranges)
+        ]
         self._start_together(workloads, "ready", "joining", START_TIMEOUT_S)
         if self._scenario.workload.restart:
             self._start_together(workloads, "restarted", "restarting", math.inf)
@@ -179,7 +180,7 @@ class _Emulation:
     def result(self) -> Result:
         clients = pd.concat(
             pd.read_csv(self._clients_csv(part)).assign(server=part.server)
-            for part in self._rank_ranges
+            for part in self._launcher.rank_ranges
         )
         timeline = pd.concat(
             pd.read_csv(self._timeline_csv(server)).assign(server=server)
@@ -188,7 +189,7 @@ class _Emulation:
         result = Result.from_tables(
             dump(self._scenario), clients, timeline, self._launcher.provider
         )
-        if self._rank_ranges[0].server != ANY_SERVER:
+        if self._launcher.rank_ranges[0].server != ANY_SERVER:
             return result
         most_clients = result.servers["server"].map(timeline.groupby("server")["clients"].max())
         return replace(result, servers=result.servers.assign(clients=most_clients))

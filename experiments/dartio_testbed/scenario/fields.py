@@ -99,6 +99,7 @@ def parse_output_name(text: str) -> str:
 
 AS_SIZE = PlainSerializer(units.exact_size)
 AS_DURATION = PlainSerializer(units.exact_duration)
+AS_PERCENT = PlainSerializer(units.exact_percent)
 
 Bytes = Annotated[int, between(units.parse_size, "0 B", "1 PB"), AS_SIZE]
 BytesPerSecond = Annotated[

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, PlainSerializer, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from dartio_analysis import units
 from dartio_analysis.operators import Per, parse_ratio_pct, usual_unit
 
 from . import shapes
 from .fields import (
+    AS_PERCENT,
     Bytes,
     BytesPerSecond,
     Citation,
@@ -53,9 +54,7 @@ class Destination(Section):
 
 class OperatorCost(Section):
     rate: BytesPerSecond
-    ratio: Annotated[
-        float, between(parse_ratio_pct, "0%", "1000%"), PlainSerializer(units.exact_percent)
-    ]
+    ratio: Annotated[float, between(parse_ratio_pct, "0%", "1000%"), AS_PERCENT]
     per: Annotated[str, one_of(*map(str, Per))]
 
     @model_validator(mode="after")

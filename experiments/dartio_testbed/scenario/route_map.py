@@ -38,12 +38,11 @@ def find_routes(
     """The one that a sender takes, and then the next best if there is one."""
     options = {"routes": route_map, "from": subnet, "to": receiver, "metric": metric}
     words = [f"--{name}={value}" for name, value in options.items() if value]
-    relay = "dartio-relay"
-    find_program(relay)  # its absence is no fault of the input
+    relay = find_program("dartio-relay")  # here, for its absence is no fault of the input
     try:
         answer = run_to_end(relay, "--route", "--json", *words)
     except RunError as error:
-        reason = str(error).removeprefix(f"{relay}: ")
+        reason = str(error).removeprefix("dartio-relay: ")
         raise InputError(reason.replace("with --to", "with platform.route.to")) from None
     return _Answer.model_validate_json(answer).routes
 

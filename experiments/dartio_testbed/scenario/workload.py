@@ -2,12 +2,13 @@
 
 from typing import Annotated, Self
 
-from pydantic import PlainSerializer, model_validator
+from pydantic import model_validator
 
 from dartio_analysis import units
 
 from .fields import (
     AS_DURATION,
+    AS_PERCENT,
     AS_SIZE,
     ConflictError,
     Section,
@@ -40,9 +41,7 @@ class Workload(Section):
     restart: Annotated[str, line_of(100)] | None = None
     steps: Annotated[int, count_from(1, MAX_STEPS)]
     compute: Annotated[int, between(units.parse_duration, "1 us", "24 h"), AS_DURATION]
-    jitter: Annotated[
-        float, between(units.parse_percent, "0%", "100%"), PlainSerializer(units.exact_percent)
-    ] = 0.0
+    jitter: Annotated[float, between(units.parse_percent, "0%", "100%"), AS_PERCENT] = 0.0
     barrier: Switch = False
     communication: Communication | None = None
     outputs: list[Output]

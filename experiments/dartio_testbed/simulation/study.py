@@ -2,21 +2,15 @@
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from ..interrupts import uninterrupted
-from ..output import OutputDirectory, claim
+from ..output import OutputDirectory
 
 REPORT = "report.html"
 
 _FIGURES = "report-figures"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def claim_for(directory: Path, table_name: str) -> AbstractContextManager[OutputDirectory]:
-    """Only a directory that the same command wrote is written again."""
-    return claim(directory, earlier=(table_name, REPORT))
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:

@@ -10,6 +10,7 @@ from dartio_analysis.headlines import headlines
 from dartio_analysis.tradeoffs import MAX_CURVES, Page, Plot, PlotSet, Point
 
 from ..errors import warn
+from ..output import claim
 from ..processes import cores
 from ..scenario import vary
 from ..scenario.loading import dump
@@ -54,7 +55,7 @@ def sweep(
         warn(f"this sweep takes about {units.rounded_seconds(total_s)}")
 
     scenarios = [point.scenario for point in points]
-    with study.claim_for(directory, TABLE) as output:
+    with claim(directory, earlier=(TABLE, study.REPORT)) as output:
         with ProgressBar(scenarios[0].name, len(points), "point") as bar:
             batch = Batch(output.scratch, bar, fidelity, max(cost.memory_bytes for cost in costs))
             runs = list(map(Run.of, points, batch.run(scenarios, Digest.of, "simulating")))

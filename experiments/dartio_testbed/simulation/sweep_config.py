@@ -4,7 +4,6 @@ Snakemake has read the file too, but by YAML's rules, which make two numbers of 
 repeated key win in silence. So it is read again here, as a scenario is.
 """
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..scenario import vary
-from ..scenario.document import Document, Key, dotted, read_file
+from ..scenario.document import Document, Key, as_typed, dotted, read_file
 from ..scenario.fields import nearest
 from .points import Sweep
 
@@ -39,7 +38,7 @@ def read(file: Path, *, check_limits: bool = False) -> Sweep:
     """Raises InputError unless every point is a valid scenario."""
     section = _Section(file)
     reference, fidelity = section.scenario(), section.fidelity()
-    settings = [f"{key}={_as_typed(value)}" for key, value in section.entries("set")]
+    settings = [f"{key}={as_typed(value)}" for key, value in section.entries("set")]
     entries = section.entries("vary")
     if not entries:
         raise section.error(("vary",), "needs a key and its values, as in 'clients: [64, 128]'")
@@ -64,13 +63,8 @@ def _holds_a_sweep(document: Document) -> bool:
 
 def _variation(key: str, values: object) -> vary.Variation:
     if values and isinstance(values, list):
-        return vary.listed(key, [_as_typed(value) for value in values])
-    return vary.parse_one(f"{key}={_as_typed(values) if values else ''}")
-
-
-def _as_typed(value: object) -> str:
-    """As it would stand after the = of a command-line option."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return vary.listed(key, [as_typed(value) for value in values])
+    return vary.parse_one(f"{key}={as_typed(values) if values else ''}")
 
 
 class _Section:
@@ -92,7 +86,7 @@ class _Section:
         return str(beside) if os.path.isfile(beside) else reference  # noqa: PTH113
 
     def fidelity(self) -> str:
-        fidelity = _as_typed(self._values.get("fidelity") or "auto").lower()
+        fidelity = as_typed(self._values.get("fidelity") or "auto").lower()
         if fidelity not in _FIDELITIES:
             raise self.error(("fidelity",), f"is not known; {nearest(fidelity, _FIDELITIES)}")
         return fidelity

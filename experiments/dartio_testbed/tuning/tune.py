@@ -8,7 +8,7 @@ from dartio_analysis.tradeoffs import Page, PlotSet
 from dartio_analysis.units import exact_duration, rounded_number, rounded_percent, rounded_size
 
 from ..errors import RunError
-from ..output import OutputDirectory
+from ..output import OutputDirectory, claim
 from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..simulation import study
@@ -49,7 +49,7 @@ def tune(
     directory: Path,
 ) -> None:
     grid = read_grid(reference, settings, options)
-    with study.claim_for(directory, TABLE) as output:
+    with claim(directory, earlier=(TABLE, study.REPORT)) as output:
         with ProgressBar(grid.base.name, None, "run") as bar:
             trials = _trials_for(typical_candidates(grid), output.scratch, bar, time_limit_s)
             advice = _advise(grid, trials, output.scratch, budget_pct, time_limit_s)

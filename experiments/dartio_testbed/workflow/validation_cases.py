@@ -1,6 +1,5 @@
 """The scenarios of `snakemake validate`: a fixed list, and the tuner's choice with its rivals."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from ..emulation.calibrate import to_calibrated
 from ..emulation.launchers import LauncherName
 from ..errors import RunError
 from ..scenario import SCENARIOS
-from ..scenario.document import read_file
+from ..scenario.document import as_typed, read_file
 from ..scenario.loading import load
 from ..scenario.schema import Scenario
 from ..tuning.grid import client_buffers, server_counts, with_staging
@@ -25,7 +24,9 @@ class Case:
 
 def read_cases() -> dict[str, Case]:
     return {
-        name: Case(LauncherName(on), [f"name={name}", *map(_setting, changes.items())])
+        name: Case(
+            LauncherName(on), [f"name={name}", *(f"{k}={as_typed(v)}" for k, v in changes.items())]
+        )
         for on, cases in read_file(CASES).values.items()
         for name, changes in cases.items()
     }
@@ -48,8 +49,3 @@ def _next_below(tuned: Scenario, key: str, grid: Sequence[int]) -> Scenario:
     if not cheaper:
         raise RunError(f"the tuner chose the least staging.{key} of its grid: nothing is cheaper")
     return with_staging(tuned, **{key: max(cheaper)})
-
-
-def _setting(change: tuple[str, object]) -> str:
-    key, value = change
-    return f"{key}={value if isinstance(value, str) else json.dumps(value)}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 from ...errors import InputError
@@ -100,6 +101,7 @@ class Launcher(ABC):
         """Has exactly one SIGTERM reach the daemon, which then drains and exits with 0."""
         daemon.terminate()
 
+    @cached_property
     def rank_ranges(self) -> list[RankRange]:
         """Rank r uses server r * servers // clients, as in the model."""
         return [

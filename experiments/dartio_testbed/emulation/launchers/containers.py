@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from ipaddress import IPv4Interface
 from pathlib import Path
 from socket import socket
@@ -83,6 +84,7 @@ class Containers(Local):
         caller = self.nodes[Role.CLIENT if role == Role.SERVER else Role.SERVER][0]
         return str(container.interfaces[container.interface_to(caller)].ip)
 
+    @cached_property
     def rank_ranges(self) -> list[RankRange]:
         server = ANY_SERVER if self.scenario.staging.servers > 1 else 0
         everyone = split(self.scenario.clients, len(self.nodes[Role.CLIENT]))

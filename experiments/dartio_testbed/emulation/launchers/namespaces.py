@@ -68,7 +68,7 @@ class Namespaces(Local):
         if task.role == Role.SERVER:
             return self._servers[task.index]
         if task.role == Role.CLIENT:
-            return self._servers[self.rank_ranges()[task.index].server]
+            return self._servers[self.rank_ranges[task.index].server]
         return self._receiver
 
     def _link_commands(self, server: int) -> list[str]:

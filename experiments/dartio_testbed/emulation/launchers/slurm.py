@@ -51,7 +51,7 @@ class Slurm(Launcher):
             raise InputError("--on slurm: srun is not on PATH; run this on a Slurm cluster")
         if self.provider == "shm":
             raise InputError("--provider shm: does not cross nodes; with --on slurm, use another")
-        steps = len(self._rank_ranges) + scenario.staging.servers + 1
+        steps = len(self.rank_ranges) + scenario.staging.servers + 1
         check_count(
             scenario, steps, MAX_STEPS, "job steps", "raise clients_per_node or lower clients"
         )
@@ -67,9 +67,6 @@ class Slurm(Launcher):
         job = _enclosing_job()
         with nullcontext(job) if job else self._new_job() as self._job:
             yield
-
-    def rank_ranges(self) -> list[RankRange]:
-        return self._rank_ranges
 
     def listen_address(self, role: Role, index: int) -> str:
         return os.environ.get("DARTIO_LISTEN") or "%h"
@@ -97,11 +94,11 @@ class Slurm(Launcher):
                 _ask("scancel", "--ctld", "--signal=TERM", step)
 
     @cached_property
-    def _rank_ranges(self) -> list[RankRange]:
+    def rank_ranges(self) -> list[RankRange]:
         """The usual ranges, cut wherever a node ends."""
         return [
             RankRange(part.server, range(ranks[0], ranks[-1] + 1))
-            for part in super().rank_ranges()
+            for part in super().rank_ranges
             for ranks in (list(group) for _, group in groupby(part.ranks, self._node_of_rank))
         ]
 
@@ -121,7 +118,7 @@ class Slurm(Launcher):
     def _node_index(self, task: Task) -> int:
         match task.role:
             case Role.CLIENT:
-                return self._node_of_rank(self._rank_ranges[task.index].ranks.start)
+                return self._node_of_rank(self.rank_ranges[task.index].ranks.start)
             case Role.SERVER:
                 return self.scenario.compute_nodes + task.index
             case Role.RECEIVER | Role.VERIFIER:
