@@ -18,6 +18,8 @@ foreach(subject
   target_link_libraries(test-${subject} PRIVATE dartio_common dartio_net ${CMOCKA_LIBRARY})
   add_test(NAME ${subject} COMMAND test-${subject})
 endforeach()
+target_compile_definitions(test-parsing PRIVATE
+  QUANTITIES_TSV="${CMAKE_CURRENT_SOURCE_DIR}/unit/quantities.tsv")
 add_dependencies(test-decode_stage dartio-shuffle)
 foreach(call dio_write_at fdatasync mkdirat renameat)
   target_link_options(test-targets PRIVATE -Wl,--wrap=${call})

@@ -56,8 +56,8 @@ static long double factor_of(const char *unit, enum dio_quantity kind)
             return 0; /* "Mb" is megabits to some and megabytes to others */
         return prefixed_factor(size_units, DIO_COUNT(size_units), unit);
     case DIO_QUANTITY_BYTES_PER_S:
-        if (strcmp(unit, "mb/s") == 0 || strcmp(unit, "gb/s") == 0)
-            return 0;
+        if (islower((unsigned char)unit[0]) && strstr(unit, "b/s"))
+            return 0; /* in one case throughout, "gb/s" could be bits or bytes */
         return prefixed_factor(rate_units, DIO_COUNT(rate_units), unit);
     case DIO_QUANTITY_NANOSECONDS:
         return factor_in(time_units, DIO_COUNT(time_units), unit);
@@ -100,16 +100,27 @@ static const char *parse_number(const char *text, long double *number)
     return any_digit ? text : NULL;
 }
 
+/* Where a point separates thousands, "1.000" is not 1. */
+static bool may_be_grouped(const char *text)
+{
+    size_t whole = strspn(text, "0123456789");
+    return whole >= 1 && whole <= 3 && text[0] != '0' && text[whole] == '.' &&
+           strspn(text + whole + 1, "0123456789") == 3;
+}
+
 bool dio_parse_quantity(const char *text, enum dio_quantity kind, uint64_t *value)
 {
     long double number;
-    const char *unit = parse_number(text + strspn(text, " \t"), &number);
-    if (!unit)
+    text += strspn(text, " \t");
+    const char *unit = parse_number(text, &number);
+    if (!unit || (kind == DIO_QUANTITY_COUNT && may_be_grouped(text)))
         return false;
     long double factor = factor_of(unit + strspn(unit, " \t"), kind);
     long double scaled = number * factor;
     if (factor == 0 || !(scaled < 0x1p63L))
         return false;
+    if (scaled > 0 && scaled < 1 && kind != DIO_QUANTITY_PARTS_PER_MILLION)
+        return false; /* or "0.1 B" would become 0, which often means no limit */
     *value = (uint64_t)(scaled + 0.5L);
     return kind != DIO_QUANTITY_COUNT || (long double)*value == scaled;
 }

@@ -4,66 +4,55 @@
 #include "unit.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-struct example {
-    const char *text;
-    enum dio_quantity kind;
-    uint64_t value;
-};
-
-TEST(quantities_are_read_as_people_type_them)
+static enum dio_quantity kind_called(const char *name)
 {
-    const struct example examples[] = {
-        {"40MB", DIO_QUANTITY_BYTES, 40000000},
-        {" 40 MB", DIO_QUANTITY_BYTES, 40000000},
-        {"40mb", DIO_QUANTITY_BYTES, 40000000},
-        {"64MiB", DIO_QUANTITY_BYTES, 64 << 20},
-        {"1.5kB", DIO_QUANTITY_BYTES, 1500},
-        {"10KB", DIO_QUANTITY_BYTES, 10000},
-        {"4294967297B", DIO_QUANTITY_BYTES, 4294967297},
-        {"0B", DIO_QUANTITY_BYTES, 0},
-        {"5 Gb/s", DIO_QUANTITY_BYTES_PER_S, 625000000},
-        {"5.01Gbps", DIO_QUANTITY_BYTES_PER_S, 626250000},
-        {"2 Gbit/s", DIO_QUANTITY_BYTES_PER_S, 250000000},
-        {"1.1 GB/s", DIO_QUANTITY_BYTES_PER_S, 1100000000},
-        {"8s", DIO_QUANTITY_NANOSECONDS, 8000000000},
-        {"2 min", DIO_QUANTITY_NANOSECONDS, 120000000000},
-        {"5 µs", DIO_QUANTITY_NANOSECONDS, 5000},
-        {"0.034sec", DIO_QUANTITY_NANOSECONDS, 34000000},
-        {"1e5", DIO_QUANTITY_COUNT, 100000},
-        {"100_000", DIO_QUANTITY_COUNT, 100000},
-        {"2.5%", DIO_QUANTITY_PARTS_PER_MILLION, 25000},
+    static const char *const names[] = {
+        [DIO_QUANTITY_COUNT] = "count",
+        [DIO_QUANTITY_BYTES] = "size",
+        [DIO_QUANTITY_BYTES_PER_S] = "rate",
+        [DIO_QUANTITY_NANOSECONDS] = "duration",
+        [DIO_QUANTITY_PARTS_PER_MILLION] = "percent",
     };
-    for (size_t i = 0; i < DIO_COUNT(examples); i++) {
-        uint64_t value = UINT64_MAX;
-        assert_true(dio_parse_quantity(examples[i].text, examples[i].kind, &value));
-        assert_int_equal(value, examples[i].value);
+    size_t kind = 0;
+    while (strcmp(names[kind], name) != 0)
+        assert_true(++kind < DIO_COUNT(names));
+    return (enum dio_quantity)kind;
+}
+
+/* One row of quantities.tsv. */
+static void check_vector(char *row)
+{
+    enum dio_quantity kind = kind_called(strsep(&row, "\t"));
+    const char *text = strsep(&row, "\t");
+    const char *outcome = strsep(&row, "\t");
+    assert_non_null(row);
+    uint64_t value = UINT64_MAX;
+    bool is_read = dio_parse_quantity(text, kind, &value);
+    if (is_read != (strcmp(outcome, "both") == 0))
+        fail_msg("'%s' is %s", text, is_read ? "accepted" : "refused");
+    if (is_read && value != strtoull(row, NULL, 10))
+        fail_msg("'%s' is read as %" PRIu64, text, value);
+}
+
+TEST(quantities_are_read_as_typed_and_doubtful_ones_refused)
+{
+    FILE *vectors = fopen(QUANTITIES_TSV, "re");
+    assert_non_null(vectors);
+    size_t count = 0;
+    for (char row[256]; fgets(row, sizeof row, vectors);) {
+        if (row[0] != '#') {
+            check_vector(row);
+            count++;
+        }
     }
+    fclose(vectors);
+    assert_true(count > 0);
 }
-
-TEST(doubtful_quantities_are_refused)
-{
-    const struct example examples[] = {
-        {"40", DIO_QUANTITY_BYTES},
-        {"40M", DIO_QUANTITY_BYTES},
-        {"40 Mb", DIO_QUANTITY_BYTES},
-        {"-1B", DIO_QUANTITY_BYTES},
-        {"1e30TB", DIO_QUANTITY_BYTES},
-        {"MB", DIO_QUANTITY_BYTES},
-        {"5gb/s", DIO_QUANTITY_BYTES_PER_S},
-        {"5kb/s/s", DIO_QUANTITY_BYTES_PER_S},
-        {"5GB", DIO_QUANTITY_BYTES_PER_S},
-        {"60", DIO_QUANTITY_NANOSECONDS},
-        {"1,5s", DIO_QUANTITY_NANOSECONDS},
-        {"1.5", DIO_QUANTITY_COUNT},
-        {"", DIO_QUANTITY_COUNT},
-        {"1e", DIO_QUANTITY_COUNT},
-    };
-    for (size_t i = 0; i < DIO_COUNT(examples); i++)
-        assert_false(dio_parse_quantity(examples[i].text, examples[i].kind, &(uint64_t){0}));
-}
-
 #define SECRET "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f"
 
 static int parse(const char *text, struct dio_contact *contact)
@@ -105,8 +94,7 @@ TEST(a_wrong_contact_file_is_called_by_its_name)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(quantities_are_read_as_people_type_them),
-        cmocka_unit_test(doubtful_quantities_are_refused),
+        cmocka_unit_test(quantities_are_read_as_typed_and_doubtful_ones_refused),
         cmocka_unit_test(a_contact_file_survives_being_pasted_on_windows),
         cmocka_unit_test(a_wrong_contact_file_is_called_by_its_name),
     };
