@@ -56,7 +56,7 @@ def _restart(result: Result) -> str:
     conditions, summary = result.conditions, result.summary
     bytes_per_s = summary.bytes_read / summary.restart_max_s
     limit = "the uplinks carry"
-    most_bytes_per_s: float = summary.servers * conditions.uplink_bytes_per_s
+    most_bytes_per_s: float = summary.servers * conditions.uplink.line_bytes_per_s
     modelled = {
         "the destination gives": conditions.read_bytes_per_s,
         "the route carries": conditions.uplink.shared_bytes_per_s,
@@ -153,7 +153,7 @@ def _slowest_stage(result: Result) -> tuple[Bottleneck, str]:
         bandwidth = rounded_rate(conditions.destination_bytes_per_s)
         return Bottleneck.DESTINATION, f"it runs at its full {bandwidth} {share(destination_s)}"
     if uplink_s >= limit_s and stages.sending_s >= stages.pulling_s:
-        uplink = rounded_rate(conditions.uplink_bytes_per_s)
+        uplink = rounded_rate(conditions.uplink.line_bytes_per_s)
         return Bottleneck.UPLINK, f"it runs at its full {uplink} {share(uplink_s)}"
     if stages.pulling_s >= max(limit_s, stages.sending_s):
         return Bottleneck.NETWORK, f"pulls run {share(stages.pulling_s)} and bring only {rate}"

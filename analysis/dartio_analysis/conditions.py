@@ -73,14 +73,9 @@ class Conditions:
         return str(self.scenario["name"])
 
     @property
-    def uplink_bytes_per_s(self) -> int:
-        """Whatever the window."""
-        return self.uplink.line_bytes_per_s
-
-    @property
     def payload_bytes_per_s(self) -> float:
         """What a full uplink delivers, once it is decoded."""
-        return self.uplink_bytes_per_s / (self.codec.share if self.codec else 1)
+        return self.uplink.line_bytes_per_s / (self.codec.share if self.codec else 1)
 
     @property
     def burst_bytes(self) -> int:

@@ -200,7 +200,7 @@ def _throughput(counter: str, color: str, label: str, y_label: str) -> Panel:
         times_s = moved.index.to_numpy()
         rates = np.diff(moved) / np.diff(times_s)
         axes.stairs(rates, times_s, fill=True, color=color, label=label)
-        uplink = result.conditions.uplink_bytes_per_s
+        uplink = result.conditions.uplink.line_bytes_per_s
         if uplink <= 100 * rates.max(initial=0):  # or the line would flatten all else
             axes.axhline(uplink, color=GREY, linestyle="--", linewidth=1, label="uplink capacity")
         axes.yaxis.set_major_formatter(EngFormatter(unit="B/s"))

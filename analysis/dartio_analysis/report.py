@@ -51,7 +51,7 @@ def write_report(directories: Sequence[Path], page: Path) -> None:
     environment = templates()
     environment.globals |= {"diagnose": diagnose, "headlines": headlines, "inputs": _inputs}
     sections = [
-        {"runs": runs, "figures": [_figure(chart, runs, figures, number) for chart in CHARTS]}
+        {"runs": runs, "images": [_image(chart, runs, figures, number) for chart in CHARTS]}
         for number, runs in enumerate(groups, start=1)
     ]
     html = environment.get_template("report.html.jinja").render(sections=sections)
@@ -77,11 +77,11 @@ def _comparable(results: dict[Path, Result]) -> Iterator[list[_Run]]:
             yield runs[first : first + _RUNS_PER_FIGURE]
 
 
-def _figure(chart: Chart, runs: list[_Run], directory: Path, number: int) -> dict[str, Any]:
+def _image(chart: Chart, runs: list[_Run], directory: Path, number: int) -> tuple[Chart, str]:
     name = runs[0].result.conditions.name
     stem = f"{number}-{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-')}-{chart.name}"
     draw = partial(chart.draw, name, {run.heading: run.result for run in runs})
-    return {"chart": chart, "svg_base64": save_for_page(draw, directory / stem)}
+    return chart, save_for_page(draw, directory / stem)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def blocked_s(conditions: Conditions, clients: int, clients_per_server: int) -> 
     head_start_s = 2 * conditions.jitter_s * drifting_steps
     own_bytes_per_s = min(
         conditions.node_bytes_per_s,
-        conditions.uplink_bytes_per_s,
+        conditions.uplink.line_bytes_per_s,
         conditions.destination_bytes_per_s,
         conditions.uplink.shared_bytes_per_s,
     )
@@ -42,7 +42,7 @@ def _seconds_per_byte_of_each(conditions: Conditions, clients: int, per_server: 
     per_uplink = per_node if conditions.direct else per_server
     return max(
         per_node / conditions.node_bytes_per_s,
-        per_uplink / min(conditions.uplink_bytes_per_s, conditions.node_bytes_per_s),
+        per_uplink / min(conditions.uplink.line_bytes_per_s, conditions.node_bytes_per_s),
         clients / conditions.destination_bytes_per_s,
         clients / conditions.uplink.shared_bytes_per_s,
     )

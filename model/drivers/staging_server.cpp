@@ -125,6 +125,7 @@ bool StagingServer::poll_destination()
     }
     return heard;
 }
+
 // The server's work on the block, one at a time, and then an RMA: a round trip and a flow.
 void StagingServer::transfer(const Client &client, uint32_t size_bytes, dio_slot_ref slot)
 {

@@ -31,7 +31,7 @@ double Uplinks::bytes_per_s() const
 
 void Uplinks::catch_up()
 {
-    double elapsed_s = static_cast<double>(events_.now_ns() - odometer_read_ns_) / 1e9;
+    double elapsed_s = seconds(events_.now_ns() - odometer_read_ns_);
     odometer_bytes_ = arrivals_.empty() ? 0 : odometer_bytes_ + elapsed_s * bytes_per_s();
     odometer_read_ns_ = events_.now_ns();
 }

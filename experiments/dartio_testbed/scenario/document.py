@@ -97,7 +97,7 @@ class _Reader:
                 if self._document.values is None:
                     self._document.values = self._value(event, ())
                 elif getattr(event, "value", None) != "":  # a last `---` opens an empty one
-                    where = self._at(event.start_mark.line)
+                    where = self._at(event.start_mark)
                     raise InputError(f"{where}: a second document starts here; keep one to a file")
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from None
@@ -108,12 +108,10 @@ class _Reader:
 
     def _value(self, event: Any, key: Key) -> Any:
         if len(key) > _MAX_DEPTH:
-            raise InputError(f"{self._at(event.start_mark.line)}: is nested too deeply")
+            raise InputError(f"{self._at(event.start_mark)}: is nested too deeply")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise InputError(
-                    f"{self._at(event.start_mark.line)}: no &{event.anchor} comes before"
-                )
+                raise InputError(f"{self._at(event.start_mark)}: no &{event.anchor} comes before")
             return self._anchors[event.anchor]
 
         value: Any
@@ -130,14 +128,14 @@ class _Reader:
     def _list(self, key: Key) -> list[Any]:
         items: list[Any] = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            self._document.origins[(*key, len(items))] = self._at(event.start_mark.line)
+            self._document.origins[(*key, len(items))] = self._at(event.start_mark)
             items.append(self._value(event, (*key, len(items))))
         return items
 
     def _mapping(self, key: Key) -> dict[str, Any]:
         entries: dict[str, Any] = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            where = self._at(event.start_mark.line)
+            where = self._at(event.start_mark)
             if not isinstance(event, yaml.ScalarEvent):
                 raise InputError(f"{where}: a key must be a plain word")
             name = event.value.strip()
@@ -151,7 +149,10 @@ class _Reader:
             entries = entries.pop("<<") | entries
         return entries
 
-    def _at(self, index: int) -> str:
+    def _at(self, mark: Any) -> str:
+        return self._at_line(mark.line)
+
+    def _at_line(self, index: int) -> str:
         return f"{self._name}:{index + 1}" if self._numbered else self._name
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
@@ -162,9 +163,9 @@ class _Reader:
         for number in nearby:
             for pattern, cause in _COMMON_SLIPS.items():
                 if re.search(pattern, lines[number]):
-                    return InputError(f"{self._at(number)}: {cause}")
+                    return InputError(f"{self._at_line(number)}: {cause}")
         return InputError(
-            f"{self._at(mark.line if mark else 0)}: is not valid YAML ({error.problem}); check the indentation and "
+            f"{self._at(mark)}: is not valid YAML ({error.problem}); check the indentation and "
             "brackets, and put quotes around text that holds a colon"
         )
 

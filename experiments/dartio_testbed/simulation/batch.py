@@ -17,7 +17,7 @@ from ..errors import RunError
 from ..processes import Supervisor, cores
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
-from .model_input import model_input
+from .model_input import Json, model_input
 from .simulate import read_result, start_model
 
 _POLL_S = 0.005
@@ -54,8 +54,9 @@ class Batch:
                 running = {index: run for index, run in running.items() if index not in ended}
                 while waiting and len(running) < self._width:
                     index, scenario = waiting.popleft()
-                    running[index] = _Run(scenario, self._scratch, cleanup)
-                    running[index].start(self._fidelity, timeline=timeline)
+                    values = model_input(scenario, self._fidelity)
+                    values |= {} if timeline else {"timeline_interval_s": _NEVER_S}
+                    running[index] = _Run(scenario, values, self._scratch, cleanup)
                 for index, run in ended.items():
                     digests[index] = digest(run.collect())
                     self._finished += 1
@@ -65,17 +66,13 @@ class Batch:
 
 
 class _Run:
-    def __init__(self, scenario: Scenario, scratch: Path, batch_cleanup: ExitStack) -> None:
+    def __init__(self, scenario: Scenario, values: Json, scratch: Path, stack: ExitStack) -> None:
         self._scenario = scenario
-        self._cleanup = batch_cleanup.enter_context(ExitStack())
+        self._cleanup = stack.enter_context(ExitStack())
         self._directory = Path(tempfile.mkdtemp(dir=scratch))
         self._cleanup.callback(shutil.rmtree, self._directory, ignore_errors=True)
-        self._programs = self._cleanup.enter_context(Supervisor(self._directory))
-
-    def start(self, fidelity: str, *, timeline: bool) -> None:
-        values = model_input(self._scenario, fidelity)
-        values |= {} if timeline else {"timeline_interval_s": _NEVER_S}
-        self._model = start_model(self._programs, values, self._directory, self._directory)
+        programs = self._cleanup.enter_context(Supervisor(self._directory))
+        self._model = start_model(programs, values, self._directory, self._directory)
 
     def has_ended(self) -> bool:
         return not self._model.running

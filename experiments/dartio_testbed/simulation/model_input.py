@@ -8,11 +8,13 @@ from dartio_analysis.units import NS_PER_S
 
 from ..scenario.schema import Scenario
 
+Json = dict[str, Any]
+
 _SAMPLES_PER_SERVER = 1000
 _MAX_TIMELINE_ROWS = 200_000
 
 
-def model_input(scenario: Scenario, fidelity: str) -> dict[str, Any]:
+def model_input(scenario: Scenario, fidelity: str) -> Json:
     platform, workload, staging = scenario.platform, scenario.workload, scenario.staging
     samples = max(1, min(_SAMPLES_PER_SERVER, _MAX_TIMELINE_ROWS // staging.servers))
     communication, destination = workload.communication, platform.destination
@@ -89,7 +91,7 @@ def _uplink_and_destination(scenario: Scenario) -> dict[str, float | None]:
     }
 
 
-def _operators(scenario: Scenario) -> dict[str, Any]:
+def _operators(scenario: Scenario) -> Json:
     """Each operator that derives has a process of its own, so the slowest sets the pace."""
     byte_s, seen = dict.fromkeys(Per, 0.0), 1.0
     for name, cost in scenario.operators:

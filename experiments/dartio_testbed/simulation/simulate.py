@@ -4,7 +4,6 @@ import json
 import math
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -18,7 +17,7 @@ from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
 from .cost import Estimate, refuse_if_too_costly, warning
-from .model_input import model_input, rough_makespan_s
+from .model_input import Json, model_input, rough_makespan_s
 
 MAX_BYTES = 10**18
 MAX_SIMULATED_DAYS = 365
@@ -27,23 +26,20 @@ MAX_SIMULATED_DAYS = 365
 def check_limits(scenario: Scenario, fidelity: str = "auto") -> Estimate:
     """Refuses a scenario that is too large for the model or for this machine."""
     _check_counters(scenario)
-    with tempfile.TemporaryDirectory() as scratch:
-        cost = estimate(scenario, Path(scratch), fidelity)
+    cost = estimate(scenario, fidelity)
     refuse_if_too_costly(scenario, fidelity, cost)
     return cost
 
 
-def start_model(
-    programs: Supervisor, values: dict[str, Any], scratch: Path, *flags: object
-) -> Process:
+def start_model(programs: Supervisor, values: Json, scratch: Path, *flags: object) -> Process:
     input_file = scratch / "input.json"
     input_file.write_text(json.dumps(values))
     return programs.start("dartio-model", [input_file, *flags])
 
 
-def estimate(scenario: Scenario, scratch: Path, fidelity: str = "auto") -> Estimate:
-    with Supervisor(scratch) as programs:
-        model = start_model(programs, model_input(scenario, fidelity), scratch, "--estimate")
+def estimate(scenario: Scenario, fidelity: str = "auto") -> Estimate:
+    with tempfile.TemporaryDirectory() as scratch, Supervisor(Path(scratch)) as programs:
+        model = start_model(programs, model_input(scenario, fidelity), Path(scratch), "--estimate")
         programs.wait_for([model])
         return Estimate.model_validate_json(model.last_line)
 

@@ -52,7 +52,7 @@ def tune(
     with claim(directory, earlier=(TABLE, study.REPORT)) as output:
         with ProgressBar(grid.base.name, None, "run") as bar:
             trials = _trials_for(typical_candidates(grid), output.scratch, bar, time_limit_s)
-            advice = _advise(grid, trials, output.scratch, budget_pct, time_limit_s)
+            advice = _advise(grid, trials, budget_pct, time_limit_s)
             plot_sets = Curves(advice.outcome.trial, trials, budget_pct).plot_sets(
                 grid, advice.overlap
             )
@@ -70,7 +70,7 @@ def tune(
 def _trials_for(
     typical: Sequence[Scenario], scratch: Path, bar: ProgressBar, time_limit_s: float
 ) -> Trials:
-    slowest_s = max(estimate(scenario, scratch).seconds for scenario in typical)
+    slowest_s = max(estimate(scenario).seconds for scenario in typical)
     too_slow = slowest_s > max(1, time_limit_s * _SLOWEST_RUN_PER_TIME_LIMIT)
     scenario, clients = typical[0], affordable_clients(typical[0])
     replica_clients = clients if too_slow and clients < scenario.clients else None
@@ -78,11 +78,9 @@ def _trials_for(
     return Trials(Batch(scratch, bar, "auto", cost.memory_bytes), replica_clients)
 
 
-def _advise(
-    grid: Grid, trials: Trials, scratch: Path, budget_pct: float, time_limit_s: float
-) -> Advice:
+def _advise(grid: Grid, trials: Trials, budget_pct: float, time_limit_s: float) -> Advice:
     grids = grids_to_search(grid)
-    answers = [_answer(g, trials, scratch, budget_pct, time_limit_s / len(grids)) for g in grids]
+    answers = [_answer(g, trials, budget_pct, time_limit_s / len(grids)) for g in grids]
     compression = None
     if len(answers) > 1:
         compression = Compression(answers[0].trial, answers[1].trial, budget_pct)
@@ -103,14 +101,12 @@ def _advise(
     )
 
 
-def _answer(
-    grid: Grid, trials: Trials, scratch: Path, budget_pct: float, time_limit_s: float
-) -> _Answer:
+def _answer(grid: Grid, trials: Trials, budget_pct: float, time_limit_s: float) -> _Answer:
     """If a replica understated the slowdown, searches again with a budget that much tighter."""
 
     def confirm(outcome: Outcome) -> tuple[Trial, float]:
         scenario = outcome.trial.scenario
-        seconds = estimate(scenario, scratch).seconds
+        seconds = estimate(scenario).seconds
         full_size = not trials.replica_clients or seconds <= time_limit_s
         return trials.examine(scenario, full_size=full_size), seconds
 

@@ -120,7 +120,7 @@ bool dio_parse_quantity(const char *text, enum dio_quantity kind, uint64_t *valu
     if (factor == 0 || !(scaled < 0x1p63L))
         return false;
     if (scaled > 0 && scaled < 1 && kind != DIO_QUANTITY_PARTS_PER_MILLION)
-        return false; /* or "0.1 B" would become 0, which often means no limit */
+        return false; /* "0.1 B" is a mistake, and must not pass for 0 */
     *value = (uint64_t)(scaled + 0.5L);
     return kind != DIO_QUANTITY_COUNT || (long double)*value == scaled;
 }
