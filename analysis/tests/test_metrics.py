@@ -93,7 +93,7 @@ def test_the_summary_follows_its_definitions():
 
 # A client writes 60, 10, 60 and 70 B after steps 2, 3, 4 and 6, and each time syncs for 0.5 s.
 @pytest.mark.parametrize(
-    ("changes", "standstill_s"),
+    ("changes", "blocked_s"),
     [
         ({"ms}": "ms, bandwidth: 50 B/s}"}, 2 + 600 / 50),
         ({"latency: 0 s": "latency: 1 s\n  uplink_latency: 2 s"}, 2 + 4 + 4 * 6),

@@ -89,7 +89,7 @@ def test_the_tuner_buys_servers_that_only_a_restart_pays_for(trials):
 
     scenarios = [load("restart-storm", [*settings, f"staging.servers={n}"]) for n in (1, 2, 4, 8)]
     everything = trials.screen(scenarios, "")
-    assert all(trial.fits(1) and trial.baseline_s == approx(60) for trial in everything)
+    assert all(trial.fits(1) and trial.summary.baseline_s == approx(60) for trial in everything)
     assert outcome.trial is min(everything, key=lambda trial: trial.node_hours)
     assert outcome.trial.scenario.staging.servers > 1
     for trial in everything:

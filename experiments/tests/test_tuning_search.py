@@ -115,12 +115,12 @@ def test_no_run_beats_its_bounds(seed, batch):
     summaries = batch.run(scenarios, lambda result: result.summary, "", timeline=False)
     for scenario, summary in zip(scenarios, summaries, strict=True):
         trial, staging = Trial(scenario, summary, last_drain_s=0), scenario.staging
-        least_s = Bounds(scenario, trial.baseline_s).least_makespan_s(
+        least_s = Bounds(scenario, trial.summary.baseline_s).least_makespan_s(
             staging.servers, staging.client_buffer, staging.pool_bytes
         )
         assert least_s <= trial.summary.makespan_s, scenario
         tight += least_s > 0.98 * trial.summary.makespan_s
-        if overloaded(scenario, staging.servers, trial.baseline_s):
+        if overloaded(scenario, staging.servers, trial.summary.baseline_s):
             assert trial.summary.backlog_grows, scenario
             saturated += 1
     assert tight >= 3 and saturated >= 1

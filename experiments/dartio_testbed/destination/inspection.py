@@ -21,11 +21,11 @@ _MB = 10**6
 
 
 class _FaultsFoundError(Exception):
-    """dartio-_inspect ran to its end, and not every file is intact."""
+    """dartio-inspect ran to its end, and not every file is intact."""
 
 
 def _inspect(directory: Path, *arguments: str) -> Iterator[Finding]:
-    command = [find_program("dartio-_inspect"), f"--dir={directory}", *arguments]
+    command = [find_program("dartio-inspect"), f"--dir={directory}", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout and process.stderr
         try:
@@ -37,7 +37,7 @@ def _inspect(directory: Path, *arguments: str) -> Iterator[Finding]:
     if status == 1 and not stderr.strip():
         raise _FaultsFoundError
     if status:
-        raise failure_of("dartio-_inspect", status, stderr)
+        raise failure_of("dartio-inspect", status, stderr)
 
 
 def _printable(name: str) -> str:
