@@ -1,7 +1,7 @@
 /*
  * What the user is told. Under `dartio run` it also goes to the ledger, the file DARTIO_LEDGER, by
  * which a loss is known even if this process is killed or its status ignored. The ledger's reader,
- * experiments/dartio_testbed/wrapping/ledger.py, describes the records.
+ * experiments/dartio_testbed/run/intercept_log.py, describes the records.
  */
 #pragma once
 
