@@ -1,4 +1,4 @@
-# GTC's rhythm in ten seconds: a checkpoint every 13 steps that keeps the uplink busy for about 60%
+# GTC's pattern in ten seconds: a checkpoint every 13 steps that keeps the uplink busy for about 60%
 # of the time and is four times the server's pool, with small diagnostics in between. As in GTC,
 # the run ends five steps after the last checkpoint, so part of that drain is not hidden.
 name: gtc-laptop
