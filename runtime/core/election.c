@@ -7,6 +7,9 @@
 bool dio_election_has_candidate(struct dio_election *election, size_t earlier_count,
                                 uint64_t now_ns)
 {
+    if (earlier_count != election->earlier_count) /* one has left, so the others have moved up */
+        election->candidate = 0;
+    election->earlier_count = earlier_count;
     if (election->candidate < earlier_count)
         return true;
     *election = (struct dio_election){.due_ns = now_ns + MASTER_CHECK_NS, .is_master = true};

@@ -9,7 +9,7 @@
 /* Zeroed, it is about to look. The driver waits until `due_ns`, and then reports to its master if
  * it follows one, or else tries the next candidate. */
 struct dio_election {
-    size_t candidate;
+    size_t candidate, earlier_count;
     uint64_t due_ns;
     bool is_master, follows;
 };

@@ -16,6 +16,7 @@ uint64_t dio_failover_due_ns(const struct dio_failover *failover, bool is_needed
 struct dio_join_target dio_failover_choose(struct dio_failover *failover, size_t address_count,
                                            size_t last)
 {
+    failover->has_chosen = true;
     failover->tries_suggestion = failover->round_goes_on = failover->has_suggestion;
     if (failover->has_suggestion)
         return (struct dio_join_target){DIO_SUGGESTED_SERVER, true};
@@ -25,17 +26,24 @@ struct dio_join_target dio_failover_choose(struct dio_failover *failover, size_t
     return (struct dio_join_target){index + (skips && index >= last), failover->insists};
 }
 
-bool dio_failover_tried(struct dio_failover *failover, enum dio_join_result result, uint64_t now_ns)
+/* Returns whether the round goes on. */
+static bool heard_from_server(struct dio_failover *failover, enum dio_join_result result)
 {
-    failover->attempted_ns = now_ns;
     failover->has_joined |= result == DIO_JOINED;
     failover->has_suggestion = result == DIO_JOIN_REDIRECTED;
     failover->insists = result != DIO_JOINED && (failover->insists || failover->tries_suggestion);
     bool goes_on = result != DIO_JOINED && (failover->round_goes_on || failover->has_suggestion);
     if (!goes_on || failover->tries_suggestion)
         failover->tried = 0;
-    failover->round_goes_on = failover->tries_suggestion = false;
     failover->avoids_last &= goes_on;
+    return goes_on;
+}
+
+bool dio_failover_tried(struct dio_failover *failover, enum dio_join_result result, uint64_t now_ns)
+{
+    bool goes_on = failover->has_chosen && heard_from_server(failover, result);
+    failover->has_chosen = false;
+    failover->attempted_ns = now_ns;
     failover->pause_ns =
         goes_on ? 0 : dio_min(2 * failover->pause_ns + PAUSE_FIRST_NS / 4, PAUSE_IDLE_NS);
     return !failover->has_joined && ((result == DIO_JOIN_REFUSED && !goes_on) ||

@@ -16,7 +16,7 @@ struct dio_failover {
     uint64_t timeout_ns, started_ns; /* for the driver to set; it zeroes the rest */
     uint64_t attempted_ns, pause_ns;
     size_t tried; /* in this round */
-    bool round_goes_on;
+    bool has_chosen, round_goes_on;
     bool has_joined; /* ever */
     bool has_suggestion, tries_suggestion;
     bool insists;     /* a suggestion came to nothing, so take whoever answers */

@@ -40,6 +40,13 @@ static void *work(void *argument)
     return NULL;
 }
 
+static bool add_thread(struct dio_thread_pool *pool)
+{
+    int error = dio_thread_start(&pool->threads[pool->thread_count], pool->name, work, pool);
+    pool->thread_count += !error;
+    return !error;
+}
+
 struct dio_thread_pool *dio_thread_pool_create(const char *name, size_t threads_max,
                                                dio_perform *perform, void *context)
 {
@@ -50,6 +57,18 @@ struct dio_thread_pool *dio_thread_pool_create(const char *name, size_t threads_
     pthread_cond_init(&pool->submitted, NULL);
     pthread_cond_init(&pool->idle, NULL);
     dio_list_init(&pool->waiting);
+    if (add_thread(pool))
+        return pool;
+    free(pool);
+    return NULL;
+}
+
+struct dio_thread_pool *dio_must_create_thread_pool(const char *name, size_t threads_max,
+                                                    dio_perform *perform, void *context)
+{
+    struct dio_thread_pool *pool = dio_thread_pool_create(name, threads_max, perform, context);
+    if (!pool)
+        dio_die(1);
     return pool;
 }
 
@@ -60,10 +79,7 @@ void dio_thread_pool_submit(struct dio_thread_pool *pool, struct dio_list *task)
     dio_list_move_to_end(&pool->waiting, task);
     pool->unfinished++;
     if (pool->thread_count < dio_min(pool->unfinished, pool->threads_max))
-        pool->thread_count +=
-            dio_thread_start(&pool->threads[pool->thread_count], pool->name, work, pool) == 0;
-    if (pool->thread_count == 0)
-        dio_die(1);
+        add_thread(pool);
     pthread_mutex_unlock(&pool->lock);
     pthread_cond_signal(&pool->submitted);
 }

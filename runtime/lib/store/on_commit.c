@@ -73,7 +73,7 @@ struct dio_hook *dio_hook_start(const char *program)
     }
     struct dio_hook *hook = dio_must_allocate(sizeof *hook);
     hook->program = program;
-    hook->runner = dio_thread_pool_create("on-commit", 1, run, hook);
+    hook->runner = dio_must_create_thread_pool("on-commit", 1, run, hook);
     return hook;
 }
 

@@ -70,20 +70,20 @@ static void sync_in_pool(void *directory, struct dio_list *task)
  * each in a round trip of its own. So syncing files side by side costs little more than one. */
 static void sync_side_by_side(struct dio_directory *directory, struct dio_list *files)
 {
-    if (!directory->sync_pool)
+    if (!directory->sync_pool && files->next != files->prev)
         directory->sync_pool =
             dio_thread_pool_create("sync", DIO_POOL_THREADS_MAX - 1, sync_in_pool, directory);
-    struct dio_file *own = dio_list_first(files, struct dio_file, in_job);
     dio_list_each (file, files, struct dio_file, in_job) {
         struct dio_partial *partial = file->storage;
         partial->file = file;
         dio_list_init(&partial->in_pool);
-        if (file != own)
+        if (directory->sync_pool && &file->in_job != files->prev)
             dio_thread_pool_submit(directory->sync_pool, &partial->in_pool);
+        else /* the last one, or all where no thread can be had */
+            sync_in_pool(directory, &partial->in_pool);
     }
-    if (own)
-        own->job_error = sync_data(directory, own);
-    dio_thread_pool_wait(directory->sync_pool);
+    if (directory->sync_pool)
+        dio_thread_pool_wait(directory->sync_pool);
 }
 
 static void sync_files(struct dio_directory *directory, struct dio_list *files)

@@ -37,7 +37,7 @@ void outbox_open(struct outbox *outbox, size_t block_count, int event)
     dio_list_init(&outbox->ready);
     dio_list_init(&outbox->taken);
     dio_queue_init(&outbox->read, event);
-    outbox->reader = dio_thread_pool_create("read", 1, prepare, &outbox->read);
+    outbox->reader = dio_must_create_thread_pool("read", 1, prepare, &outbox->read);
 }
 
 void outbox_close(struct outbox *outbox)

@@ -369,7 +369,7 @@ void transfers_open(struct transfers *transfers, int event)
     transfers->count_max = dio_min(TRANSFERS_MAX, dio_descriptor_limit() / 2);
     tree_open(&transfers->tree, transfers->client, transfers->progress);
     dio_queue_init(&transfers->compared, event);
-    transfers->comparer = dio_thread_pool_create("compare", 1, compare, &transfers->compared);
+    transfers->comparer = dio_must_create_thread_pool("compare", 1, compare, &transfers->compared);
 }
 
 void transfers_close(struct transfers *transfers)

@@ -112,7 +112,7 @@ struct encoder *encoder_start(const struct buffers *buffers, int event)
     *encoder = (struct encoder){buffers, event, (uint32_t)dio_min((uint64_t)count, WORKERS_MAX)};
     pthread_mutex_init(&encoder->lock, NULL);
     dio_list_init(&encoder->waiting);
-    encoder->pool = dio_thread_pool_create("encoding", encoder->worker_count, run, encoder);
+    encoder->pool = dio_must_create_thread_pool("encoding", encoder->worker_count, run, encoder);
     for (uint32_t i = 0; i < encoder->worker_count; i++) {
         encoder->workers[i].encoder = encoder;
         dio_list_init(&encoder->workers[i].in_pool);
@@ -155,7 +155,7 @@ void encoder_use(struct encoder *encoder, struct dio_pipeline *pipeline)
     pthread_mutex_lock(&encoder->lock);
     struct dio_pipeline *former = encoder->pipeline;
     encoder->pipeline = dio_pipeline_hold(pipeline);
-    schedule_workers(encoder, encoder->worker_count);
+    schedule_workers(encoder, pipeline ? encoder->worker_count : 0);
     pthread_mutex_unlock(&encoder->lock);
     dio_pipeline_release(former);
 }

@@ -1,3 +1,5 @@
+#include "core/election.h"
+#include "core/failover.h"
 #include "core/group.h"
 #include "unit.h"
 
@@ -66,12 +68,38 @@ TEST(clients_move_only_off_a_lasting_overload_and_only_to_an_idle_server)
     assert_int_equal(advice_after((uint32_t[]){9, 9, 9, 9}, 4, 1), 0);
 }
 
+TEST(a_search_for_the_master_skips_nobody_when_an_earlier_server_leaves)
+{
+    struct dio_election election = {0};
+    assert_true(dio_election_has_candidate(&election, 2, 0));
+    dio_election_heard(&election, false, 0);
+    assert_true(dio_election_has_candidate(&election, 1, 0));
+    assert_int_equal(election.candidate, 0);
+    dio_election_heard(&election, false, 0);
+    assert_false(dio_election_has_candidate(&election, 1, 0));
+    assert_true(election.is_master);
+}
+
+TEST(a_client_remembers_whom_to_try_when_the_contact_file_is_missing_for_a_moment)
+{
+    struct dio_failover redirected = {.has_joined = true}, deserted = redirected;
+    dio_failover_left(&redirected, DIO_LEFT_FOR_ANOTHER, 0);
+    dio_failover_left(&deserted, DIO_LEFT_BY_CHOICE, 0);
+    assert_false(dio_failover_tried(&redirected, DIO_JOIN_FAILED, 0));
+    assert_false(dio_failover_tried(&deserted, DIO_JOIN_FAILED, 0));
+    assert_int_equal(dio_failover_choose(&redirected, 2, 0).index, DIO_SUGGESTED_SERVER);
+    assert_int_equal(dio_failover_choose(&deserted, 2, 0).index, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crowd_is_spread_evenly_however_late_the_reports_are),
         cmocka_unit_test(full_and_silent_members_get_no_clients),
         cmocka_unit_test(clients_move_only_off_a_lasting_overload_and_only_to_an_idle_server),
+        cmocka_unit_test(a_search_for_the_master_skips_nobody_when_an_earlier_server_leaves),
+        cmocka_unit_test(
+            a_client_remembers_whom_to_try_when_the_contact_file_is_missing_for_a_moment),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -66,11 +66,34 @@ TEST(tasks_run_side_by_side)
     dio_thread_pool_destroy(pool);
 }
 
+static void set_stack_bytes(size_t bytes)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, bytes);
+    assert_int_equal(pthread_setattr_default_np(&attributes), 0);
+    pthread_attr_destroy(&attributes);
+}
+
+TEST(without_further_threads_a_pool_goes_on_and_a_new_one_is_refused)
+{
+    atomic_int counter = 0;
+    struct dio_thread_pool *pool = dio_thread_pool_create("test", 8, take_a_number, &counter);
+    set_stack_bytes(SIZE_MAX / 4);
+    run_all(pool, 50);
+    struct dio_thread_pool *second = dio_thread_pool_create("test", 8, take_a_number, &counter);
+    set_stack_bytes(8 * DIO_MIB);
+    assert_int_equal(counter, 50);
+    assert_null(second);
+    dio_thread_pool_destroy(pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_task_runs_once_and_a_pool_of_one_keeps_their_order),
         cmocka_unit_test(tasks_run_side_by_side),
+        cmocka_unit_test(without_further_threads_a_pool_goes_on_and_a_new_one_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
