@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
 #define ANSWER_MAX_NS (5 * DIO_SECOND_NS)
 

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "client/settings.h"
-#include "core/limits.h"
 
 #include <dartio.h>
 

@@ -1,5 +1,4 @@
 /* Which steps the operators have yet to read. It goes by what is on disk, as --keep does. */
-#include "derive/deriver.h"
 
 #include "derive/ledger.h"
 

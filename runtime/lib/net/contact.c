@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/system.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,7 +1,6 @@
 /* What users may say about a link, the same in every program that is at one end of it. */
 #pragma once
 
-#include "base/options.h"
 #include "core/limits.h"
 #include "net/dial.h"
 #include "net/tcp_tuning.h"

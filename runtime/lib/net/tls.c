@@ -4,7 +4,6 @@
 
 #include "base/daemon.h"
 #include "base/error.h"
-#include "core/list.h"
 
 #include <errno.h>
 #include <openssl/err.h>

@@ -1,7 +1,6 @@
 /* What users may say about a destination directory, the same for a server and a receiver. */
 #pragma once
 
-#include "base/options.h"
 #include "derive/deriver.h"
 #include "store/store.h"
 
