@@ -38,7 +38,7 @@ static void tell_server(struct hearers *hearers, const struct dio_message *messa
         dio_server_peer_lost(hearers->server, hearers->peer, 1);
         hearers->peer = NULL;
     }
-    dio_server_route_receive(hearers->server, 0, message, 1);
+    dio_server_uplink_receive(hearers->server, 0, message, 1);
     struct dio_server_action action;
     while (dio_server_next_action(hearers->server, &action, 1)) {
         if (action.type == DIO_SERVER_PULL || action.type == DIO_SERVER_PUSH)
@@ -103,9 +103,9 @@ static void hear(struct hearers *hearers, const uint8_t *frame, size_t size)
 static void start(struct hearers *hearers)
 {
     hearers->server =
-        dio_server_create(&(struct dio_server_config){4, 65536, {4, true, 1}, .routes = 1});
+        dio_server_create(&(struct dio_server_config){4, 65536, {4, true, 1}, .uplinks = 1});
     hearers->peer = dio_server_add_peer(hearers->server, &(struct dio_join){0}, NULL);
-    dio_server_route_up(hearers->server, 0, 1);
+    dio_server_uplink_up(hearers->server, 0, 1);
     hearers->destination = dio_destination_create(0, 4);
     dio_destination_link_up(&hearers->link);
 
