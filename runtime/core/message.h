@@ -143,6 +143,7 @@ struct dio_timestamp {
 struct dio_metadata {
     bool has_mode, has_times;
     uint16_t mode;
+    uint64_t group_tag; /* of the group that the mode was meant for */
     struct dio_timestamp accessed, modified;
 };
 

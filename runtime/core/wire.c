@@ -85,8 +85,10 @@ static void pack_metadata(struct dio_packer *packer, struct dio_metadata *metada
 {
     dio_pack_bool(packer, &metadata->has_mode);
     dio_pack_bool(packer, &metadata->has_times);
-    if (metadata->has_mode)
+    if (metadata->has_mode) {
         dio_pack_u16(packer, &metadata->mode);
+        dio_pack_u64(packer, &metadata->group_tag);
+    }
     if (metadata->has_times) {
         pack_timestamp(packer, &metadata->accessed);
         pack_timestamp(packer, &metadata->modified);

@@ -182,6 +182,38 @@ def test_modes_times_links_and_empty_directories_arrive_as_by_cp_a(site):
     assert site.run("dartio-inspect", "--dir", site.out, "--verify").returncode == 0
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="gives files to another group")
+def test_a_copy_under_another_group_gives_nobody_new_rights(site):
+    tree = site.home / "tree"
+    make_tree(tree, {"team/notes": b"n", "shunned": b"s", "shared": b"h", "ours": b"o"})
+    modes = {"team/notes": 0o640, "team": 0o750, "shunned": 0o604, "shared": 0o664}
+    for name, mode in modes.items():
+        os.chown(tree / name, -1, os.getegid() + 1)
+        (tree / name).chmod(mode)
+    (tree / "ours").chmod(0o640)
+    expected = {
+        "team/notes": 0o600,
+        "team": 0o700,
+        "shunned": 0o600,
+        "shared": 0o644,
+        "ours": 0o640,
+    }
+    for _ in range(2):  # the second finds the files there, and only looks at their modes
+        copy(site, "tree")
+        assert {
+            n: stat.S_IMODE((site.out / "tree" / n).stat().st_mode) for n in expected
+        } == expected
+
+
+def test_the_records_of_a_private_file_are_private(site):
+    make_tree(site.home, {"tree/secret-name": b"1234"})
+    (site.home / "tree").chmod(0o700)
+    copy(site, "tree")
+    records = [path for path in (site.out / ".dartio").rglob("*") if path.is_file()]
+    telling = [path for path in records if b"secret-name" in path.read_bytes()]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in telling} == {0o600}
+
+
 def test_nothing_is_written_or_changed_through_a_link(site):
     make_tree(site.home, {"outside/file": b"mine", "b/dir/file": b"theirs", "b/file": b"theirs"})
     (site.home / "a").mkdir()

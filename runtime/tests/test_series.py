@@ -225,6 +225,22 @@ def test_a_series_without_its_log_is_an_error_and_not_a_fresh_start(rig):
     assert refusal(client.latest_step, "ckpt") == errno.ENODATA
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="gives files to another user")
+def test_another_users_private_records_cost_only_their_own_steps(rig):
+    unprivileged = ("setpriv", "--bounding-set=-dac_override,-dac_read_search")
+    rig.server(prefix=unprivileged)
+    rig.client().open_step("public", 1).close().wait()
+    rig.client(readers="owner", run="other").open_step("private", 1).close().wait()
+    segments = (rig.out / ".dartio/commits").iterdir()
+    (private,) = [path for path in segments if b"private" in path.read_bytes()]
+    assert private.stat().st_mode & 0o777 == 0o600
+    os.chown(private, 1, 1)
+
+    client = rig.client()
+    assert client.latest_step("public") == (1, 1)
+    assert refusal(client.latest_step, "private") == errno.ENODATA
+
+
 def test_an_older_record_of_the_same_name_does_not_hide_a_lost_one(rig):
     client = write_series(rig, (1, 2))
     older, _ = log_records(rig)

@@ -26,24 +26,26 @@ struct dio_segment_name dio_segment_name(uint64_t id)
     return name;
 }
 
-static int open_segment(int segments, uint64_t id, int flags)
+static int open_to_read(int segments, const char *name)
 {
-    int segment = openat(segments, dio_segment_name(id).text, flags | O_CLOEXEC, 0666);
-    return segment >= 0 ? segment : -errno;
+    int segment = openat(segments, name, O_RDONLY | O_CLOEXEC);
+    return segment >= 0 ? segment : errno == EACCES ? -ENOENT : -errno;
 }
 
 int dio_segment_open(int segments, uint64_t id)
 {
-    return open_segment(segments, id, O_RDONLY);
+    return open_to_read(segments, dio_segment_name(id).text);
 }
 
-static int start_segment(struct dio_commit_log *log)
+static int start_segment(struct dio_commit_log *log, const struct dio_record_batch *batch)
 {
     log->segment_id = dio_random_u64();
-    log->segment = open_segment(log->segments, log->segment_id, O_WRONLY | O_CREAT | O_EXCL);
+    log->segment = openat(log->segments, dio_segment_name(log->segment_id).text,
+                          O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, batch->is_private ? 0600 : 0666);
+    log->segment_is_private = batch->is_private;
     log->segment_bytes = 0;
     if (log->segment < 0)
-        return log->segment;
+        return -errno;
     return dio_path_sync_parent(log->segments, "", false, &(struct dio_synced_directories){0});
 }
 
@@ -59,12 +61,13 @@ int dio_commit_log_append(struct dio_commit_log *log, const struct dio_record_ba
 {
     if (batch->size == 0)
         return 0;
-    /* Only before a synced append, so that a rename's record follows the rename at once. */
-    if (sync && log->segment >= 0 && is_spent(log)) {
+    bool is_too_open = batch->is_private && !log->segment_is_private;
+    /* Spent only before a synced append, so that a rename's record follows the rename at once. */
+    if (log->segment >= 0 && (is_too_open || (sync && is_spent(log)))) {
         fdatasync(log->segment);
         dio_close(&log->segment);
     }
-    int error = log->segment < 0 ? start_segment(log) : 0;
+    int error = log->segment < 0 ? start_segment(log, batch) : 0;
     if (!error)
         error = dio_write_at(log->segment, batch->bytes, batch->size, log->segment_bytes);
     if (!error && sync && fdatasync(log->segment) != 0)
@@ -86,9 +89,9 @@ struct search {
 static int search_segment(void *argument, const char *name)
 {
     const struct search *search = argument;
-    int segment = openat(search->segments, name, O_RDONLY | O_CLOEXEC);
+    int segment = open_to_read(search->segments, name);
     if (segment < 0)
-        return errno == ENOENT ? 0 : -errno;
+        return segment == -ENOENT ? 0 : segment;
     struct stat status;
     int error = fstat(segment, &status) == 0 ? 0 : -errno;
     if (!error && status.st_mtime >= search->since_s)

@@ -14,6 +14,7 @@ struct dio_commit_log {
     int segments, fences; /* directories */
     int segment;          /* being appended to, or -1 */
     uint64_t segment_id, segment_bytes;
+    bool segment_is_private;
 };
 
 /* One thread appends. The other functions may be called from any. */
@@ -26,7 +27,7 @@ struct dio_segment_name {
 
 struct dio_segment_name dio_segment_name(uint64_t id);
 
-/* For reading. */
+/* For reading. Another user's private segment is as good as absent. */
 int dio_segment_open(int segments, uint64_t id);
 
 /* Visits the stream's records that were written within `lookback_ns`, and maybe older ones. */

@@ -52,11 +52,12 @@ void dio_journal_close(struct dio_journal *journal)
     pthread_mutex_destroy(&journal->lock);
 }
 
+/* For its owner alone: it names files that may lie in private directories. */
 static int start_page(struct dio_journal *journal)
 {
     struct dio_journal_page *page = dio_must_allocate(sizeof *page);
     snprintf(page->name, sizeof page->name, "%016" PRIx64 ".live", dio_random_u64());
-    page->fd = openat(journal->directory, page->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    page->fd = openat(journal->directory, page->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (page->fd < 0) {
         int error = -errno;
         free(page);

@@ -3,6 +3,7 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/system.h"
+#include "base/user_group.h"
 #include "core/name.h"
 #include "store/partial.h"
 
@@ -12,6 +13,15 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Under another group, anybody may have been either in the source's group or outside it. So both
+ * classes get only the rights that both had. */
+static mode_t mode_under(gid_t group, const struct dio_metadata *metadata)
+{
+    mode_t mode = metadata->mode, common = mode & (mode >> 3) & S_IRWXO;
+    mode_t narrowed = (mode & ~(mode_t)(S_IRWXG | S_IRWXO)) | common << 3 | common;
+    return narrowed == mode || dio_user_group_tag(group) == metadata->group_tag ? mode : narrowed;
+}
+
 /* A project's directory hands down its group by its set-group-id bit, which is not ours to drop. */
 int dio_metadata_set_mode(int fd, const struct dio_metadata *metadata)
 {
@@ -20,7 +30,8 @@ int dio_metadata_set_mode(int fd, const struct dio_metadata *metadata)
         return 0;
     if (fstat(fd, &status) != 0)
         return -errno;
-    mode_t mode = metadata->mode | (S_ISDIR(status.st_mode) ? status.st_mode & S_ISGID : 0);
+    mode_t mode = mode_under(status.st_gid, metadata) |
+                  (S_ISDIR(status.st_mode) ? status.st_mode & S_ISGID : 0);
     return (status.st_mode & ALLPERMS) == mode || fchmod(fd, mode) == 0 ? 0 : -errno;
 }
 
@@ -66,7 +77,7 @@ static int open_parent(const struct dio_directory *directory, const char *name, 
 static int make_directory_in(int parent, const char *entry, struct dio_metadata metadata)
 {
     metadata.mode |= S_IRWXU;
-    if (mkdirat(parent, entry, metadata.mode) != 0 && errno != EEXIST)
+    if (mkdirat(parent, entry, S_IRWXU) != 0 && errno != EEXIST)
         return -errno;
     int made = dio_path_open_directory(parent, entry);
     int error = made < 0 ? made : dio_metadata_set_mode(made, &metadata);
@@ -134,7 +145,7 @@ int dio_make_link(const struct dio_directory *directory, const struct dio_messag
 /* Reading a source moves its time of access, which alone is no reason to touch the copy. */
 static bool has_metadata(const struct dio_file_status *status, const struct dio_metadata *metadata)
 {
-    return (status->mode & DIO_MODE_BITS) == metadata->mode &&
+    return (status->mode & DIO_MODE_BITS) == mode_under(status->group, metadata) &&
            status->modified_ns ==
                metadata->modified.seconds * DIO_SECOND_NS + metadata->modified.nanoseconds;
 }

@@ -172,6 +172,7 @@ int dio_file_status(int fd, const char *entry, struct dio_file_status *status)
     bool has_birth = (found.stx_mask & STATX_BTIME) && found.stx_btime.tv_sec != 0;
     *status = (struct dio_file_status){
         .mode = found.stx_mode,
+        .group = found.stx_gid,
         .inode = found.stx_ino,
         .size_bytes = found.stx_size,
         .modified_ns = nanoseconds(found.stx_mtime),

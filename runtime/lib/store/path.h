@@ -50,6 +50,7 @@ const char *dio_path_last_part(const char *name);
 
 struct dio_file_status {
     mode_t mode;
+    gid_t group;
     uint64_t inode, size_bytes;
     uint64_t modified_ns, changed_ns;
     uint64_t birth_ns; /* tells the files that have had one inode apart. Where the file system does

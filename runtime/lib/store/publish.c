@@ -115,6 +115,7 @@ static void log_files(struct dio_directory *directory, struct dio_list *files)
                                    .chunk_bytes = partial->chunks.chunk_bytes,
                                    .chunk_count = partial->chunks.count,
                                    .checksums = partial->chunks.checksums,
+                                   .is_private = file->open.metadata.has_mode,
                                });
     }
     int error = dio_commit_log_append(&directory->log, &batch, true);

@@ -105,6 +105,7 @@ void dio_record_add(struct dio_record_batch *batch, struct dio_record record)
     dio_pack_u64(&packer, &checksum);
     assert(!packer.failed);
     batch->size += size;
+    batch->is_private |= record.is_private;
 }
 
 static uint64_t load_checksum(const uint8_t *bytes)

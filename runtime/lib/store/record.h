@@ -27,6 +27,10 @@ struct dio_record {
     /* DIO_RECORD_OPENED */
     uint64_t keep_ns;
 
+    /* For writing, and not stored. A name and checksums say much about a file, so those of a file
+     * with a mode of its own go where only the owner can read them. */
+    bool is_private;
+
     /* Filled in by reading. */
     uint64_t offset;
     uint32_t size_bytes;
@@ -39,6 +43,7 @@ uint64_t dio_record_checksum(const struct dio_record *record, uint64_t chunk);
 struct dio_record_batch {
     uint8_t *bytes;
     size_t size, capacity;
+    bool is_private; /* if any record is */
 };
 
 void dio_record_add(struct dio_record_batch *batch, struct dio_record record);

@@ -4,6 +4,7 @@
 #include "base/daemon.h"
 #include "base/error.h"
 #include "base/system.h"
+#include "base/user_group.h"
 #include "store/path.h"
 
 #include <fcntl.h>
@@ -40,6 +41,7 @@ struct dio_metadata metadata_of(const struct stat *status)
         .has_mode = true,
         .has_times = true,
         .mode = status->st_mode & DIO_MODE_BITS,
+        .group_tag = dio_user_group_tag(status->st_gid),
         .accessed = {(uint64_t)status->st_atim.tv_sec, (uint32_t)status->st_atim.tv_nsec},
         .modified = {(uint64_t)status->st_mtim.tv_sec, (uint32_t)status->st_mtim.tv_nsec},
     };
