@@ -11,7 +11,7 @@ static struct dio_segment *last_segment(const struct dio_client_stream *stream)
 
 static uint64_t spare_bytes(const struct dio_segment *segment)
 {
-    return segment && !segment->loan ? segment->lease.size_bytes - segment->size_bytes : 0;
+    return segment && !segment->loan ? segment->allotment.size_bytes - segment->size_bytes : 0;
 }
 
 static uint64_t bytes_to_block_end(const struct dio_client *client, uint64_t offset)
@@ -34,7 +34,7 @@ void dio_stream_seal(struct dio_client *client, struct dio_client_stream *stream
 {
     struct dio_segment *last = last_segment(stream);
     if (spare_bytes(last) > 0)
-        dio_buffer_return_back(&client->buffer, &last->lease, spare_bytes(last));
+        dio_buffer_return_back(&client->buffer, &last->allotment, spare_bytes(last));
     seal_up_to(client, stream, stream->written, now_ns);
 }
 
@@ -57,7 +57,7 @@ static int append_segment(struct dio_client *client, struct dio_client_stream *s
         return -ENOMEM;
     segment->position = stream->written;
     segment->offset = offset;
-    dio_list_init(&segment->lease.in_buffer);
+    dio_list_init(&segment->allotment.in_buffer);
     dio_list_init(&segment->in_stream);
     dio_list_move_to_end(&stream->segments, &segment->in_stream);
     client->segment_count++;
@@ -93,7 +93,7 @@ static int make_room(struct dio_client *client, struct dio_client_stream *stream
 {
     struct dio_segment *last = last_segment(stream);
     if (last && !last->loan && last->offset + last->size_bytes == offset) {
-        if (spare_bytes(last) > 0 || dio_buffer_extend(&client->buffer, &last->lease,
+        if (spare_bytes(last) > 0 || dio_buffer_extend(&client->buffer, &last->allotment,
                                                        demand_for(client, offset, size_bytes)))
             return 0;
     }
@@ -101,7 +101,7 @@ static int make_room(struct dio_client *client, struct dio_client_stream *stream
     int error = append_segment(client, stream, offset, &last);
     if (error)
         return error;
-    if (dio_buffer_grant(&client->buffer, &last->lease, demand_for(client, offset, size_bytes)))
+    if (dio_buffer_grant(&client->buffer, &last->allotment, demand_for(client, offset, size_bytes)))
         return 0;
     free_segment(client, last);
     return -EAGAIN;
@@ -137,7 +137,7 @@ int dio_client_reserve(struct dio_client *client, struct dio_client_stream *stre
     if (error)
         return fail_without_memory(client, stream, error, now_ns);
     const struct dio_segment *last = last_segment(stream);
-    span->start = last->lease.start + last->size_bytes;
+    span->start = last->allotment.start + last->size_bytes;
     span->size_bytes = dio_min(size_bytes, spare_bytes(last));
     span->room_bytes = dio_min(dio_min(bytes_to_block_end(client, offset), spare_bytes(last)),
                                DIO_FILE_MAX_BYTES - offset);
@@ -226,7 +226,7 @@ void dio_stream_cut_extent(const struct dio_client *client, struct dio_client_st
     action->message.extent = (struct dio_extent){
         .position = stream->announced,
         .offset = offset,
-        .address = segment->lease.start + skipped_bytes,
+        .address = segment->allotment.start + skipped_bytes,
         .age_ns = now_ns - dio_min(now_ns, segment->sealed_ns),
         .length = length,
         .encoded_length = length,
@@ -240,9 +240,9 @@ static void release_front(struct dio_client *client, struct dio_segment *segment
     segment->offset += bytes;
     segment->size_bytes -= bytes;
     if (segment->loan)
-        segment->lease.start += bytes;
+        segment->allotment.start += bytes;
     else
-        dio_buffer_return_front(&client->buffer, &segment->lease, bytes);
+        dio_buffer_return_front(&client->buffer, &segment->allotment, bytes);
 }
 
 void dio_stream_release(struct dio_client *client, struct dio_client_stream *stream,
@@ -260,7 +260,7 @@ void dio_stream_release(struct dio_client *client, struct dio_client_stream *str
         if (segment->loan) {
             dio_list_move_to_end(&client->spent_loans, &segment->in_stream);
         } else {
-            dio_buffer_return(&client->buffer, &segment->lease);
+            dio_buffer_return(&client->buffer, &segment->allotment);
             free_segment(client, segment);
         }
     }

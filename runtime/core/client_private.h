@@ -12,7 +12,7 @@ struct dio_segment {
     uint64_t position, offset, size_bytes;
     uint64_t sealed_ns;
     void *loan;
-    struct dio_lease lease; /* may have room to spare; of a loan, only `start` is used */
+    struct dio_allotment allotment; /* may have room to spare; of a loan, only `start` is used */
 };
 
 enum dio_stream_link {

@@ -26,7 +26,7 @@ struct dio_piece {
     struct dio_list in_queue; /* unasked, asked, or the read's landed */
     struct dio_read *read;
     struct dio_stream_id id;
-    struct dio_lease lease;
+    struct dio_allotment allotment;
     uint64_t offset, checksum;
     uint32_t length, retries;
 };
@@ -39,7 +39,7 @@ static uint64_t end_of(const struct dio_read *read)
 static void free_piece(struct dio_client *client, struct dio_piece *piece)
 {
     if (piece->length > 0)
-        dio_buffer_return(&client->landing, &piece->lease);
+        dio_buffer_return(&client->landing, &piece->allotment);
     dio_list_remove(&piece->in_queue);
     piece->read->pieces--;
     client->piece_count--;
@@ -177,7 +177,7 @@ bool dio_read_take_landed(struct dio_read *read, struct dio_landed *landed)
     if (!piece)
         return false;
     dio_list_remove(&piece->in_queue);
-    *landed = (struct dio_landed){piece, piece->lease.start, piece->offset - read->offset,
+    *landed = (struct dio_landed){piece, piece->allotment.start, piece->offset - read->offset,
                                   piece->checksum, piece->length};
     return true;
 }
@@ -257,7 +257,7 @@ static bool find_room(struct dio_client *client, const struct dio_read *read,
         dio_min(end_of(read) - read->next_offset, step_bytes - read->next_offset % step_bytes);
     piece->offset = read->next_offset;
     piece->length = (uint32_t)length;
-    return dio_buffer_grant(&client->landing, &piece->lease,
+    return dio_buffer_grant(&client->landing, &piece->allotment,
                             (struct dio_demand){length, length, length});
 }
 
@@ -337,7 +337,7 @@ static void ask(struct dio_client *client, struct dio_piece *piece,
     message->fetch.version = piece->length > 0 ? read->answer.version : read->version;
     message->fetch.metadata = read->metadata;
     message->fetch.read_bytes = read->size_bytes;
-    message->fetch.address = piece->lease.start;
+    message->fetch.address = piece->allotment.start;
     message->fetch.at_most = read->at_most;
     action->read = read;
     piece->id = message->stream;
