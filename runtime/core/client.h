@@ -38,7 +38,7 @@ void dio_client_destroy(struct dio_client *client);
 int dio_client_open(struct dio_client *client, const char *name, struct dio_client_stream **stream);
 
 /* Makes a stream that has just been opened this rank's part of a step (see series.h). */
-void dio_client_make_part(struct dio_client_stream *stream);
+void dio_client_make_part(struct dio_client_stream *stream, struct dio_writer writer);
 
 struct dio_span {
     uint64_t start, size_bytes; /* within the buffer */

@@ -45,7 +45,8 @@ struct dio_client_stream {
     void *owner;
     uint64_t closed_ns;
     enum dio_stream_link link;
-    bool closed, copying, is_part;
+    struct dio_writer writer;
+    bool closed, copying;
     bool may_have_committed;      /* the commit has gone out, and no result has come */
     bool is_in_doubt, is_resting; /* see client_commit_order.c */
     bool finish_here;             /* before the client leaves this server */

@@ -32,6 +32,7 @@ static void announce(struct dio_client *client, struct dio_client_stream *stream
         .data_lost = stream->released > stream->durable,
         .withdrawn = stream->is_in_doubt,
         .metadata = stream->metadata,
+        .writer = stream->writer,
     };
     stream->commit_was_replayed |= stream->may_have_committed;
     stream->link = stream->is_in_doubt ? DIO_STREAM_ENDING : DIO_STREAM_ANNOUNCED;
@@ -53,18 +54,11 @@ static bool announce_next(struct dio_client *client, struct dio_client_action *a
 
 /* The commit goes out ahead of extents that wait for the window. That way a server that is
  * shutting down knows which streams are closed. */
-static void commit(const struct dio_client *client, struct dio_client_stream *stream,
-                   struct dio_client_action *action)
+static void commit(struct dio_client_stream *stream, struct dio_client_action *action)
 {
     struct dio_message *message = compose(action, DIO_COMMIT, stream);
     message->text = stream->name;
-    message->commit = (struct dio_commit){
-        .position = stream->written,
-        .size_bytes = stream->size_bytes,
-        .run = client->config.run,
-        .rank = stream->is_part || client->config.direct ? client->config.rank : DIO_NO_RANK,
-        .writers = stream->is_part ? client->config.ranks : 0,
-    };
+    message->commit = (struct dio_commit){stream->written, stream->size_bytes};
     stream->link = DIO_STREAM_ENDING;
     stream->may_have_committed = true;
 }
@@ -100,7 +94,7 @@ static bool next_message(struct dio_client *client, struct dio_client_stream *st
         return true;
     }
     if (stream->closed && stream->link == DIO_STREAM_ANNOUNCED && !stream->predecessor) {
-        commit(client, stream, action);
+        commit(stream, action);
         return true;
     }
     return request_to_send(client, stream, action, now_ns);

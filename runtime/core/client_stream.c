@@ -29,6 +29,7 @@ int dio_client_open(struct dio_client *client, const char *name, struct dio_clie
     memcpy(opened->name, name, name_size);
     opened->id = id_of_ticket(client, ++client->tickets);
     opened->metadata = client->config.metadata;
+    opened->writer.rank = client->config.direct ? 0 : DIO_NO_RANK;
     dio_list_init(&opened->in_client);
     dio_list_init(&opened->in_queue);
     dio_list_init(&opened->segments);
@@ -39,9 +40,9 @@ int dio_client_open(struct dio_client *client, const char *name, struct dio_clie
     return 0;
 }
 
-void dio_client_make_part(struct dio_client_stream *stream)
+void dio_client_make_part(struct dio_client_stream *stream, struct dio_writer writer)
 {
-    stream->is_part = true;
+    stream->writer = writer;
 }
 
 /* Queues a stream whose state has changed, for next_action to see what it has to say. */

@@ -6,26 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct dio_destination *dio_destination_create(size_t storage_bytes, uint32_t dirty_files_max)
+struct dio_destination *dio_destination_create(size_t storage_bytes, uint32_t jobs_max)
 {
     struct dio_destination *destination = calloc(1, sizeof *destination);
     if (!destination)
         return NULL;
     destination->storage_bytes = storage_bytes;
-    destination->dirty_files_max = dirty_files_max;
+    destination->jobs_max = jobs_max;
     for (size_t type = 0; type < DIO_JOB_TYPES; type++)
         dio_list_init(&destination->queues[type]);
     dio_list_init(&destination->all);
     dio_list_init(&destination->orphans);
     dio_list_init(&destination->replies);
-    dio_list_init(&destination->job_files);
+    dio_list_init(&destination->spent);
     return destination;
-}
-
-void dio_file_set_dirty(struct dio_destination *destination, struct dio_file *file, bool dirty)
-{
-    destination->dirty_files += (uint32_t)dirty - (uint32_t)file->dirty;
-    file->dirty = dirty;
 }
 
 static void free_file(struct dio_destination *destination, struct dio_file *file)
@@ -46,49 +40,14 @@ void dio_destination_destroy(struct dio_destination *destination)
     free(destination);
 }
 
-bool dio_file_is_at_rest(const struct dio_file *file)
-{
-    return file->stage == DIO_FILE_WRITING && !file->dirty && !file->in_task;
-}
-
-static struct dio_list *queue_for(struct dio_destination *destination, const struct dio_file *file)
-{
-    switch (file->stage) {
-    case DIO_FILE_WRITING:
-    case DIO_FILE_COMMITTING:
-        return file->dirty ? &destination->queues[DIO_JOB_SYNC] : NULL;
-    case DIO_FILE_SYNCED:
-        return &destination->queues[DIO_JOB_LOG];
-    case DIO_FILE_LOGGED:
-        return &destination->queues[DIO_JOB_RENAME];
-    case DIO_FILE_DOOMED:
-        return file->in_task ? NULL : &destination->queues[DIO_JOB_REMOVE];
-    case DIO_FILE_DETACHED:
-        return file->in_task ? NULL : &destination->queues[DIO_JOB_CLOSE];
-    default:
-        return NULL;
-    }
-}
-
 /* Queues a file for what it needs next, or frees it. Every change to a file ends here. */
 void dio_file_review(struct dio_destination *destination, struct dio_file *file)
 {
-    struct dio_list *queue = queue_for(destination, file);
-    /* A file lines up for the next sync during this one, so that commits keep their order. */
-    if (queue && (dio_list_empty(&file->in_job) || file->dirty))
-        dio_list_enqueue(queue, &file->in_queue);
+    dio_file_queue_jobs(destination, file);
     if (file->reply && file->link)
         dio_list_enqueue(&destination->replies, &file->in_replies);
     else if (file->stage == DIO_FILE_DONE)
         free_file(destination, file);
-}
-
-void dio_file_enter(struct dio_destination *destination, struct dio_file *file,
-                    enum dio_file_stage stage)
-{
-    file->stage = stage;
-    dio_file_set_dirty(destination, file, stage == DIO_FILE_COMMITTING);
-    dio_list_remove(&file->in_queue);
 }
 
 /* The result goes out once the partial file is gone. A failed sync is never tried again: the
@@ -98,7 +57,8 @@ void dio_file_doom(struct dio_destination *destination, struct dio_file *file, i
 {
     file->error = error;
     file->reason = reason;
-    dio_file_enter(destination, file, DIO_FILE_DOOMED);
+    file->stage = DIO_FILE_DOOMED;
+    dio_file_drop_writes(destination, file);
 }
 
 /* Leaves the partial file for a later epoch, and tells the client to start one if it has not. */
@@ -106,7 +66,8 @@ void dio_file_detach(struct dio_destination *destination, struct dio_file *file,
 {
     file->error = cause;
     file->reply = DIO_REWIND;
-    dio_file_enter(destination, file, DIO_FILE_DETACHED);
+    file->stage = DIO_FILE_DETACHED;
+    dio_file_drop_writes(destination, file);
 }
 
 void dio_file_disown(struct dio_destination *destination, struct dio_file *file)
@@ -114,7 +75,7 @@ void dio_file_disown(struct dio_destination *destination, struct dio_file *file)
     file->link = NULL;
     dio_list_remove(&file->in_link);
     dio_list_remove(&file->in_replies);
-    if (file->stage < DIO_FILE_COMMITTING)
+    if (dio_file_is_live(file) && !file->final_name)
         dio_file_detach(destination, file, -ECONNRESET);
     dio_file_review(destination, file);
 }
@@ -133,15 +94,10 @@ void dio_destination_link_down(struct dio_destination *destination, struct dio_l
 bool dio_destination_link_waits(const struct dio_link *link)
 {
     dio_list_each (file, &link->files, struct dio_file, in_link) {
-        if (!dio_file_is_at_rest(file) || !dio_list_empty(&file->in_job))
+        if (file->in_job || !dio_list_empty(&file->job.in_queue) || !dio_list_empty(&file->writes))
             return true;
     }
     return false;
-}
-
-bool dio_destination_is_congested(const struct dio_destination *destination)
-{
-    return destination->dirty_files >= destination->dirty_files_max;
 }
 
 static struct dio_file *newest_epoch(struct dio_destination *destination, struct dio_stream_id id)
@@ -170,10 +126,11 @@ static struct dio_file *new_file(struct dio_destination *destination, struct dio
     file->id = message->stream;
     file->open = message->open;
     file->partial_epoch = message->stream.epoch;
-    file->written = message->open.position;
+    file->received = message->open.position;
     file->link = link;
-    struct dio_list *nodes[] = {&file->in_all, &file->in_link, &file->in_queue, &file->in_job,
-                                &file->in_replies};
+    file->job.file = file;
+    struct dio_list *nodes[] = {&file->in_all,     &file->in_link, &file->in_orphans,
+                                &file->in_replies, &file->writes,  &file->job.in_queue};
     for (size_t i = 0; i < DIO_COUNT(nodes); i++)
         dio_list_init(nodes[i]);
     dio_list_move_to_end(&destination->all, &file->in_all);
@@ -192,28 +149,22 @@ static void refuse(struct dio_file *file, enum dio_message_type reply, int error
 }
 
 /* Returns whether `successor` may go on in the older epoch's very file. It may not if a write is
- * under way there, or if the log may vouch for that file: a replay leaves it wrong for a while. */
+ * under way there, or if a record may vouch for that file: a replay leaves it wrong for a while. */
 static bool supersede(struct dio_destination *destination, struct dio_file *older,
                       const struct dio_file *successor)
 {
-    bool in_place = older->id.epoch == successor->open.partial_epoch && !older->in_task &&
-                    !older->sealing && older->stage != DIO_FILE_DOOMED;
+    bool in_place = older->id.epoch == successor->open.partial_epoch &&
+                    older->writes_running == 0 && !older->final_name &&
+                    older->stage != DIO_FILE_DOOMED;
     dio_table_remove(&destination->newest_epochs, &older->by_id);
-    if (older->stage <= DIO_FILE_COMMITTING) {
+    if (older->stage < DIO_FILE_SEALING) {
         dio_file_detach(destination, older, DIO_ERROR_FENCED);
         dio_file_review(destination, older);
     }
     return in_place;
 }
 
-static void start_task(struct dio_task *task, enum dio_task_type type, struct dio_file *file)
-{
-    *task = (struct dio_task){.type = type, .file = file, .in_place = task->in_place};
-    file->in_task = true;
-}
-
-static void start_writing(struct dio_destination *destination, struct dio_file *file,
-                          struct dio_task *task)
+void dio_file_start_writing(struct dio_destination *destination, struct dio_file *file)
 {
     if (file->open.withdrawn)
         dio_file_doom(destination, file, DIO_ERROR_ABORTED, "withdrawn");
@@ -221,11 +172,11 @@ static void start_writing(struct dio_destination *destination, struct dio_file *
         dio_file_doom(destination, file, -ENODATA,
                       "blocks acknowledged under ack=staged were lost before they were stored");
     else
-        start_task(task, file->open.position > 0 ? DIO_TASK_TAKE_OVER : DIO_TASK_CREATE, file);
+        file->stage = DIO_FILE_OPENING;
 }
 
 static int on_open(struct dio_destination *destination, struct dio_link *link,
-                   const struct dio_message *message, struct dio_task *task)
+                   const struct dio_message *message, struct dio_file **opened)
 {
     struct dio_file *other = newest_epoch(destination, message->stream);
     struct dio_file *file = new_file(destination, link, message);
@@ -236,12 +187,12 @@ static int on_open(struct dio_destination *destination, struct dio_link *link,
     } else if (!dio_name_is_normal(file->name)) {
         refuse(file, DIO_RESULT, -EINVAL, "the name is not a plain relative path");
     } else {
-        task->in_place = other && supersede(destination, other, file);
+        file->in_place = other && supersede(destination, other, file);
         dio_table_insert(&destination->newest_epochs, &file->by_id, dio_in_epoch(file->id, 0));
-        if (file->open.lookback_ns > 0)
-            start_task(task, DIO_TASK_INVESTIGATE, file);
-        else
-            start_writing(destination, file, task);
+        if (file->open.lookback_ns == 0)
+            dio_file_start_writing(destination, file);
+        if (opened)
+            *opened = file;
     }
     dio_file_review(destination, file);
     return 0;
@@ -250,109 +201,81 @@ static int on_open(struct dio_destination *destination, struct dio_link *link,
 static int on_commit(struct dio_destination *destination, struct dio_file *file,
                      const struct dio_message *message)
 {
-    if (message->commit.position != file->written)
+    if (message->commit.position != file->received)
         return -EPROTO;
     if (!dio_name_is_normal(message->text)) {
         dio_file_doom(destination, file, -EINVAL, "the name is not a plain relative path");
         return 0;
     }
-    file->final_name = dio_text_copy(message->text);
-    if (!file->final_name)
-        return -ENOMEM;
     file->commit = message->commit;
-    dio_file_enter(destination, file, DIO_FILE_COMMITTING);
+    file->final_name = dio_text_copy(message->text);
+    return file->final_name ? 0 : -ENOMEM;
+}
+
+static int on_extent(struct dio_file *file, struct dio_write *write)
+{
+    if (write->extent.position != file->received)
+        return -EPROTO;
+    file->received += write->extent.length;
+    write->job.file = file;
+    dio_list_move_to_end(&file->writes, &write->in_file);
+    if (!file->first_unissued)
+        file->first_unissued = write;
     return 0;
 }
 
-static int on_extent(struct dio_file *file, const struct dio_extent *extent, struct dio_task *task)
+/* An earlier epoch may turn out to have committed, which an abort must not hide. */
+static void on_abort(struct dio_destination *destination, struct dio_file *file)
 {
-    if (extent->position != file->written)
-        return -EPROTO;
-    start_task(task, DIO_TASK_WRITE, file);
-    task->length = extent->length;
-    return 0;
+    if (file->stage == DIO_FILE_INVESTIGATING)
+        file->is_aborted = true;
+    else
+        dio_file_doom(destination, file, DIO_ERROR_ABORTED, "aborted");
+}
+
+/* It is spent unless a file takes it. */
+static void take_write(struct dio_destination *destination, struct dio_write *write,
+                       const struct dio_extent *extent)
+{
+    *write = (struct dio_write){{DIO_JOB_WRITE}, *extent};
+    dio_list_init(&write->job.in_queue);
+    dio_list_init(&write->in_file);
+    dio_list_move_to_end(&destination->spent, &write->in_file);
 }
 
 int dio_destination_receive(struct dio_destination *destination, struct dio_link *link,
-                            const struct dio_message *message, struct dio_task *task)
+                            const struct dio_message *message, struct dio_write *write,
+                            struct dio_file **opened)
 {
-    *task = (struct dio_task){.type = DIO_TASK_NONE};
     if (message->type < DIO_OPEN || message->type > DIO_DETACH)
         return -EPROTO;
     if (message->type == DIO_OPEN)
-        return on_open(destination, link, message, task);
+        return on_open(destination, link, message, opened);
+    if (message->type == DIO_EXTENT)
+        take_write(destination, write, &message->extent);
     struct dio_file *file = newest_epoch(destination, message->stream);
     if (!file || file->id.epoch != message->stream.epoch || file->link != link ||
-        file->stage != DIO_FILE_WRITING)
+        !dio_file_is_live(file) || file->final_name)
         return 0; /* the sender has yet to hear how it ended */
     int error = 0;
     if (message->type == DIO_EXTENT)
-        error = on_extent(file, &message->extent, task);
+        error = on_extent(file, write);
     else if (message->type == DIO_COMMIT)
         error = on_commit(destination, file, message);
     else if (message->type == DIO_ABORT)
-        dio_file_doom(destination, file, DIO_ERROR_ABORTED, "aborted");
+        on_abort(destination, file);
     else
         dio_file_detach(destination, file, -ECONNRESET);
     dio_file_review(destination, file);
     return error;
 }
 
-static const char *task_failure(const struct dio_task *task)
+struct dio_write *dio_destination_next_spent(struct dio_destination *destination)
 {
-    switch (task->type) {
-    case DIO_TASK_CREATE:
-        return "cannot create the file";
-    case DIO_TASK_INVESTIGATE:
-        return "cannot consult the commit log";
-    case DIO_TASK_TAKE_OVER:
-        return task->error == -ENOENT ? "the partial file with the acknowledged blocks is gone"
-                                      : "cannot take over the partial file";
-    default:
-        return "cannot write";
-    }
-}
-
-/* An earlier epoch got as far as the log, so its partial file was whole. Finish its work. */
-static void adopt_logged(struct dio_destination *destination, struct dio_file *file,
-                         const struct dio_task *done)
-{
-    file->partial_epoch = done->logged_epoch;
-    file->final_name = dio_text_copy(done->logged_name);
-    if (file->final_name)
-        dio_file_enter(destination, file, DIO_FILE_LOGGED);
-    else
-        dio_file_detach(destination, file, -ENOMEM);
-}
-
-static void advance(struct dio_destination *destination, const struct dio_task *done,
-                    struct dio_task *next)
-{
-    struct dio_file *file = done->file;
-    if (done->error == DIO_ERROR_FENCED || done->error == DIO_ERROR_DAMAGED) {
-        dio_file_detach(destination, file, done->error);
-    } else if (done->error) {
-        dio_file_doom(destination, file, done->error, task_failure(done));
-    } else if (done->type != DIO_TASK_INVESTIGATE) {
-        file->stage = DIO_FILE_WRITING;
-        file->written += done->length;
-        if (file->written > 0)
-            dio_file_set_dirty(destination, file, true);
-    } else if (done->logged_name) {
-        adopt_logged(destination, file, done);
-    } else {
-        start_writing(destination, file, next);
-    }
-}
-
-void dio_destination_task_done(struct dio_destination *destination, struct dio_task *task)
-{
-    const struct dio_task done = *task;
-    task->type = DIO_TASK_NONE;
-    done.file->in_task = false;
-    if (dio_file_is_live(done.file))
-        advance(destination, &done, task);
-    dio_file_review(destination, done.file);
+    struct dio_write *write = dio_list_first(&destination->spent, struct dio_write, in_file);
+    if (write)
+        dio_list_remove(&write->in_file);
+    return write;
 }
 
 struct dio_file *dio_destination_next_to_reply(const struct dio_destination *destination)

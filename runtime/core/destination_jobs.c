@@ -1,15 +1,104 @@
-/* The slow steps, taken for many files at once: sync, log, rename, and clearing up. */
+/* Which slow step a file needs next, which of them start, and what follows from their results. */
 #include "core/destination_private.h"
+#include "core/name.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Queueing. */
+
+/* A later extent overwrites an earlier one, so it waits for any that it touches. */
+static bool overlaps_earlier(const struct dio_file *file, const struct dio_write *write)
+{
+    const struct dio_extent *later = &write->extent;
+    dio_list_each (other, &file->writes, struct dio_write, in_file) {
+        if (other == write)
+            break;
+        if (other->extent.offset < later->offset + later->length &&
+            later->offset < other->extent.offset + other->extent.length)
+            return true;
+    }
+    return false;
+}
+
+static void issue_writes(struct dio_destination *destination, struct dio_file *file)
+{
+    struct dio_write *write;
+    while ((write = file->first_unissued) && file->writes_issued < DIO_WRITES_PER_FILE &&
+           !overlaps_earlier(file, write)) {
+        dio_list_move_to_end(&destination->queues[DIO_JOB_WRITE], &write->job.in_queue);
+        file->writes_issued++;
+        file->first_unissued = dio_list_next(&file->writes, write, struct dio_write, in_file);
+    }
+}
+
+/* Those that are running come back when they are done. */
+void dio_file_drop_writes(struct dio_destination *destination, struct dio_file *file)
+{
+    dio_list_each (write, &file->writes, struct dio_write, in_file) {
+        if (write->is_running)
+            continue;
+        dio_list_remove(&write->job.in_queue);
+        dio_list_move_to_end(&destination->spent, &write->in_file);
+    }
+    file->first_unissued = NULL;
+}
+
+/* A sync starts as soon as there is data and none is running, and never waits for more. Once the
+ * stream is closed, though, its seal is only a few writes away. */
+static enum dio_job_type needed_while_writing(const struct dio_file *file)
+{
+    if (file->final_name)
+        return dio_list_empty(&file->writes) ? DIO_JOB_SEAL : DIO_JOB_TYPES;
+    return dio_file_written(file) > file->durable ? DIO_JOB_SYNC : DIO_JOB_TYPES;
+}
+
+/* DIO_JOB_TYPES for none. */
+static enum dio_job_type needed_by(const struct dio_file *file)
+{
+    switch (file->stage) {
+    case DIO_FILE_INVESTIGATING:
+        return DIO_JOB_INVESTIGATE;
+    case DIO_FILE_OPENING:
+        return file->open.position > 0 ? DIO_JOB_TAKE_OVER : DIO_JOB_CREATE;
+    case DIO_FILE_WRITING:
+        return needed_while_writing(file);
+    case DIO_FILE_SEALED:
+        return DIO_JOB_PUBLISH;
+    case DIO_FILE_DOOMED:
+        return file->writes_running > 0 ? DIO_JOB_TYPES : DIO_JOB_REMOVE;
+    case DIO_FILE_DETACHED:
+        return file->writes_running > 0 ? DIO_JOB_TYPES : DIO_JOB_CLOSE;
+    default:
+        return DIO_JOB_TYPES;
+    }
+}
+
+void dio_file_queue_jobs(struct dio_destination *destination, struct dio_file *file)
+{
+    if (file->stage == DIO_FILE_WRITING)
+        issue_writes(destination, file);
+    if (file->in_job)
+        return;
+    enum dio_job_type needed = needed_by(file);
+    if (needed != file->job.type)
+        dio_list_remove(&file->job.in_queue);
+    file->job.type = needed;
+    if (needed != DIO_JOB_TYPES)
+        dio_list_enqueue(&destination->queues[needed], &file->job.in_queue);
+}
+
+/* Partial files that wait for their clients. */
 
 static struct dio_file *first_orphan(const struct dio_destination *destination)
 {
-    return dio_list_first(&destination->orphans, struct dio_file, in_queue);
+    return dio_list_first(&destination->orphans, struct dio_file, in_orphans);
 }
 
 uint64_t dio_destination_deadline_ns(const struct dio_destination *destination)
 {
     const struct dio_file *orphan = first_orphan(destination);
-    return orphan && !destination->job_running ? orphan->expires_ns : DIO_NEVER;
+    return orphan ? orphan->expires_ns : DIO_NEVER;
 }
 
 static void orphan(struct dio_destination *destination, struct dio_file *file, uint64_t now_ns)
@@ -18,48 +107,87 @@ static void orphan(struct dio_destination *destination, struct dio_file *file, u
     file->expires_ns = now_ns + file->open.keep_ns;
     struct dio_list *place = destination->orphans.prev;
     while (place != &destination->orphans &&
-           DIO_CONTAINER(place, struct dio_file, in_queue)->expires_ns > file->expires_ns)
+           DIO_CONTAINER(place, struct dio_file, in_orphans)->expires_ns > file->expires_ns)
         place = place->prev;
-    dio_list_move_after(place, &file->in_queue);
+    dio_list_move_after(place, &file->in_orphans);
 }
 
 static void expire_orphans(struct dio_destination *destination, uint64_t now_ns)
 {
     struct dio_file *file;
     while ((file = first_orphan(destination)) && file->expires_ns <= now_ns) {
-        dio_file_enter(destination, file, DIO_FILE_DOOMED);
+        dio_list_remove(&file->in_orphans);
+        file->stage = DIO_FILE_DOOMED;
         dio_file_disown(destination, file);
     }
 }
 
-static void take_into_job(struct dio_destination *destination, struct dio_file *file)
+/* Starting. */
+
+static struct dio_job *first_queued(const struct dio_destination *destination)
 {
-    dio_list_remove(&file->in_queue);
-    dio_list_move_to_end(&destination->job_files, &file->in_job);
-    file->job_error = 0;
-    if (destination->job_type == DIO_JOB_SYNC) {
-        file->syncing = file->written;
-        file->sealing = file->stage == DIO_FILE_COMMITTING;
-        dio_file_set_dirty(destination, file, false);
-    }
+    struct dio_job *job = NULL;
+    for (size_t type = 0; type < DIO_JOB_TYPES && !job; type++)
+        job = dio_list_first(&destination->queues[type], struct dio_job, in_queue);
+    return job;
 }
 
-/* Job types take turns, and each takes every file that waits. So a sync starts as soon as there is
- * data and none is running, never waits for more, and covers whatever came during the last one. */
-bool dio_destination_next_job(struct dio_destination *destination, struct dio_job *job,
-                              uint64_t now_ns)
+bool dio_destination_is_idle(const struct dio_destination *destination)
 {
-    if (destination->job_running)
-        return false;
-    expire_orphans(destination, now_ns);
-    for (size_t tried = 0; tried < DIO_JOB_TYPES && !destination->job_running; tried++) {
-        destination->job_type = (destination->job_type + 1) % DIO_JOB_TYPES;
-        dio_list_each (file, &destination->queues[destination->job_type], struct dio_file, in_queue)
-            take_into_job(destination, file);
-        destination->job_running = !dio_list_empty(&destination->job_files);
+    return destination->jobs_running == 0 && !first_queued(destination);
+}
+
+static void start(struct dio_job *job)
+{
+    struct dio_file *file = job->file;
+    if (job->type == DIO_JOB_WRITE) {
+        DIO_CONTAINER(job, struct dio_write, job)->is_running = true;
+        file->writes_running++;
+        return;
     }
-    *job = (struct dio_job){destination->job_type, &destination->job_files};
-    return destination->job_running;
+    file->in_job = true;
+    file->syncing = dio_file_written(file);
+    if (job->type == DIO_JOB_SEAL)
+        file->stage = DIO_FILE_SEALING;
+}
+
+struct dio_job *dio_destination_next_job(struct dio_destination *destination, uint64_t now_ns)
+{
+    expire_orphans(destination, now_ns);
+    struct dio_job *job = first_queued(destination);
+    if (!job || destination->jobs_running >= destination->jobs_max)
+        return NULL;
+    dio_list_remove(&job->in_queue);
+    destination->jobs_running++;
+    job->error = 0;
+    job->reason = NULL;
+    start(job);
+    return job;
+}
+
+bool dio_job_leaves_file_at_rest(const struct dio_job *job)
+{
+    const struct dio_file *file = job->file;
+    bool is_synced = job->type == DIO_JOB_CREATE || job->type == DIO_JOB_SYNC;
+    return is_synced && file->received == file->syncing && !file->final_name;
+}
+
+/* Results. */
+
+static const char *failure_of(const struct dio_job *job)
+{
+    static const char *const steps[DIO_JOB_TYPES] = {
+        [DIO_JOB_PUBLISH] = "cannot give the file its name",
+        [DIO_JOB_SEAL] = "cannot sync",
+        [DIO_JOB_SYNC] = "cannot sync",
+        [DIO_JOB_WRITE] = "cannot write",
+        [DIO_JOB_INVESTIGATE] = "cannot consult the commit records",
+        [DIO_JOB_TAKE_OVER] = "cannot take over the partial file",
+        [DIO_JOB_CREATE] = "cannot create the file",
+    };
+    if (job->type == DIO_JOB_TAKE_OVER && job->error == -ENOENT)
+        return "the partial file with the acknowledged blocks is gone";
+    return job->reason ? job->reason : steps[job->type];
 }
 
 static void conclude(struct dio_file *file)
@@ -68,61 +196,88 @@ static void conclude(struct dio_file *file)
     file->reply = DIO_RESULT;
 }
 
-static void after_sync(struct dio_destination *destination, struct dio_file *file)
+int dio_file_adopt(struct dio_file *file, uint32_t epoch, const char *final_name)
 {
-    if (!dio_file_is_live(file))
-        return;
-    if (file->job_error) {
-        dio_file_doom(destination, file, file->job_error, "cannot sync");
-        return;
+    char *name = dio_text_copy(final_name);
+    if (!name)
+        return -ENOMEM;
+    free(file->final_name);
+    file->final_name = name;
+    file->partial_epoch = epoch;
+    file->is_adopted = true;
+    return 0;
+}
+
+static void after_inquiry(struct dio_destination *destination, struct dio_file *file)
+{
+    if (file->is_adopted) {
+        file->stage = DIO_FILE_SEALED;
+        dio_file_drop_writes(destination, file);
+    } else if (file->is_aborted) {
+        dio_file_doom(destination, file, DIO_ERROR_ABORTED, "aborted");
+    } else {
+        dio_file_start_writing(destination, file);
     }
-    file->durable = file->syncing;
-    if (file->sealing)
-        dio_file_enter(destination, file, DIO_FILE_SYNCED);
-    if (file->durable > 0)
-        file->reply = DIO_ACK;
 }
 
-static void after_log(struct dio_destination *destination, struct dio_file *file)
+static void advance(struct dio_destination *destination, struct dio_job *job)
 {
-    if (file->job_error == DIO_ERROR_FENCED)
-        dio_file_detach(destination, file, DIO_ERROR_FENCED);
-    else if (file->job_error)
-        dio_file_doom(destination, file, file->job_error, "cannot write the commit log");
-    else
-        dio_file_enter(destination, file, DIO_FILE_LOGGED);
-}
-
-static void after_job(struct dio_destination *destination, struct dio_file *file, uint64_t now_ns)
-{
-    switch (destination->job_type) {
+    struct dio_file *file = job->file;
+    switch (job->type) {
+    case DIO_JOB_INVESTIGATE:
+        after_inquiry(destination, file);
+        break;
+    case DIO_JOB_CREATE:
+    case DIO_JOB_TAKE_OVER:
+        file->stage = DIO_FILE_WRITING;
+        if (!file->final_name) /* the server holds most blocks back until it hears */
+            file->reply = DIO_ACK;
+        break;
     case DIO_JOB_SYNC:
-        after_sync(destination, file);
+        file->durable = file->syncing;
+        file->reply = DIO_ACK;
         break;
-    case DIO_JOB_LOG:
-        after_log(destination, file);
+    case DIO_JOB_SEAL:
+        file->stage = DIO_FILE_SEALED;
         break;
-    case DIO_JOB_RENAME:
-        if (file->job_error)
-            dio_file_doom(destination, file, file->job_error, "cannot give the file its name");
-        else
-            conclude(file);
-        break;
-    case DIO_JOB_CLOSE:
-        orphan(destination, file, now_ns);
-        break;
-    case DIO_JOB_REMOVE:
+    case DIO_JOB_PUBLISH:
         conclude(file);
         break;
+    default:
+        break;
     }
 }
 
-void dio_destination_job_done(struct dio_destination *destination, uint64_t now_ns)
+static void take_result(struct dio_destination *destination, struct dio_job *job, uint64_t now_ns)
 {
-    dio_list_each (file, &destination->job_files, struct dio_file, in_job) {
-        dio_list_remove(&file->in_job);
-        after_job(destination, file, now_ns);
-        dio_file_review(destination, file);
+    struct dio_file *file = job->file;
+    if (job->type == DIO_JOB_REMOVE)
+        conclude(file);
+    else if (job->type == DIO_JOB_CLOSE)
+        orphan(destination, file, now_ns);
+    else if (!dio_file_is_live(file))
+        return;
+    else if (job->error == DIO_ERROR_FENCED || job->error == DIO_ERROR_DAMAGED)
+        dio_file_detach(destination, file, job->error);
+    else if (job->error)
+        dio_file_doom(destination, file, job->error, failure_of(job));
+    else
+        advance(destination, job);
+}
+
+void dio_destination_job_done(struct dio_destination *destination, struct dio_job *job,
+                              uint64_t now_ns)
+{
+    struct dio_file *file = job->file;
+    destination->jobs_running--;
+    if (job->type == DIO_JOB_WRITE) {
+        file->writes_running--;
+        file->writes_issued--;
+        dio_list_move_to_end(&destination->spent,
+                             &DIO_CONTAINER(job, struct dio_write, job)->in_file);
+    } else {
+        file->in_job = false;
     }
-    destination->job_running = false;
+    take_result(destination, job, now_ns);
+    dio_file_review(destination, file);
 }

@@ -149,6 +149,20 @@ struct dio_metadata {
 
 #define DIO_MODE_BITS 01777 /* never set-user-id or set-group-id */
 
+/* Whose part of a step a stream is. */
+struct dio_writer {
+    uint64_t run;
+    uint32_t rank, writers; /* no writers: the file is no part of a step, whatever its name */
+
+    /* A copy of a part keeps its run's place among the runs of the series. Any other part gets
+     * that from the destination. */
+    bool is_copy;
+    uint64_t run_order;
+};
+
+/* The rank of a plain stream. A plain copy has rank 0 instead: it may once have been a part. */
+#define DIO_NO_RANK UINT32_MAX
+
 struct dio_open {
     uint64_t position;      /* where this epoch starts */
     uint64_t keep_ns;       /* how long to keep the partial file without a client */
@@ -158,6 +172,7 @@ struct dio_open {
     bool data_lost; /* released bytes never became durable: only an earlier commit can help */
     bool withdrawn; /* the client has given up, and wants the earlier epochs finished or fenced */
     struct dio_metadata metadata; /* with a mode, the partial file is its owner's alone */
+    struct dio_writer writer;
 };
 
 /* Peers refuse a direction or a kind that they do not know. On the uplink, bit i of `codec` says
@@ -181,13 +196,9 @@ struct dio_extent {
 struct dio_commit {
     uint64_t position; /* the end of the stream */
     uint64_t size_bytes;
-    uint64_t run;
-    uint32_t rank, writers; /* no writers: the file is no part of a step, whatever its name */
 };
 
-/* The rank in a plain stream's commit. A copy has rank 0 instead: it may once have been a part. */
-#define DIO_NO_RANK UINT32_MAX
-
+/* A destination's first one may only say that the partial file is ready for blocks. */
 struct dio_ack {
     uint64_t durable; /* the position up to which this epoch's partial file is synced, or 0 */
     uint64_t staged;  /* the position up to which the server has pulled */
@@ -226,6 +237,9 @@ enum dio_fetch_kind {
     DIO_FETCH_MAKE_DIRECTORY, /* with the mode, except that its owner may fill it */
     DIO_FETCH_MAKE_LINK,      /* text: the name, DIO_LINK_SEPARATOR, and what the link holds */
     DIO_FETCH_SET_METADATA,   /* of a directory, or of the file that a digest's version names */
+
+    DIO_FETCH_JOIN_RUN, /* lets this run write the series, from the step `at_most` on */
+    DIO_FETCH_STEP,     /* whether the step `at_most` is complete, and of how many writers */
     DIO_FETCH_KINDS,
 };
 
@@ -240,7 +254,7 @@ struct dio_fetch {
     uint64_t read_bytes;   /* of the whole read that this is a piece of, for the scheduler */
     uint64_t address, key; /* where the server is to push the bytes */
     uint64_t at_most;      /* the step */
-    uint64_t run;
+    uint64_t run; /* for the latest step: whose ranks are to get the same answer; or 0 */
     uint32_t rank;
     struct dio_metadata metadata;
 };

@@ -96,6 +96,15 @@ static void pack_metadata(struct dio_packer *packer, struct dio_metadata *metada
     dio_pack_require(packer, (metadata->mode & ~DIO_MODE_BITS) == 0);
 }
 
+static void pack_writer(struct dio_packer *packer, struct dio_writer *writer)
+{
+    dio_pack_u64(packer, &writer->run);
+    dio_pack_u32(packer, &writer->rank);
+    dio_pack_u32(packer, &writer->writers);
+    dio_pack_bool(packer, &writer->is_copy);
+    pack_amount(packer, &writer->run_order);
+}
+
 static void pack_open(struct dio_packer *packer, struct dio_open *open)
 {
     pack_amount(packer, &open->position);
@@ -106,6 +115,7 @@ static void pack_open(struct dio_packer *packer, struct dio_open *open)
     dio_pack_bool(packer, &open->data_lost);
     dio_pack_bool(packer, &open->withdrawn);
     pack_metadata(packer, &open->metadata);
+    pack_writer(packer, &open->writer);
 }
 
 static void pack_extent(struct dio_packer *packer, struct dio_extent *extent)
@@ -135,9 +145,6 @@ static void pack_commit(struct dio_packer *packer, struct dio_commit *commit)
 {
     pack_amount(packer, &commit->position);
     dio_pack_u64(packer, &commit->size_bytes);
-    dio_pack_u64(packer, &commit->run);
-    dio_pack_u32(packer, &commit->rank);
-    dio_pack_u32(packer, &commit->writers);
     dio_pack_require(packer, commit->size_bytes <= DIO_FILE_MAX_BYTES);
 }
 

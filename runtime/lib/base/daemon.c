@@ -101,13 +101,22 @@ int dio_must(int result, const char *what)
     dio_die(1);
 }
 
-void *dio_must_allocate(size_t size)
+static void *must_have(void *memory)
 {
-    void *memory = calloc(1, size);
     if (memory)
         return memory;
     dio_fail(-ENOMEM, "out of memory");
     dio_die(1);
+}
+
+void *dio_must_allocate(size_t size)
+{
+    return must_have(calloc(1, size));
+}
+
+void *dio_must_grow(void *memory, size_t size)
+{
+    return must_have(realloc(memory, size));
 }
 
 pthread_t dio_must_start_thread(const char *name, void *(*run)(void *), void *argument)

@@ -29,5 +29,8 @@ int dio_must(int result, const char *what);
 /* Zeroed. */
 void *dio_must_allocate(size_t size);
 
+/* realloc. What is added is not zeroed. */
+void *dio_must_grow(void *memory, size_t size);
+
 pthread_t dio_must_start_thread(const char *name, void *(*run)(void *), void *argument);
 int dio_must_open_event(void);

@@ -15,8 +15,8 @@ struct dio_thread_pool {
     pthread_cond_t submitted, idle;
     struct dio_list waiting;
     size_t unfinished, thread_count;
-    pthread_t threads[DIO_POOL_THREADS_MAX];
     bool stopping;
+    pthread_t threads[];
 };
 
 static void *work(void *argument)
@@ -50,9 +50,8 @@ static bool add_thread(struct dio_thread_pool *pool)
 struct dio_thread_pool *dio_thread_pool_create(const char *name, size_t threads_max,
                                                dio_perform *perform, void *context)
 {
-    struct dio_thread_pool *pool = dio_must_allocate(sizeof *pool);
-    *pool = (struct dio_thread_pool){name, dio_min(threads_max, DIO_POOL_THREADS_MAX), perform,
-                                     context};
+    struct dio_thread_pool *pool = dio_must_allocate(sizeof *pool + threads_max * sizeof(pthread_t));
+    *pool = (struct dio_thread_pool){name, threads_max, perform, context};
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->submitted, NULL);
     pthread_cond_init(&pool->idle, NULL);

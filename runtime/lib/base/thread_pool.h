@@ -4,10 +4,6 @@
 
 #include "core/list.h"
 
-enum {
-    DIO_POOL_THREADS_MAX = 16
-};
-
 struct dio_thread_pool;
 
 /* The task is in no list by then, and the pool does not touch it again. */

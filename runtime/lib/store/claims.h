@@ -1,7 +1,8 @@
 /*
  * Which live client is which rank of which run. A daemon keeps a table of its own, and shows it to
  * the other daemons on the directory as byte-range locks, which die with it. Where the file system
- * has no locks, the table is all there is. Any thread may call these.
+ * has no locks, the table is all there is. Any thread may call these, and none waits for another's
+ * call on the file system.
  */
 #pragma once
 
@@ -16,8 +17,8 @@ void dio_claims_destroy(struct dio_claims *claims);
  * `serial` already. */
 void dio_claims_show_in(struct dio_claims *claims, int root, uint64_t serial);
 
-/* `held` lists one link's claims. A claim lasts while any link holds it. Fails
- * with -EEXIST and a message. */
+/* `held` lists one link's claims. A claim lasts while any link holds it. Calls for one client and
+ * link come one at a time. Fails with -EEXIST and a message. */
 int dio_claims_take(struct dio_claims *claims, struct dio_list *held, uint64_t client, uint64_t run,
                     uint32_t rank);
 

@@ -1,6 +1,7 @@
 /*
- * The destination, as a server or a receiver runs it: the core's state machine under a lock, tasks
- * on the thread that brings the message, and jobs on a sync thread of the store's own.
+ * The destination, as a server or a receiver runs it: the core's state machine under a lock, and
+ * pools of threads that make the calls. Nothing here but opening, closing and detaching waits for
+ * the disk.
  */
 #pragma once
 
@@ -25,8 +26,8 @@ struct dio_store_config {
 /* For the option --target, with the config as its context. */
 int dio_store_add_target(void *config, const char *path);
 
-/* Borrows the texts of `config`. Exits with a message if the directory or the program cannot be
- * used. */
+/* Borrows the texts of `config`. Gives NULL, with a message, if the directory or the program cannot
+ * be used. A destination that cannot be written to is opened for reading. */
 struct dio_store *dio_store_open(const struct dio_store_config *config);
 
 /* Every link must be detached. Finishes the commits that were received, and returns how many
@@ -37,36 +38,56 @@ void dio_store_count_failures(struct dio_store *store);
 /* Equal for stores that put files in the same place. */
 uint64_t dio_store_identity(const struct dio_store *store);
 
+/* Blocks that start at a multiple of this in memory can go to the disk without a copy. */
+#define DIO_PAYLOAD_ALIGNMENT_BYTES 4096
+
+/* An extent's bytes, or room for those that a fetch asks for. */
+struct dio_payload {
+    uint8_t *bytes;
+
+    /* Gives it back. Called from any thread, maybe with the store locked: it must not block or
+     * call back. */
+    void (*release)(struct dio_payload *payload);
+
+    /* The store's own. */
+    struct dio_store_link *link;
+    struct dio_write write;
+};
+
 struct dio_store_link {
-    /* Called from any thread, with the store locked: it must not block or call back. */
+    /* Called like a payload's `release`. */
     void (*reply)(struct dio_store_link *link, const struct dio_message *message);
+
+    /* For a DIO_FETCHED. Called from any thread, several at once, and may block. `bytes` are those
+     * of the fetch's payload, if it had one, which is released afterwards. */
+    void (*answer)(struct dio_store_link *link, const struct dio_message *message,
+                   const uint8_t *bytes);
 
     /* For the observer: goes with each stream that the link opens from now on, whose bytes then
      * stay in the page cache. Set it on the thread that submits. It must outlast the store. */
     const void *tag;
 
+    /* The store's own. */
     struct dio_link core;
-    struct dio_list claims;
+    struct dio_list claims, waiting_fetches;
+    uint32_t payloads_held, fetches_running;
     uint64_t progress, disk_progress_seen, read_progress_seen;
-    bool fetching;
 };
 
 void dio_store_attach(struct dio_store *store, struct dio_store_link *link);
+
+/* Releases the link's claims, and waits until it has all its payloads back and no callback runs. */
 void dio_store_detach(struct dio_store *store, struct dio_store_link *link);
 
 /* Whether any of the link's streams is unfinished. */
 bool dio_store_has_streams(struct dio_store *store, const struct dio_store_link *link);
 
-/* Takes one link's messages, one at a time. `payload` goes with an extent, and is free again on
- * return. After an error the link must be dropped. */
+/* Takes one link's messages, fetches among them, one at a time. `payload` goes with an extent and a
+ * fetch of bytes, and is NULL otherwise. It is released whatever happens, so the caller bounds the
+ * work that waits by bounding its payloads. Fetches are answered in any order. After an error the
+ * link must be dropped. */
 int dio_store_submit(struct dio_store *store, struct dio_store_link *link,
-                     const struct dio_message *message, const void *payload);
+                     const struct dio_message *message, struct dio_payload *payload);
 
-/* Answers a DIO_FETCH, on the thread that submits the link's messages. The bytes asked for are put
- * in `payload`. The answer's text lasts until this thread's next failure. Detaching a link releases
- * its claims. */
-struct dio_message dio_store_fetch(struct dio_store *store, struct dio_store_link *link,
-                                   const struct dio_message *request, void *payload);
-
-/* Never waits for the disk, so it tells a hung disk from a dead daemon. */
+/* Tells a hung disk from a dead daemon. */
 struct dio_message dio_store_heartbeat(struct dio_store *store, struct dio_store_link *link);

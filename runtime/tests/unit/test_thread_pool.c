@@ -29,7 +29,7 @@ static void take_a_number(void *counter, struct dio_list *node)
 TEST(each_task_runs_once_and_a_pool_of_one_keeps_their_order)
 {
     uint64_t seed = 1;
-    for (size_t threads = 1; threads <= DIO_POOL_THREADS_MAX; threads *= 4) {
+    for (size_t threads = 1; threads <= 16; threads *= 4) {
         atomic_int counter;
         struct dio_thread_pool *pool =
             dio_thread_pool_create("test", threads, take_a_number, &counter);

@@ -1,0 +1,33 @@
+/*
+ * A daemon's sign of life: a file that it keeps touching. Others take it for dead when they have
+ * watched that file stand still for a whole life, by their own clocks, so nothing rests on locks or
+ * on clocks that agree. Whatever a daemon holds (a journal, a turn, a run) bears its lease's id.
+ *
+ * A daemon that was only stopped finds its lease lapsed, and carries on in a new term. Any thread
+ * may call these. They return a negative errno, without a message.
+ */
+#pragma once
+
+#include "core/lease.h"
+
+struct dio_lease;
+
+/* Makes the lease in the destination `root`, and renews it on a thread of its own. */
+int dio_lease_begin(int root, struct dio_lease **lease);
+void dio_lease_end(struct dio_lease *lease);
+
+uint64_t dio_lease_id(const struct dio_lease *lease);
+
+/* Changes whenever others may have taken this daemon for dead. It makes no call. */
+uint64_t dio_lease_term(struct dio_lease *lease);
+
+/* Looks at the lease `id` once, and never waits: asking again and again settles the doubt within
+ * DIO_LEASE_LIFE_NS. It is DIO_ALIVE if it has given a sign of life after `since_ns`. A daemon on
+ * this very mount is judged at once, and so is one whose lease has been removed. */
+enum dio_liveness dio_lease_judge(struct dio_lease *lease, uint64_t id, uint64_t since_ns);
+
+/* A turn is a name that one live daemon holds at a time. Gives -EBUSY if it is another's, or
+ * another thread's. A holder that was stopped may not know that it has lost its turn, so whatever
+ * is done in one must be safe, if wasteful, when done twice. */
+int dio_turn_try(struct dio_lease *lease, int directory, const char *entry);
+void dio_turn_end(struct dio_lease *lease, int directory, const char *entry);
