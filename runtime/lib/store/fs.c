@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -206,6 +207,41 @@ int dio_fs_describe(int fd, struct dio_fs_traits *traits)
                                                       : DIO_FS_OTHER;
     traits->free_bytes = (uint64_t)found.f_bavail * (uint64_t)found.f_frsize;
     return 0;
+}
+
+/* Lustre's struct lmv_user_md and two of its ioctls, so that building needs none of its headers. */
+struct lustre_layout {
+    uint32_t magic, stripe_count, unused[10];
+    struct {
+        uint32_t unused[5], mdt;
+    } stripes[];
+};
+
+#define LMV_MAGIC_V1 0x0CD20CD0
+#define LL_IOC_LMV_GETSTRIPE _IOWR('f', 241, struct lustre_layout)
+#define LL_IOC_GET_MDTIDX _IOR('f', 175, int)
+
+int dio_fs_mdts_of_directory(int directory, struct dio_fs_mdts *mdts)
+{
+    struct lustre_layout *layout =
+        calloc(1, sizeof *layout + DIO_FS_DIRECTORY_STRIPES_MAX * sizeof *layout->stripes);
+    if (!layout)
+        return -ENOMEM;
+    layout->magic = LMV_MAGIC_V1;
+    layout->stripe_count = DIO_FS_DIRECTORY_STRIPES_MAX;
+    int error = result_of(ioctl(directory, LL_IOC_LMV_GETSTRIPE, layout));
+    mdts->count = error ? 0 : (uint32_t)dio_min(layout->stripe_count, DIO_COUNT(mdts->indices));
+    for (uint32_t i = 0; i < mdts->count; i++)
+        mdts->indices[i] = layout->stripes[i].mdt;
+    free(layout);
+    return error == -ENODATA ? 0 : error;
+}
+
+int dio_fs_mdt_of_file(int fd)
+{
+    int mdt = 0;
+    int error = result_of(ioctl(fd, LL_IOC_GET_MDTIDX, &mdt));
+    return error ? error : mdt;
 }
 
 uint64_t dio_fs_kernel_identity(void)

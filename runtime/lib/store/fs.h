@@ -127,5 +127,20 @@ struct dio_fs_traits {
 
 int dio_fs_describe(int fd, struct dio_fs_traits *traits);
 
+/* Only on Lustre: its metadata targets (MDTs), by their indices. */
+
+enum {
+    DIO_FS_DIRECTORY_STRIPES_MAX = 2000
+};
+
+struct dio_fs_mdts {
+    uint32_t count;
+    uint32_t indices[DIO_FS_DIRECTORY_STRIPES_MAX];
+};
+
+/* That of each stripe, so one may come twice; and none if the directory is not striped. */
+int dio_fs_mdts_of_directory(int directory, struct dio_fs_mdts *mdts);
+int dio_fs_mdt_of_file(int fd);
+
 /* The same for all processes under one running kernel, or 0 if that cannot be told. */
 uint64_t dio_fs_kernel_identity(void);
