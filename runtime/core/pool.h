@@ -35,10 +35,11 @@ struct dio_slot {
     enum dio_slot_state state;
     uint32_t generation;
     uint64_t pull_started_ns;
-    struct dio_server_stream *stream; /* unless it is full or sending */
+    struct dio_server_stream *stream; /* while it is sending, NULL if that has ended */
     struct dio_request *request;      /* NULL once nobody wants the contents */
     uint32_t length;
     uint32_t uplink;
+    bool is_in_store; /* it is sending, and not on a wire */
 };
 
 struct dio_pool {

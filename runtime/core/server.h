@@ -31,7 +31,9 @@ struct dio_server_config {
     enum dio_policy policy;
     uint32_t uplinks;
     uint32_t link_min_bytes; /* DIO_LINK_MIN_BYTES, but for tests whose blocks are a few bytes */
-    uint32_t uplink_streams[DIO_UPLINKS_MAX];  /* each TCP stream is kept busy so; 0 counts as 1 */
+    uint32_t uplink_streams[DIO_UPLINKS_MAX]; /* each TCP stream is kept busy so; 0 counts as 1 */
+    bool uplink_is_store[DIO_UPLINKS_MAX];    /* it writes straight from the pool's buffers */
+    bool is_paced; /* the driver holds the uplinks to a rate: even a store is behind a wire */
     const char *uplink_names[DIO_UPLINKS_MAX]; /* for error messages; must outlive the server */
 
     /* A pure function from a stream's name to its uplink. NULL always takes uplink 0. */
@@ -69,6 +71,9 @@ void dio_server_uplink_up(struct dio_server *server, uint32_t uplink, uint64_t n
 
 /* Whatever was handed to the link is void, and its buffers are no longer used. */
 void dio_server_uplink_down(struct dio_server *server, uint32_t uplink, uint64_t now_ns);
+
+/* Only for a paced store: the block has left the wire, but its buffer is still in use. */
+void dio_server_send_crossed(struct dio_server *server, struct dio_slot_ref slot);
 void dio_server_send_done(struct dio_server *server, struct dio_slot_ref slot, uint64_t now_ns);
 void dio_server_uplink_receive(struct dio_server *server, uint32_t uplink,
                                const struct dio_message *message, uint64_t now_ns);

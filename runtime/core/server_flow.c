@@ -1,4 +1,5 @@
 /* A block's way through the pool: request to send, empty queue, pending queue, full queue, link. */
+#include "core/destination.h"
 #include "core/server_private.h"
 
 #include <stdlib.h>
@@ -45,20 +46,32 @@ static struct dio_bid bid_of(const struct dio_server_stream *stream,
                             .is_whole = stream->closed || stream->fetch};
 }
 
+/* The commit follows the last block, so a stream that waits here is sure to hear. */
+static bool awaits_partial_file(const struct dio_server_stream *stream)
+{
+    return !stream->is_ready &&
+           stream->first_waiting->ordinal >= stream->uplink->shares.until_ready;
+}
+
+static bool fills_its_share_of_store(const struct dio_server_stream *stream)
+{
+    return stream->blocks_in_store >= stream->uplink->shares.in_store;
+}
+
 /* Slots are granted, and blocks sent, in the order of their stream. So a stream bids with its
  * first waiting request for a slot, and with its first request, once staged, for the link. */
 void dio_server_bid(struct dio_server_stream *stream)
 {
     if (stream->stage != DIO_STAGE_FLOWING)
         return;
-    if (stream->first_waiting && !stream->deferred) {
+    if (stream->first_waiting && !stream->deferred && !awaits_partial_file(stream)) {
         if (!stream->for_pull.entered)
             stream->pull_scheduler = &stream->uplink->pulls;
         dio_scheduler_enter(stream->pull_scheduler, &stream->for_pull,
                             bid_of(stream, stream->first_waiting));
     }
     const struct dio_request *first = first_request(stream);
-    if (first != stream->first_unstaged)
+    if (first != stream->first_unstaged && !fills_its_share_of_store(stream))
         dio_scheduler_enter(&stream->uplink->sends, &stream->for_send, bid_of(stream, first));
 }
 
@@ -68,10 +81,10 @@ static bool is_responsive(const struct dio_peer *peer)
 }
 
 /* Enough pulls in flight to keep the fabric busy, and few enough that a client which stops takes
- * little of the pool with it. */
+ * little of the pool with it. A disk needs more reads at once than that to be kept busy. */
 static bool may_pull_from(const struct dio_server *server, const struct dio_peer *peer)
 {
-    uint64_t share = dio_min(4, dio_max(2, server->config.buffers / 4));
+    uint64_t share = dio_min(4 + peer->loading_count, dio_max(2, server->config.buffers / 4));
     return peer->unstaged_count < share && is_responsive(peer);
 }
 
@@ -139,6 +152,8 @@ static void start_load(struct dio_server *server, struct dio_slot *slot,
 {
     move_slot(server, slot, DIO_SLOT_LOADING, now_ns);
     slot->stream->pulls_in_flight++;
+    slot->stream->peer->loading_count += !server->config.is_paced; /* or the wire sets the pace */
+    dio_server_unpark(server, slot->stream->peer);
     action->slot = dio_pool_ref(&server->pool, slot);
     dio_server_compose_fetch(server, slot->stream, action);
 }
@@ -147,22 +162,33 @@ void dio_server_end_load(struct dio_server *server, struct dio_slot *slot, uint6
 {
     move_slot(server, slot, DIO_SLOT_LOADED, now_ns);
     slot->stream->pulls_in_flight--;
+    slot->stream->peer->loading_count -= !server->config.is_paced;
     if (!slot->request)
         empty_full_slot(server, slot);
     dio_server_stream_review(server, slot->stream);
 }
 
+/* Such a stream bids again when the store gives one of its blocks back. */
+static bool must_leave_spares(const struct dio_server *server,
+                              const struct dio_server_stream *stream)
+{
+    const struct dio_uplink *uplink = stream->uplink;
+    uint64_t left =
+        dio_min(server->pool.lengths[DIO_SLOT_EMPTY], uplink->shares.of_pool - uplink->slots_held);
+    return fills_its_share_of_store(stream) && left <= uplink->shares.spare;
+}
+
 static struct dio_server_stream *choose_pull(struct dio_server *server, struct dio_uplink *uplink,
                                              uint64_t now_ns)
 {
-    /* Uplinks split the pool, so that a slow receiver does not hold up the local directory. */
-    if (!uplink->up ||
-        uplink->slots_held >= dio_max(1, server->config.buffers / server->config.uplinks))
+    if (!uplink->up || uplink->slots_held >= uplink->shares.of_pool)
         return NULL;
     struct dio_server_stream *stream;
     while ((stream = pick_for_pull(&uplink->pulls))) {
         if (!may_pull_from(server, stream->peer))
             park(stream);
+        else if (must_leave_spares(server, stream))
+            dio_server_unpark(server, stream->peer);
         else if (!dio_server_defer(server, stream, now_ns))
             break;
     }
@@ -325,21 +351,48 @@ void dio_server_fabric_reopened(struct dio_server *server, uint64_t now_ns)
     server->stats.fabric_reopens++;
 }
 
-bool dio_server_next_send(struct dio_server *server, struct dio_uplink *uplink,
-                          struct dio_server_action *action, uint64_t now_ns)
+static bool has_wire(const struct dio_server *server, const struct dio_uplink *uplink)
+{
+    return !server->config.uplink_is_store[uplink->index] || server->config.is_paced;
+}
+
+/* A store takes as many blocks as it can write at once. */
+static bool has_room(const struct dio_server *server, const struct dio_uplink *uplink)
 {
     uint64_t room_bytes = dio_max((uint64_t)DIO_BLOCKS_IN_LINK * server->config.block_bytes,
                                   server->config.link_min_bytes);
     room_bytes *= dio_max(1, server->config.uplink_streams[uplink->index]) + uplink->encoders;
-    if (uplink->bytes_in_link + server->config.block_bytes > room_bytes ||
-        dio_scheduler_idle(&uplink->sends))
+    return uplink->bytes_in_link + server->config.block_bytes <= room_bytes &&
+           uplink->blocks_in_store < DIO_JOBS_MAX;
+}
+
+static void enter_store(struct dio_uplink *uplink, struct dio_slot *slot)
+{
+    slot->is_in_store = true;
+    uplink->bytes_in_link -= slot->length;
+    uplink->blocks_in_store++;
+    if (!slot->stream)
+        return;
+    slot->stream->blocks_in_store++;
+    if (fills_its_share_of_store(slot->stream))
+        dio_scheduler_withdraw(&uplink->sends, &slot->stream->for_send);
+}
+
+bool dio_server_next_send(struct dio_server *server, struct dio_uplink *uplink,
+                          struct dio_server_action *action, uint64_t now_ns)
+{
+    if (dio_scheduler_idle(&uplink->sends) || !has_room(server, uplink))
         return false;
     struct dio_server_stream *stream =
         DIO_CONTAINER(dio_scheduler_pick(&uplink->sends), struct dio_server_stream, for_send);
     struct dio_request *request = first_request(stream);
     request->slot->request = NULL;
     move_slot(server, request->slot, DIO_SLOT_SENDING, now_ns);
+    request->slot->is_in_store = false;
     uplink->bytes_in_link += request->extent.length;
+    stream->blocks_sending++;
+    if (!has_wire(server, uplink))
+        enter_store(uplink, request->slot);
 
     action->type = DIO_SERVER_FORWARD;
     action->uplink = uplink->index;
@@ -357,11 +410,38 @@ bool dio_server_next_send(struct dio_server *server, struct dio_uplink *uplink,
     return true;
 }
 
+void dio_server_send_crossed(struct dio_server *server, struct dio_slot_ref ref)
+{
+    struct dio_slot *slot = dio_pool_resolve(&server->pool, ref);
+    if (slot && slot->state == DIO_SLOT_SENDING && !slot->is_in_store)
+        enter_store(&server->uplinks[slot->uplink], slot);
+}
+
+/* A stream's end does not wait for a write that has stalled. */
+void dio_server_disown_sends(struct dio_server *server, struct dio_server_stream *stream)
+{
+    dio_list_each (slot, &server->pool.queues[DIO_SLOT_SENDING], struct dio_slot, in_queue) {
+        if (stream->blocks_sending == 0)
+            break;
+        if (slot->stream == stream) {
+            slot->stream = NULL;
+            stream->blocks_sending--;
+        }
+    }
+}
+
 static void end_send(struct dio_server *server, struct dio_slot *slot, uint64_t now_ns)
 {
-    server->uplinks[slot->uplink].bytes_in_link -= slot->length;
-    server->uplinks[slot->uplink].slots_held--;
+    struct dio_uplink *uplink = &server->uplinks[slot->uplink];
+    uplink->bytes_in_link -= slot->is_in_store ? 0 : slot->length;
+    uplink->blocks_in_store -= slot->is_in_store;
+    uplink->slots_held--;
     move_slot(server, slot, DIO_SLOT_EMPTY, now_ns);
+    if (!slot->stream)
+        return;
+    slot->stream->blocks_sending--;
+    slot->stream->blocks_in_store -= slot->is_in_store;
+    dio_server_bid(slot->stream);
 }
 
 void dio_server_send_done(struct dio_server *server, struct dio_slot_ref ref, uint64_t now_ns)

@@ -33,7 +33,7 @@ static bool anyone_waits_for_a_slot(const struct dio_server *server)
     for (uint32_t i = 0; i < server->config.uplinks; i++) {
         const struct dio_uplink *uplink = &server->uplinks[i];
         bool has_no_slot = server->pool.lengths[DIO_SLOT_EMPTY] == 0 ||
-                           uplink->slots_held >= server->config.buffers / server->config.uplinks;
+                           uplink->slots_held >= uplink->shares.of_pool;
         if (has_no_slot && !dio_scheduler_idle(&uplink->pulls))
             return true;
     }

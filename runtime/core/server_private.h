@@ -9,6 +9,7 @@ struct dio_request {
     struct dio_list in_stream;
     struct dio_extent extent;
     uint64_t ready_ns, arrived_ns;
+    uint64_t ordinal; /* in this epoch */
     struct dio_slot *slot;
 };
 
@@ -39,7 +40,9 @@ struct dio_server_stream {
     struct dio_request *first_unstaged, *first_waiting;
     struct dio_candidate for_pull, for_send;
     struct dio_scheduler *pull_scheduler; /* the uplink's, or the peer's while parked */
-    uint32_t pulls_in_flight;
+    uint64_t requests_made;
+    uint32_t pulls_in_flight, blocks_sending, blocks_in_store;
+    bool is_ready; /* the destination has its partial file */
     bool deferred; /* out of the schedulers until its client computes, or until ... */
     struct dio_heap_node by_due_time;
 
@@ -79,6 +82,7 @@ struct dio_peer {
 
     /* A peer holds only a few buffers that it alone can free. Past that, its streams are parked. */
     uint32_t unstaged_count;
+    uint32_t loading_count; /* of those, the ones that wait for the destination instead */
     struct dio_scheduler parked[DIO_UPLINKS_MAX];
     uint32_t quarantined_count, failures_in_a_row;
     bool suspect; /* no pulls until it answers a heartbeat */
@@ -93,6 +97,14 @@ struct dio_peer {
     bool owes_leave, asked_to_move, to_drop, lost;
 };
 
+/* How many buffers an uplink and its streams may take. */
+struct dio_uplink_shares {
+    uint32_t of_pool;
+    uint32_t until_ready; /* one stream, before its partial file exists */
+    uint32_t in_store;    /* one stream */
+    uint32_t spare;       /* kept from streams that have filled their share of the store */
+};
+
 struct dio_uplink {
     uint32_t index;
     struct dio_list streams;
@@ -100,7 +112,9 @@ struct dio_uplink {
     struct dio_list postponed; /* held for the next link, as this one is closing */
     struct dio_scheduler pulls, sends;
     uint32_t slots_held, encoders;
-    uint64_t bytes_in_link;
+    uint64_t bytes_in_link; /* on the wire, that is */
+    uint32_t blocks_in_store;
+    struct dio_uplink_shares shares;
     uint64_t progress, destination_progress;
     uint64_t heard_ns;
     bool up, to_drop;
@@ -176,6 +190,7 @@ bool dio_server_next_tell(struct dio_server *server, struct dio_server_action *a
 /* server_flow.c: blocks through the pool */
 void dio_server_bid(struct dio_server_stream *stream);
 void dio_server_unpark(const struct dio_server *server, struct dio_peer *peer);
+void dio_server_disown_sends(struct dio_server *server, struct dio_server_stream *stream);
 void dio_server_drop_requests(struct dio_server *server, struct dio_server_stream *stream);
 void dio_server_quarantine(struct dio_server *server, struct dio_slot *slot, uint64_t now_ns);
 void dio_server_end_load(struct dio_server *server, struct dio_slot *slot, uint64_t now_ns);

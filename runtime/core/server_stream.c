@@ -37,6 +37,7 @@ void dio_server_stream_end(struct dio_server *server, struct dio_server_stream *
                            enum dio_message_type to_client, int error, const char *reason)
 {
     dio_server_drop_requests(server, stream);
+    dio_server_disown_sends(server, stream);
     dio_table_remove(&server->streams, &stream->by_id);
     dio_list_remove(&stream->in_forward);
     dio_list_remove(&stream->in_tell);
@@ -150,6 +151,7 @@ int dio_server_add_request(struct dio_server *server, struct dio_server_stream *
     if (!request)
         return -ENOMEM;
     *request = (struct dio_request){.extent = *extent, .arrived_ns = now_ns};
+    request->ordinal = stream->requests_made++;
     request->ready_ns = now_ns - dio_min(now_ns, extent->age_ns);
     dio_list_init(&request->in_stream);
     dio_list_move_to_end(&stream->requests, &request->in_stream);
@@ -230,6 +232,17 @@ static void count_delivered(struct dio_server *server, struct dio_server_stream 
     stream->ack.durable = position;
 }
 
+/* That the file is ready is no news for the client. */
+static void on_ack(struct dio_server *server, struct dio_server_stream *stream, uint64_t durable)
+{
+    stream->is_ready = true;
+    dio_server_bid(stream);
+    if (durable == 0)
+        return;
+    count_delivered(server, stream, dio_min(durable, stream->announced));
+    stream->to_client = DIO_ACK;
+}
+
 void dio_server_hear_destination(struct dio_server *server, struct dio_uplink *uplink,
                                  const struct dio_message *message)
 {
@@ -237,8 +250,7 @@ void dio_server_hear_destination(struct dio_server *server, struct dio_uplink *u
     if (!stream || stream->uplink != uplink || stream->fetch)
         return;
     if (message->type == DIO_ACK) {
-        count_delivered(server, stream, dio_min(message->ack.durable, stream->announced));
-        stream->to_client = DIO_ACK;
+        on_ack(server, stream, message->ack.durable);
     } else if (message->type == DIO_REWIND) {
         dio_server_stream_end(server, stream, DIO_REWIND, message->failure.error, message->text);
     } else {

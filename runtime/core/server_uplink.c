@@ -1,12 +1,36 @@
 /* The server's links to its destinations as they come up and go down. */
+#include "core/destination.h"
 #include "core/server_private.h"
 
 #include <errno.h>
+
+enum {
+    SPARE_BUFFERS_MAX = 8
+};
+
+/* Uplinks split the pool, so that a slow receiver does not hold up the local directory. The rest
+ * keeps a file whose calls stall from filling the pool, or all that a receiver takes from a link.
+ * A receiver's word that a file is ready is a round trip away, so more may go ahead of it. */
+static struct dio_uplink_shares shares_of(const struct dio_server_config *config, uint32_t index)
+{
+    uint64_t buffers = dio_max(1, config->buffers / config->uplinks);
+    uint64_t unwritten_blocks =
+        dio_min(DIO_LINK_UNWRITTEN_BLOCKS_MAX, DIO_LINK_UNWRITTEN_MAX_BYTES / config->block_bytes);
+    return (struct dio_uplink_shares){
+        .of_pool = (uint32_t)buffers,
+        .until_ready = config->uplink_is_store[index] ? DIO_BLOCKS_IN_LINK
+                                                      : (uint32_t)dio_max(1, unwritten_blocks / 2),
+        .in_store =
+            (uint32_t)dio_min(DIO_WRITES_PER_FILE, dio_max(DIO_BLOCKS_IN_LINK, buffers / 2)),
+        .spare = (uint32_t)dio_min(SPARE_BUFFERS_MAX, buffers / 8),
+    };
+}
 
 void dio_server_init_uplink(struct dio_server *server, uint32_t index)
 {
     struct dio_uplink *uplink = &server->uplinks[index];
     uplink->index = index;
+    uplink->shares = shares_of(&server->config, index);
     dio_list_init(&uplink->postponed);
     dio_list_init(&uplink->streams);
     dio_list_init(&uplink->held);
@@ -70,7 +94,9 @@ void dio_server_uplink_receive(struct dio_server *server, uint32_t index,
         uplink->progress++;
         dio_server_hear_fetched(server, uplink, message, now_ns);
     } else if (message->type >= DIO_ACK && message->type <= DIO_RESULT) {
-        uplink->progress += message->type != DIO_REWIND;
+        /* A stream that is rewound again and again gets a new partial file each time. */
+        uplink->progress +=
+            message->type == DIO_RESULT || (message->type == DIO_ACK && message->ack.durable > 0);
         dio_server_hear_destination(server, uplink, message);
     }
 }
