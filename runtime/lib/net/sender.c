@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A fetch that has gone out. Answers come in the same order. */
+/* A fetch that has gone out. The one whose answer has begun to come is first in the list. */
 struct awaited {
     struct dio_list in_sender;
     struct dio_stream_id id;
@@ -148,6 +148,15 @@ static int finish_answer(struct dio_sender *sender, struct awaited *awaited)
     return 0;
 }
 
+static struct awaited *find_awaited(struct dio_sender *sender, struct dio_stream_id id)
+{
+    dio_list_each (awaited, &sender->awaited, struct awaited, in_sender) {
+        if (dio_same_stream(awaited->id, id) && awaited->id.epoch == id.epoch)
+            return awaited;
+    }
+    return NULL;
+}
+
 static int receive_reply(struct dio_sender *sender)
 {
     struct awaited *awaited = dio_list_first(&sender->awaited, struct awaited, in_sender);
@@ -161,9 +170,11 @@ static int receive_reply(struct dio_sender *sender)
         sender->hooks.reply(sender->hooks.context, &reply);
         return 0;
     }
-    if (!awaited || !dio_same_stream(awaited->id, reply.stream) ||
+    awaited = find_awaited(sender, reply.stream);
+    if (!awaited ||
         reply.fetched.length != (reply.fetched.failure.error ? 0 : awaited->missing_bytes))
         return -EPROTO;
+    dio_list_move_after(&sender->awaited, &awaited->in_sender);
     awaited->answer = reply;
     if (reply.fetched.length > 0)
         awaited->answer.text = NULL; /* it lies in the channel's input */

@@ -48,8 +48,8 @@ int dio_sender_pump(struct dio_sender *sender);
 
 /* Only call it once after each pump that returned 0, and pump again before polling. The message is
  * copied. An extent's `payload` must stay in place until `sent` has its token: keeping every stream
- * busy takes two for each. A fetch's `payload` is room for the answer's bytes. Answers come in the
- * order of their fetches. */
+ * busy takes two for each. A fetch's `payload` is room for the answer's bytes. Answers come in any
+ * order. */
 int dio_sender_send(struct dio_sender *sender, const struct dio_message *message, uint8_t *payload,
                     void *token);
 

@@ -11,8 +11,7 @@ struct stripe {
     struct dio_striped_receiver *striped;
     struct dio_channel channel;
     pthread_t thread;
-    uint8_t *payload;
-    size_t payload_capacity;
+    struct dio_room room; /* of the message that it has read, until that is served */
     pthread_cond_t called;
     uint64_t turn; /* that it waits for, or last had */
 };
@@ -72,8 +71,8 @@ void dio_striped_receiver_reply(struct dio_striped_receiver *striped,
 }
 
 /* Waits without the lock, for others send replies with the whole store locked. */
-int dio_striped_receiver_answer(struct dio_striped_receiver *striped,
-                                const struct dio_message *answer, const uint8_t *payload)
+void dio_striped_receiver_answer(struct dio_striped_receiver *striped,
+                                 const struct dio_message *answer, const uint8_t *payload)
 {
     struct dio_channel *channel = dio_striped_receiver_channel(striped, 0);
     pthread_mutex_lock(&striped->output_lock);
@@ -85,8 +84,11 @@ int dio_striped_receiver_answer(struct dio_striped_receiver *striped,
         error = dio_await(channel->socket, POLLOUT, DIO_NEVER);
         pthread_mutex_lock(&striped->output_lock);
     }
+    if (error) {
+        dio_striped_receiver_cut(striped);
+        dio_channel_attach(channel, NULL, 0);
+    }
     pthread_mutex_unlock(&striped->output_lock);
-    return error;
 }
 
 /* Each of several streams speaks even when idle, for its silence would hold up all the others. */
@@ -106,26 +108,19 @@ static int read_frame(struct stripe *stripe, struct dio_message *message)
     return error;
 }
 
-static int make_room(struct stripe *stripe, size_t size)
-{
-    if (size <= stripe->payload_capacity)
-        return 0;
-    free(stripe->payload);
-    stripe->payload = malloc(size);
-    stripe->payload_capacity = stripe->payload ? size : 0;
-    return stripe->payload ? 0 : -ENOMEM;
-}
-
 static int read_message(struct stripe *stripe, struct dio_message *message)
 {
     int error = read_frame(stripe, message);
     if (error)
         return error;
     size_t missing = dio_block_length(message);
-    error = make_room(stripe, missing);
-    if (error || message->type != DIO_EXTENT)
-        return error;
-    uint8_t *room = stripe->payload;
+    if (missing == 0)
+        return 0;
+    const struct dio_striped_receiver_hooks *hooks = &stripe->striped->hooks;
+    stripe->room = hooks->take_room(hooks->context, message);
+    uint8_t *room = stripe->room.bytes;
+    if (!room || message->type != DIO_EXTENT)
+        return room ? 0 : -ENOMEM;
     while ((error = dio_channel_receive_payload(&stripe->channel, &room, &missing)) == -EAGAIN &&
            (error = await_input(stripe)) == 0)
         continue;
@@ -135,7 +130,9 @@ static int read_message(struct stripe *stripe, struct dio_message *message)
 static int serve(struct stripe *stripe, const struct dio_message *message)
 {
     const struct dio_striped_receiver_hooks *hooks = &stripe->striped->hooks;
-    return hooks->serve(hooks->context, message, stripe->payload);
+    void *token = stripe->room.token;
+    stripe->room = (struct dio_room){0};
+    return hooks->serve(hooks->context, message, token);
 }
 
 static int run_alone(struct stripe *stripe)
@@ -205,6 +202,8 @@ static void *run(void *argument)
     struct stripe *stripe = argument;
     struct dio_striped_receiver *striped = stripe->striped;
     int error = striped->count == 1 ? run_alone(stripe) : run_among_others(stripe);
+    if (stripe->room.token)
+        striped->hooks.return_room(stripe->room.token);
     pthread_mutex_lock(&striped->lock);
     if (error && !striped->error) {
         striped->error = error;
@@ -236,7 +235,6 @@ void dio_striped_receiver_join(struct dio_striped_receiver *striped)
     for (uint32_t i = 0; i < striped->count; i++) {
         dio_channel_close(&striped->stripes[i].channel);
         pthread_cond_destroy(&striped->stripes[i].called);
-        free(striped->stripes[i].payload);
     }
     pthread_mutex_destroy(&striped->output_lock);
     pthread_mutex_destroy(&striped->lock);

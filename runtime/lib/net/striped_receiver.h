@@ -1,7 +1,8 @@
 /*
  * The receiving end of a link: its TCP streams, each with a thread that reads and decrypts one
- * message, waits for that message's turn, and serves it. So a link holds one block for each stream,
- * and what is further ahead waits in the kernel. If one stream fails, all are cut.
+ * message, waits for that message's turn, and serves it. So while serving waits, a link holds one
+ * block for each stream, and what is further ahead waits in the kernel. If one stream fails, all
+ * are cut.
  */
 #pragma once
 
@@ -9,10 +10,23 @@
 
 struct dio_striped_receiver;
 
+/* For an extent's bytes, or for those that a fetch asks for. */
+struct dio_room {
+    uint8_t *bytes;
+    void *token;
+};
+
 struct dio_striped_receiver_hooks {
-    /* One call at a time, in the order of sending. `payload` holds an extent's bytes, or is room
-     * for those that a fetch asks for. An error ends the link. */
-    int (*serve)(void *context, const struct dio_message *message, uint8_t *payload);
+    /* From all streams at once, ahead of their turns, so it must not wait. Without bytes in the
+     * result, the link ends with -ENOMEM. */
+    struct dio_room (*take_room)(void *context, const struct dio_message *message);
+
+    /* For a message that will not be served. */
+    void (*return_room)(void *token);
+
+    /* One call at a time, in the order of sending. It takes over the message's room, if `token` is
+     * not NULL. An error ends the link. */
+    int (*serve)(void *context, const struct dio_message *message, void *token);
 
     /* The last call. The error is -ETIME if one of several streams fell silent. */
     void (*ended)(void *context, int error);
@@ -35,9 +49,9 @@ void dio_striped_receiver_join(struct dio_striped_receiver *striped);
 void dio_striped_receiver_reply(struct dio_striped_receiver *striped,
                                 const struct dio_message *message);
 
-/* From `serve`. Waits until the answer and its bytes have gone. */
-int dio_striped_receiver_answer(struct dio_striped_receiver *striped,
-                                const struct dio_message *answer, const uint8_t *payload);
+/* From one thread at a time. Waits until the answer and its bytes have gone, or the link has. */
+void dio_striped_receiver_answer(struct dio_striped_receiver *striped,
+                                 const struct dio_message *answer, const uint8_t *payload);
 
 /* Ends the link from outside its threads. */
 void dio_striped_receiver_cut(struct dio_striped_receiver *striped);

@@ -142,15 +142,13 @@ static bool knows_codec(const struct dio_decode_stage *decoder, uint8_t codec)
 
 /* A block that does not decode goes on as a damaged one, so its stream is rewound. The verdict
  * reaches the server before that, and has it sent plain. */
-static int take_encoded(struct dio_decode_stage *decoder, struct dio_message message,
-                        const uint8_t *payload)
+static int decode(struct dio_decode_stage *decoder, struct dio_extent *extent, uint8_t *bytes)
 {
-    struct dio_extent *extent = &message.extent;
     if (!knows_codec(decoder, extent->codec))
         return -EPROTO;
     if (dio_scratch_fit(&decoder->scratch, extent->length) != 0)
         return -ENOMEM;
-    struct dio_block block = {payload, extent->encoded_length, extent->codec};
+    struct dio_block block = {bytes, extent->encoded_length, extent->codec};
     int error = dio_decode(&decoder->codecs, &decoder->scratch, &block, extent->length);
     if (!error && dio_checksum(block.bytes, block.length) != extent->checksum)
         error = dio_fail(-EBADMSG, "a decoded block fails its checksum");
@@ -161,17 +159,22 @@ static int take_encoded(struct dio_decode_stage *decoder, struct dio_message mes
         block.bytes = decoder->scratch.rooms[0];
         extent->checksum = ~dio_checksum(block.bytes, extent->length);
     }
+    memcpy(bytes, block.bytes, extent->length);
     extent->codec = DIO_CODEC_NONE;
     extent->encoded_length = extent->length;
-    return dio_store_submit(decoder->store, decoder->link, &message, block.bytes);
+    return 0;
 }
 
 int dio_decode_stage_submit(struct dio_decode_stage *decoder, const struct dio_message *message,
-                            const uint8_t *payload)
+                            struct dio_payload *payload)
 {
     if (message->type == DIO_OPERATORS)
         return take_chain(decoder, message);
-    if (message->type == DIO_EXTENT && message->extent.codec != DIO_CODEC_NONE)
-        return take_encoded(decoder, *message, payload);
-    return dio_store_submit(decoder->store, decoder->link, message, payload);
+    if (message->type != DIO_EXTENT || message->extent.codec == DIO_CODEC_NONE)
+        return dio_store_submit(decoder->store, decoder->link, message, payload);
+    struct dio_message plain = *message;
+    int error = decode(decoder, &plain.extent, payload->bytes);
+    if (error)
+        payload->release(payload);
+    return error ? error : dio_store_submit(decoder->store, decoder->link, &plain, payload);
 }

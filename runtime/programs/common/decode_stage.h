@@ -30,6 +30,7 @@ void dio_decode_stage_open(struct dio_decode_stage *decoder, struct dio_store *s
                            struct dio_store_link *link, struct dio_decode_stage_rules rules);
 void dio_decode_stage_close(struct dio_decode_stage *decoder);
 
-/* As dio_store_submit, but takes DIO_OPERATORS and encoded extents too. */
+/* As dio_store_submit, but takes DIO_OPERATORS and encoded extents too. The decoded block replaces
+ * the encoded one, so the payload must have room for the extent's `length`. */
 int dio_decode_stage_submit(struct dio_decode_stage *decoder, const struct dio_message *message,
-                            const uint8_t *payload);
+                            struct dio_payload *payload);

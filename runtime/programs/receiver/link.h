@@ -1,8 +1,10 @@
 /* One sender's link: its messages go to the store, and the store's replies go back. */
 #pragma once
 
+#include "base/thread_pool.h"
 #include "common/decode_stage.h"
 #include "net/striped_receiver.h"
+#include "receiver/payloads.h"
 
 #include <stdatomic.h>
 
@@ -12,6 +14,8 @@ struct link {
     struct dio_store_link store_link;
     struct dio_decode_stage decoder;
     struct dio_striped_receiver *striped;
+    struct account account;
+    struct dio_thread_pool *answerer; /* one thread, from the first fetch of bytes on */
     int finished_event;
     atomic_bool finished;
     bool left_streams;              /* once finished: some had neither a result nor a goodbye */
@@ -20,8 +24,9 @@ struct link {
 };
 
 /* Signals `finished_event` when the connection has ended and the link is ready to be joined. */
-struct link *link_start(struct dio_store *store, struct dio_decode_stage_rules rules,
-                        struct dio_striped_receiver *striped, int finished_event);
+struct link *link_start(struct dio_store *store, struct payloads *payloads,
+                        struct dio_decode_stage_rules rules, struct dio_striped_receiver *striped,
+                        int finished_event);
 void link_join(struct link *link);
 
 void link_send_heartbeat(struct link *link);

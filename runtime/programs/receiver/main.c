@@ -1,5 +1,5 @@
 /* dartio-receiver: the far end of servers' uplinks. This thread admits them and keeps their
- * heartbeats going; each link's own threads store its blocks. */
+ * heartbeats going; each link's own threads hand its blocks to the store. */
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
@@ -40,6 +40,7 @@ struct options {
 
 struct receiver {
     struct dio_store *store;
+    struct payloads *payloads;
     struct dio_decode_stage_rules rules;
     struct dio_acceptor *acceptor; /* NULL once draining */
     struct dio_list links;
@@ -177,8 +178,8 @@ static void take_turn(struct receiver *receiver)
                            acceptor ? dio_acceptor_deadline_ns(acceptor) : DIO_NEVER));
     for (struct dio_striped_receiver *striped;
          acceptor && (striped = dio_acceptor_next_link(acceptor));) {
-        struct link *link =
-            link_start(receiver->store, receiver->rules, striped, receiver->finished_event);
+        struct link *link = link_start(receiver->store, receiver->payloads, receiver->rules,
+                                       striped, receiver->finished_event);
         dio_list_move_to_end(&receiver->links, &link->in_receiver);
     }
     if (watched[0].revents)
@@ -228,10 +229,14 @@ int main(int argc, char **argv)
     receiver.rules =
         (struct dio_decode_stage_rules){own, .from_peer = true, .has_files = !options.discard};
     receiver.store = dio_store_open(&options.store);
+    if (!receiver.store)
+        dio_die(2);
+    receiver.payloads = payloads_create();
     receiver.acceptor = start_listening(&options);
     while (receiver.acceptor || !dio_list_empty(&receiver.links))
         take_turn(&receiver);
     dio_pipeline_release(own);
+    payloads_destroy(receiver.payloads);
 
     if (dio_store_close(receiver.store) == 0 && !receiver.cut_streams_short)
         return 0;

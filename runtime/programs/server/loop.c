@@ -23,6 +23,9 @@ static void read_envelope(struct server *server, const struct envelope *envelope
     case ENVELOPE_FABRIC_REOPENED:
         dio_server_fabric_reopened(core, now_ns);
         break;
+    case ENVELOPE_CROSSED:
+        dio_server_send_crossed(core, envelope->slot);
+        break;
     case ENVELOPE_SENT:
         dio_server_send_done(core, envelope->slot, now_ns);
         break;

@@ -74,12 +74,14 @@ static void create_core(struct server *server)
         .policy = (enum dio_policy)options->policy,
         .uplinks = server->uplink_count,
         .link_min_bytes = DIO_LINK_MIN_BYTES,
+        .is_paced = options->uplink_bytes_per_s > 0,
         .uplink_of = uplink_of,
         .uplink_context = options,
     };
     for (uint32_t i = 0; i < server->uplink_count; i++) {
         const struct sink *sink = server->uplinks[i].sink;
         config.uplink_names[i] = sink->name;
+        config.uplink_is_store[i] = !sink->is_remote;
         config.uplink_streams[i] = sink->is_remote ? (uint32_t)options->link.streams : 1;
     }
     server->buffers = (struct buffers){NULL, config.buffers, config.block_bytes};

@@ -13,6 +13,13 @@ struct store_sink {
     struct dio_decode_stage decoder;
 };
 
+/* One of the pool's buffers, while the store has it. */
+struct loan {
+    struct dio_payload payload;
+    struct sink *sink;
+    struct envelope *order; /* of an extent; a fetch's buffer goes back with the answer */
+};
+
 static struct store_sink *self_of(struct sink *sink)
 {
     return DIO_CONTAINER(sink, struct store_sink, sink);
@@ -21,6 +28,13 @@ static struct store_sink *self_of(struct sink *sink)
 static void reply(struct dio_store_link *link, const struct dio_message *message)
 {
     sink_post_reply(&DIO_CONTAINER(link, struct store_sink, link)->sink, message);
+}
+
+static void answer(struct dio_store_link *link, const struct dio_message *message,
+                   const uint8_t *bytes)
+{
+    (void)bytes;
+    reply(link, message);
 }
 
 static int attach(struct sink *sink)
@@ -39,20 +53,24 @@ static void detach(struct sink *sink, bool orderly)
     dio_store_detach(self_of(sink)->store, &self_of(sink)->link);
 }
 
-static int begin(struct sink *sink, struct envelope *order, uint8_t *payload)
+static void end_loan(struct dio_payload *payload)
 {
-    struct store_sink *self = self_of(sink);
-    const struct dio_message *message = &order->message;
-    if (message->type != DIO_FETCH) {
-        int error = dio_decode_stage_submit(&self->decoder, message, payload);
-        if (!error && message->type == DIO_EXTENT)
-            sink_finish(sink, order);
-        return error;
-    }
-    struct dio_message answer = dio_store_fetch(self->store, &self->link, message, payload);
-    if (dio_has_answer(&message->fetch))
-        sink_post_reply(sink, &answer);
-    return 0;
+    struct loan *loan = DIO_CONTAINER(payload, struct loan, payload);
+    if (loan->order)
+        sink_finish(loan->sink, loan->order);
+    free(loan);
+}
+
+static int begin(struct sink *sink, struct envelope *order, uint8_t *bytes)
+{
+    struct dio_decode_stage *decoder = &self_of(sink)->decoder;
+    const struct dio_message message = order->message; /* the order may be gone at any time */
+    if (!bytes)
+        return dio_decode_stage_submit(decoder, &message, NULL);
+    struct loan *loan = dio_must_allocate(sizeof *loan);
+    *loan = (struct loan){{bytes, end_loan}, sink, message.type == DIO_EXTENT ? order : NULL};
+    dio_list_remove(&order->in_queue); /* that list is the Streaming thread's alone */
+    return dio_decode_stage_submit(decoder, &message, &loan->payload);
 }
 
 static int pump(struct sink *sink)
@@ -88,7 +106,10 @@ struct sink *sink_to_store(const struct dio_store_config *config)
              "asprintf");
     self->sink.discards = !config->directory;
     self->store = dio_store_open(config);
+    if (!self->store)
+        dio_die(2);
     self->link.reply = reply;
+    self->link.answer = answer;
     attach(&self->sink); /* so that Main can ask for a heartbeat from the start */
     return &self->sink;
 }

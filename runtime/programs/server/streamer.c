@@ -71,6 +71,9 @@ static int hand_over(struct streamer *streamer, struct envelope *order)
 {
     bool is_extent = order->message.type == DIO_EXTENT;
     bool has_payload = dio_block_length(&order->message) > 0;
+    if (is_extent && streamer->uplink_bytes_per_s > 0 && !streamer->sink->is_remote)
+        mailbox_post(streamer->sink->main,
+                     (struct envelope){.kind = ENVELOPE_CROSSED, .slot = order->slot});
     dio_list_move_to_end(&streamer->in_sink, &order->in_queue);
     int error = streamer->sink->begin(
         streamer->sink, order, has_payload ? buffer_of(streamer->buffers, order->slot) : NULL);
