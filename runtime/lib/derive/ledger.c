@@ -1,13 +1,9 @@
 #include "derive/ledger.h"
 
 #include "base/checksum.h"
-#include "base/error.h"
-#include "base/system.h"
 #include "core/series.h"
 #include "store/path.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -64,33 +60,27 @@ static int explain(int error, const char *verb, const char *path)
 int dio_ledger_open(int root, const char *path, int flags)
 {
     int parent = dio_path_open_parent(root, path, flags & O_CREAT);
-    if (parent < 0)
-        return explain(parent, "open", path);
-    int fd = openat(parent, dio_path_last_part(path), flags | O_NOFOLLOW | O_CLOEXEC, 0644);
-    int error = fd < 0 ? -errno : 0;
-    close(parent);
-    return error ? explain(error, "open", path) : fd;
+    int fd = parent < 0 ? parent
+                        : dio_fs_open(parent, dio_path_last_part(path), flags | O_NOFOLLOW, 0644);
+    dio_fs_close(&parent);
+    return fd < 0 ? explain(fd, "open", path) : fd;
 }
 
 int dio_ledger_sync_entry(int root, const char *path)
 {
-    return explain(dio_path_sync_parent(root, path, true, &(struct dio_synced_directories){0}),
-                   "sync", path);
+    return explain(dio_path_sync_ancestors(root, path), "sync", path);
 }
 
-int dio_output_append(int fd, const struct dio_output *output, uint64_t *offset)
+size_t dio_output_encode(const struct dio_output *output, char record[DIO_OUTPUT_RECORD_MAX_BYTES])
 {
     struct dio_output copy = *output;
     struct fields fields = fields_of(&copy);
-    char record[4 * DIO_ERROR_TEXT_BYTES + 256], *end = record;
+    char *end = record;
     for (size_t i = 0; i < DIO_COUNT(fields.numbers); i++)
         end += sprintf(end, "%" PRIu64, *fields.numbers[i]) + 1;
     for (size_t i = 0; i < DIO_COUNT(fields.texts); i++)
         end += sprintf(end, "%.*s", DIO_ERROR_TEXT_BYTES, *fields.texts[i]) + 1;
-    int error = dio_write_at(fd, record, (size_t)(end - record), *offset);
-    if (!error)
-        *offset += (uint64_t)(end - record);
-    return explain(error, "write in", DIO_LEDGER);
+    return (size_t)(end - record);
 }
 
 static const char *take_field(const char **next, const char *end)
@@ -100,8 +90,11 @@ static const char *take_field(const char **next, const char *end)
     return nul ? field : NULL;
 }
 
+/* A write that never landed leaves zeros between records. */
 static bool take_record(const char **next, const char *end, struct dio_output *output)
 {
+    while (*next < end && **next == '\0')
+        ++*next;
     struct fields fields = fields_of(output);
     for (size_t i = 0; i < DIO_COUNT(fields.numbers); i++) {
         const char *field = take_field(next, end);
@@ -117,24 +110,29 @@ static bool take_record(const char **next, const char *end, struct dio_output *o
            !strchr(output->suffix, '/');
 }
 
+static bool is_own(const struct dio_file_status *status)
+{
+    return status->owner == geteuid() && !(status->mode & 022);
+}
+
 bool dio_is_own_file(int fd)
 {
-    struct stat status;
-    return fstat(fd, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & 022);
+    struct dio_file_status status;
+    return dio_fs_status(fd, "", 0, &status) == 0 && is_own(&status);
 }
 
 int dio_outputs_read(int fd, struct dio_outputs *outputs)
 {
-    struct dio_file_status status = {0};
-    int error = dio_file_status(fd, "", &status);
-    size_t size = status.size_bytes;
-    char *text = dio_must_allocate(size + 1);
+    struct dio_contents contents;
+    int error = dio_contents_read(fd, 0, UINT64_MAX, &contents);
+    char *text = (char *)contents.bytes;
     dio_array_add(&outputs->texts, text);
-    error = error ? error : dio_read_at(fd, text, &size, 0);
-    struct dio_output output = {.is_trusted = dio_is_own_file(fd)};
-    for (const char *next = text; !error && take_record(&next, text + size, &output);)
+    if (error || !text)
+        return explain(error, "read in", DIO_LEDGER);
+    struct dio_output output = {.is_trusted = is_own(&contents.status)};
+    for (const char *next = text; take_record(&next, text + contents.size, &output);)
         dio_array_add(&outputs->list, output);
-    return explain(error, "read in", DIO_LEDGER);
+    return 0;
 }
 
 struct reading {
@@ -147,8 +145,8 @@ static int read_entry(void *context, const char *entry)
     const struct reading *reading = context;
     int fd = dio_ledger_open(reading->directory, entry, O_RDONLY);
     int error = fd < 0 ? fd : dio_outputs_read(fd, reading->outputs);
-    dio_close(&fd);
-    return error == -ENOENT ? 0 : error;
+    dio_fs_close(&fd);
+    return dio_fs_is_gone(error) ? 0 : error;
 }
 
 int dio_outputs_read_all(int root, const char *directory, const char *ending,
@@ -158,8 +156,8 @@ int dio_outputs_read_all(int root, const char *directory, const char *ending,
     int error = reading.directory < 0
                     ? reading.directory
                     : dio_path_each_entry(reading.directory, ending, read_entry, &reading);
-    dio_close(&reading.directory);
-    return error == -ENOENT ? 0 : explain(error, "read", directory);
+    dio_fs_close(&reading.directory);
+    return dio_fs_is_gone(error) ? 0 : explain(error, "read", directory);
 }
 
 int dio_statuses_read(int root, struct dio_step_id step, struct dio_outputs *outputs)
@@ -179,12 +177,15 @@ int dio_status_write(int root, const struct dio_output *output)
 {
     struct dio_ledger_path draft = status_path(output, ".new");
     struct dio_ledger_path path = status_path(output, DIO_STATUS_ENDING);
+    char record[DIO_OUTPUT_RECORD_MAX_BYTES];
     int fd = dio_ledger_open(root, draft.text, O_WRONLY | O_CREAT | O_TRUNC);
-    int error = fd < 0 ? fd : dio_output_append(fd, output, &(uint64_t){0});
-    if (!error && (fdatasync(fd) != 0 || renameat(root, draft.text, root, path.text) != 0))
-        error = explain(-errno, "write", path.text);
-    dio_close(&fd);
-    return error ? error : dio_ledger_sync_entry(root, path.text);
+    if (fd < 0)
+        return fd;
+    int error = dio_fs_write(fd, record, dio_output_encode(output, record), 0);
+    error = error ? error : dio_fs_sync_data(fd);
+    dio_fs_close(&fd);
+    error = error ? error : dio_fs_rename(root, draft.text, root, path.text);
+    return error ? explain(error, "write", path.text) : dio_ledger_sync_entry(root, path.text);
 }
 
 void dio_output_retire(int root, const struct dio_output *output)
@@ -193,10 +194,10 @@ void dio_output_retire(int root, const struct dio_output *output)
     struct dio_file_status file;
     if (output->inode && dio_path_status(root, name.text, &file) == 0 &&
         file.inode == output->inode && file.size_bytes == output->size_bytes) {
-        unlinkat(root, name.text, 0);
+        dio_fs_unlink(root, name.text);
         dio_ledger_sync_entry(root, name.text);
     }
-    unlinkat(root, status_path(output, DIO_STATUS_ENDING).text, 0);
+    dio_fs_unlink(root, status_path(output, DIO_STATUS_ENDING).text);
 }
 
 bool dio_output_is_in_place(int root, const struct dio_output *output)

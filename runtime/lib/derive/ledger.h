@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/error.h"
 #include "core/name.h"
 
 #define DIO_LEDGER DIO_RESERVED_PREFIX "/services-1/"
@@ -66,8 +67,10 @@ int dio_ledger_open(int root, const char *path, int flags);
 /* Makes a new or renamed entry durable, with the directories that lead to it. */
 int dio_ledger_sync_entry(int root, const char *path);
 
-/* Writes a record at `*offset`, and moves that on. */
-int dio_output_append(int fd, const struct dio_output *output, uint64_t *offset);
+#define DIO_OUTPUT_RECORD_MAX_BYTES (4 * DIO_ERROR_TEXT_BYTES + 256)
+
+/* Gives the record's size. */
+size_t dio_output_encode(const struct dio_output *output, char record[DIO_OUTPUT_RECORD_MAX_BYTES]);
 
 /* Adds the records of one file, up to a torn one. */
 int dio_outputs_read(int fd, struct dio_outputs *outputs);

@@ -3,33 +3,6 @@
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/options.h"
-#include "base/system.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-
-void dio_catalog_open(struct dio_catalog *catalog, const char *path)
-{
-    int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0)
-        dio_exit_usage("cannot open the directory %s: %s", path, dio_strerror(-errno));
-    int segments = dio_path_open_parent(root, DIO_RESERVED_PREFIX "/commits/", false);
-    if (segments < 0)
-        dio_exit_usage("cannot open %s/" DIO_RESERVED_PREFIX "/commits: %s; give the directory "
-                       "that a daemon had as --dir",
-                       path, dio_strerror(segments));
-    dio_catalog_init(catalog, root, segments, DIO_REMEMBER_REMOVED);
-}
-
-void dio_catalog_close(struct dio_catalog *catalog)
-{
-    dio_catalog_clear(catalog);
-    dio_close(&catalog->segments);
-    dio_close(&catalog->root);
-}
 
 uint64_t dio_hash_more(uint64_t hash, const void *bytes, size_t size)
 {
@@ -42,19 +15,16 @@ uint64_t dio_hash_text(uint64_t hash, const char *text)
     return dio_hash_more(hash, text, strlen(text));
 }
 
-struct dio_step_path dio_rank_part_name(struct dio_step_id step, uint64_t rank)
+static struct dio_step_path name_of(const struct dio_rank_part *rank_part)
 {
-    struct dio_step_path name;
-    snprintf(name.text, sizeof name.text, "%s/%" PRIu64 "/%" PRIu64, step.series, step.number,
-             rank);
-    return name;
+    struct dio_step_id step = rank_part->snapshot->step;
+    return dio_part_path(step.series, step.number, rank_part->writer.rank);
 }
 
-static void add_rank_part(void *context, const struct dio_committed *part)
+static void add_rank_part(struct dio_snapshot *snapshot, const struct dio_seal *seal)
 {
-    struct dio_snapshot *snapshot = context;
-    struct dio_rank_part rank_part = {snapshot, part->seal.provenance.commit,
-                                      dio_seal_version(&part->seal)};
+    struct dio_rank_part rank_part = {snapshot, seal->provenance.writer,
+                                      seal->provenance.size_bytes, dio_seal_version(seal)};
     dio_array_add(&snapshot->rank_parts, rank_part);
 }
 
@@ -62,12 +32,18 @@ int dio_snapshot_take(struct dio_snapshot *snapshot, struct dio_catalog *catalog
                       struct dio_step_id step)
 {
     *snapshot = (struct dio_snapshot){catalog, step, dio_now_ns()};
-    const struct dio_step_walk walk = {catalog, step.series, snapshot->taken_ns,
-                                       .visit = add_rank_part, .context = snapshot};
-    struct dio_step found;
-    int error = dio_step_survey(&walk, step.number, &found);
-    if (error || !dio_step_is_complete(&found))
+    struct dio_survey *survey;
+    int error = dio_survey_take(catalog, step.series, step.number, DIO_SURVEY_PARTS, &survey);
+    if (error)
         return error;
+    for (size_t i = 0; i < survey->parts.count; i++) {
+        if (survey->parts.items[i].state == DIO_PART_COMMITTED)
+            add_rank_part(snapshot, survey->parts.items[i].seal);
+    }
+    const struct dio_step found = survey->step;
+    dio_survey_release(&survey);
+    if (!dio_step_is_complete(&found))
+        return 0;
     snapshot->rank_parts.count = found.matching;
     for (size_t rank = 0; rank < found.matching; rank++)
         snapshot->version = dio_hash_more(
@@ -93,7 +69,7 @@ void dio_snapshot_free(struct dio_snapshot *snapshot)
 
 static size_t slot_of(const struct dio_rank_part *rank_part)
 {
-    return rank_part->commit.rank % DIO_OPEN_PARTS_MAX;
+    return rank_part->writer.rank % DIO_OPEN_PARTS_MAX;
 }
 
 static int open_rank_part(const struct dio_rank_part *rank_part)
@@ -104,9 +80,8 @@ static int open_rank_part(const struct dio_rank_part *rank_part)
         return 0;
     close_slot(snapshot, slot);
     struct dio_committed *file = &snapshot->open[slot].file;
-    int error = dio_committed_open(snapshot->catalog,
-                                   dio_rank_part_name(snapshot->step, rank_part->commit.rank).text,
-                                   snapshot->taken_ns, file);
+    int error =
+        dio_committed_open(snapshot->catalog, name_of(rank_part).text, snapshot->taken_ns, file);
     if (error)
         return error;
     snapshot->open[slot].rank_part = rank_part;
@@ -130,9 +105,7 @@ static int name_failure(const struct dio_rank_part *rank_part, int error)
 {
     if (!error)
         return 0;
-    return dio_fail(error, "%s: %s",
-                    dio_rank_part_name(rank_part->snapshot->step, rank_part->commit.rank).text,
-                    dio_error_text());
+    return dio_fail(error, "%s: %s", name_of(rank_part).text, dio_error_text());
 }
 
 static int read_named(void *rank_part, void *data, size_t size, uint64_t offset)
@@ -150,5 +123,5 @@ int dio_rank_part_load_index(struct dio_rank_part *rank_part)
     if (rank_part->index.bytes)
         return 0;
     return name_failure(rank_part, dio_index_load((struct dio_source){read_unnamed, rank_part},
-                                                  rank_part->commit.size_bytes, &rank_part->index));
+                                                  rank_part->size_bytes, &rank_part->index));
 }

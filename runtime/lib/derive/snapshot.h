@@ -4,17 +4,14 @@
 
 #include "arrays/index.h"
 #include "derive/ledger.h"
-#include "store/steps.h"
-
-/* For a program that is given a destination. Exits with a message if `path` is none. */
-void dio_catalog_open(struct dio_catalog *catalog, const char *path);
-void dio_catalog_close(struct dio_catalog *catalog);
+#include "store/committed.h"
+#include "store/survey.h"
 
 /* One rank's file. */
 struct dio_rank_part {
     struct dio_snapshot *snapshot;
-    struct dio_commit commit;
-    uint64_t version;
+    struct dio_writer writer;
+    uint64_t size_bytes, version;
     struct dio_index index; /* once it is loaded; empty for plain bytes */
 };
 
@@ -50,6 +47,3 @@ struct dio_source dio_rank_part_source(struct dio_rank_part *rank_part);
 /* Folds bytes into a hash that is never 0. */
 uint64_t dio_hash_more(uint64_t hash, const void *bytes, size_t size);
 uint64_t dio_hash_text(uint64_t hash, const char *text);
-
-/* SERIES/STEP/RANK */
-struct dio_step_path dio_rank_part_name(struct dio_step_id step, uint64_t rank);

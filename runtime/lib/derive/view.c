@@ -259,7 +259,7 @@ static int add_variable(struct dio_view *view, struct dio_stage stage, const str
     int error = 0;
     for (; next < end && !next->attribute && !error; next++) {
         error =
-            dio_variable_add(&assembly.stored, next->rank_part->commit.rank, &next->entries, NULL);
+            dio_variable_add(&assembly.stored, next->rank_part->writer.rank, &next->entries, NULL);
         if (assembly.stored.tile_count > assembly.boxes.count)
             dio_array_add(&assembly.boxes, *next);
     }

@@ -1,8 +1,8 @@
 /*
  * Which live client is which rank of which run. A daemon keeps a table of its own, and shows it to
  * the other daemons on the directory as byte-range locks, which die with it. Where the file system
- * has no locks, the table is all there is. Any thread may call these, and none waits for another's
- * call on the file system.
+ * has no locks, the table is all there is. Any thread may call these, and waits for another's call
+ * on the file system only if that is about the same rank.
  */
 #pragma once
 

@@ -9,6 +9,8 @@
 #include "store/lease.h"
 #include "store/record.h"
 
+#define DIO_JOURNALS DIO_RESERVED_PREFIX "/journals"
+
 struct dio_journal;
 struct dio_journal_page;
 

@@ -3,7 +3,8 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/system.h"
-#include "store/steps.h"
+#include "store/path.h"
+#include "store/survey.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,7 +54,7 @@ int dio_intermediates_load(int root, struct dio_step_id step, uint64_t key, stru
     struct dio_ledger_path path = numbered(step, key, "derived");
     int fd = dio_ledger_open(root, path.text, O_RDONLY);
     struct dio_file_status status = {0};
-    int error = fd < 0 ? fd : dio_file_status(fd, "", &status);
+    int error = fd < 0 ? fd : dio_fs_status(fd, "", 0, &status);
     *bytes = (struct dio_bytes){dio_must_allocate(status.size_bytes + 1), status.size_bytes};
     error = error ? error : dio_read_at(fd, bytes->data, &bytes->size, 0);
     dio_close(&fd);
@@ -95,14 +96,14 @@ static void forget_if_gone(int root, struct dio_step_id step)
     dio_intermediates_clear(root, step);
 }
 
-void dio_intermediates_sweep(int root, const char *series)
+void dio_intermediates_sweep(struct dio_catalog *catalog, const char *series)
 {
     struct dio_ledger_path steps =
         dio_ledger_path(DIO_LEDGER_WORK, (struct dio_step_id){series, 0}, "");
     steps.text[strlen(steps.text) - strlen("/0/")] = '\0';
     dio_numbers numbers;
-    dio_series_list(root, steps.text, &numbers);
+    dio_series_list(catalog, steps.text, &numbers);
     for (size_t i = 0; i < numbers.count; i++)
-        forget_if_gone(root, (struct dio_step_id){series, numbers.items[i]});
+        forget_if_gone(catalog->root, (struct dio_step_id){series, numbers.items[i]});
     free(numbers.items);
 }

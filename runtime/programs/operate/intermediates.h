@@ -3,6 +3,7 @@
 #pragma once
 
 #include "derive/ledger.h"
+#include "store/catalog.h"
 
 struct dio_bytes {
     uint8_t *data;
@@ -23,4 +24,4 @@ struct dio_ledger_path dio_draft_path(struct dio_step_id step, const char *suffi
 void dio_intermediates_clear(int root, struct dio_step_id step);
 
 /* Clears those of a series' steps that have gone while incomplete, and forgets their outputs. */
-void dio_intermediates_sweep(int root, const char *series);
+void dio_intermediates_sweep(struct dio_catalog *catalog, const char *series);

@@ -129,8 +129,8 @@ static struct job new_job(const struct dio_rank_part *rank_part, const struct di
     dart_job public = {
         .series = snapshot->step.series,
         .step = snapshot->step.number,
-        .writers = rank_part->commit.writers,
-        .rank = rank_part->commit.rank,
+        .writers = rank_part->writer.writers,
+        .rank = rank_part->writer.rank,
         .variables = view->variables.items,
         .variable_count = view->variables.count,
         .attributes = view->attributes,
@@ -181,7 +181,7 @@ static int derive_if_lacking(struct dio_stage stage, const struct dio_rank_part 
                   : dio_intermediates_save(root, rank_part->snapshot->step, key, job.intermediate);
     free(job.intermediate.data);
     return error ? dio_fail(error, "%s (at rank %" PRIu32 ")", dio_error_text(),
-                            rank_part->commit.rank)
+                            rank_part->writer.rank)
                  : 0;
 }
 
@@ -193,7 +193,7 @@ static int derive(struct dio_stage stage, struct dio_rank_part *rank_part,
     struct dio_view view;
     int error = dio_view_build(&view, rank_part, 1, stage);
     if (!error) {
-        dio_view_confine(&view, rank_part->commit.rank, whole);
+        dio_view_confine(&view, rank_part->writer.rank, whole);
         *key = dio_view_hash(&view, dio_hash_more(dio_stage_recipe(stage), &rank_part->version,
                                                   sizeof rank_part->version));
         error = derive_if_lacking(stage, rank_part, &view, *key);

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "operate/intermediates.h"
 #include "operate/reconcile.h"
+#include "operate/search.h"
 #include "pipeline/chain.h"
 
 #include <inttypes.h>
@@ -101,26 +102,15 @@ static void check_chain(const char *text)
         dio_exit_usage("none of these operators works on stored steps: %s", text);
 }
 
-/* Every step that is asked for and has a part in place, as if a daemon had left a pending job for
- * it. */
 static void find_steps(struct dio_catalog *catalog, const struct request *request,
                        struct dio_outputs *pending)
 {
-    int error = dio_catalog_refresh(catalog);
+    const struct dio_search search = {catalog, request->chain, pending};
+    int error = request->has_step    ? dio_search_step(&search, request->series, request->step)
+                : request->series[0] ? dio_search_series(&search, request->series)
+                                     : dio_search_all(&search);
     if (error)
-        dio_exit_usage("cannot read the commit log: %s", dio_strerror(error));
-    dio_list_each (entry, &catalog->entries, struct dio_catalog_entry, in_catalog) {
-        struct dio_step_name name;
-        if (!dio_parse_step_name(entry->name, &entry->seal.provenance.commit, &name))
-            continue;
-        char *series = dio_must_allocate(name.series_length + 1);
-        dio_array_add(&pending->texts, memcpy(series, entry->name, name.series_length));
-        if ((!request->series[0] || strcmp(series, request->series) == 0) &&
-            (!request->has_step || name.step == request->step) &&
-            dio_path_status(catalog->root, entry->name, &(struct dio_file_status){0}) == 0)
-            dio_array_add(&pending->list,
-                          ((struct dio_output){{series, name.step}, "", request->chain, ""}));
-    }
+        dio_exit_usage("%s", dio_error_text());
     if (pending->list.count == 0 && request->series[0])
         dio_exit_usage("%s has no %s %s; `dartio ls` lists what it has", request->directory,
                        request->has_step ? "such step of" : "series", request->series);
@@ -170,7 +160,7 @@ static bool reconcile_all(struct dio_host *host, struct dio_outputs *pending)
             recorded = false;
         }
         if (end == count || strcmp(all[end].step.series, step.series) != 0)
-            dio_intermediates_sweep(host->catalog.root, step.series);
+            dio_intermediates_sweep(&host->catalog, step.series);
     }
     return recorded;
 }
@@ -192,7 +182,11 @@ int main(int argc, char **argv)
     } else {
         serve_daemon(&pending);
     }
+    int error = dio_lease_begin(host.catalog.root, &host.lease);
+    if (error)
+        dio_exit_usage("cannot write in %s: %s", request.directory, dio_strerror(error));
     bool recorded = reconcile_all(&host, &pending);
+    dio_lease_end(host.lease);
     if (!request.pending_job)
         printf("Outputs: %" PRIu64 " done, %" PRIu64 " failed. Incomplete steps: %" PRIu64 ".\n",
                host.done, host.failed, host.incomplete);

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "operate/intermediates.h"
 #include "operate/job.h"
+#include "operate/step_turn.h"
 #include "operate/workers.h"
 
 #include <errno.h>
@@ -11,7 +12,6 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #define REMOVED_TOO_SOON "--keep removed the step before its turn"
@@ -20,6 +20,7 @@
 struct pass {
     struct dio_host *host;
     int root;
+    struct dio_step_turn *turn;
     const struct dio_output *pending;
     size_t pending_count;
     struct dio_chain *chain;
@@ -89,13 +90,29 @@ static int fail_what_is_pending(const struct pass *pass, const char *cause)
     return error;
 }
 
+static bool has_later_step(struct dio_catalog *catalog, struct dio_step_id step)
+{
+    dio_numbers steps;
+    bool found = dio_series_list(catalog, step.series, &steps) == 0 && steps.count > 0 &&
+                 steps.items[steps.count - 1] > step.number;
+    free(steps.items);
+    return found;
+}
+
+/* A step's records go with it. But a part that has yet to get its name has a partial file. */
 static bool was_removed(const struct pass *pass)
 {
-    struct dio_catalog *catalog = &pass->host->catalog;
-    dio_catalog_refresh(catalog);
-    const struct dio_catalog_entry *last = dio_catalog_last_published(
-        catalog, dio_rank_part_name(pass->pending->step, pass->pending->rank).text);
-    return last && last->expired;
+    struct dio_step_id step = pass->pending->step;
+    struct dio_step_listing listing = {0};
+    int directory =
+        dio_path_open_parent(pass->root, dio_step_path(step.series, step.number).text, false);
+    int error = directory < 0 ? directory : dio_step_list(directory, &listing);
+    bool is_gone = error ? dio_fs_is_gone(error) : listing.partials.count == 0;
+    for (size_t i = 0; i < listing.ranks.count; i++)
+        is_gone &= listing.ranks.items[i] != pass->pending->rank;
+    dio_step_listing_free(&listing);
+    dio_close(&directory);
+    return is_gone && has_later_step(&pass->host->catalog, step);
 }
 
 static void run_workers(const struct pass *pass, struct dio_worker *workers, size_t count,
@@ -105,6 +122,8 @@ static void run_workers(const struct pass *pass, struct dio_worker *workers, siz
     if (!stop)
         return;
     dio_intermediates_clear(pass->root, pass->pending->step);
+    dio_step_turn_end(pass->turn);
+    dio_lease_end(pass->host->lease);
     raise(stop);
     _exit(128 + stop);
 }
@@ -119,9 +138,9 @@ static int each_pending_rank_part(struct pass *pass, struct dio_stage stage,
     int result = 0;
     for (size_t s = 0, o = 0; s < pass->snapshot.rank_parts.count && !result; s++) {
         struct dio_rank_part *rank_part = &pass->snapshot.rank_parts.items[s];
-        while (o + 1 < pass->pending_count && pass->pending[o].rank < rank_part->commit.rank)
+        while (o + 1 < pass->pending_count && pass->pending[o].rank < rank_part->writer.rank)
             o++;
-        if (pass->pending[o].rank == rank_part->commit.rank &&
+        if (pass->pending[o].rank == rank_part->writer.rank &&
             dio_rank_part_load_index(rank_part) == 0 && rank_part->index.size > 0)
             result = visit(stage, rank_part);
     }
@@ -279,7 +298,7 @@ static bool has_changed(const struct pass *pass)
     return changed;
 }
 
-/* Gives -EAGAIN if the step was written anew meanwhile. */
+/* Gives -EAGAIN if the step was written anew meanwhile, or another host has had a turn. */
 static int make_outputs(struct pass *pass)
 {
     struct draft drafts[DIO_CHAIN_OPERATORS_MAX];
@@ -308,6 +327,8 @@ static int make_outputs(struct pass *pass)
     if (error)
         return error;
     run_workers(pass, workers, count, combine);
+    if (!dio_step_turn_is_held(pass->turn))
+        return -EAGAIN;
     bool changed = has_changed(pass), removed = changed && was_removed(pass);
     if (changed && !removed)
         return -EAGAIN;
@@ -316,7 +337,7 @@ static int make_outputs(struct pass *pass)
     return error;
 }
 
-static int take_turn(struct pass *pass, int lock)
+static int make_pass(struct pass *pass)
 {
     struct dio_step_id step = pass->pending->step;
     int error = dio_statuses_read(pass->root, step, &pass->statuses);
@@ -334,19 +355,19 @@ static int take_turn(struct pass *pass, int lock)
     if (pass->snapshot.version)
         return make_outputs(pass);
     error = wait_for_the_rest(pass);
-    flock(lock, LOCK_UN); /* each server derives its own ranks, beside the others */
+    dio_step_turn_end(pass->turn); /* each server derives its own ranks, beside the others */
     derive_early(pass);
     return error;
 }
 
 static int reconcile_chain(struct dio_host *host, const struct dio_output *pending, size_t count,
-                           int lock, bool *is_complete)
+                           struct dio_step_turn *turn, bool *is_complete)
 {
     int error;
     do {
-        struct pass pass = {host, host->catalog.root, pending, count};
-        flock(lock, LOCK_EX);
-        error = take_turn(&pass, lock);
+        struct pass pass = {host, host->catalog.root, turn, pending, count};
+        dio_step_turn_await(turn);
+        error = make_pass(&pass);
         *is_complete = pass.snapshot.version != 0;
         dio_chain_free(pass.chain);
         dio_snapshot_free(&pass.snapshot);
@@ -356,32 +377,30 @@ static int reconcile_chain(struct dio_host *host, const struct dio_output *pendi
 }
 
 /* Ranks that came earlier may have come under other chains. */
-static int reconcile_waiting(struct dio_host *host, struct dio_step_id step, int lock,
-                             bool *is_complete)
+static int reconcile_waiting(struct dio_host *host, struct dio_step_id step,
+                             struct dio_step_turn *turn, bool *is_complete)
 {
     struct dio_outputs statuses = {0};
     int error = dio_statuses_read(host->catalog.root, step, &statuses);
     for (size_t i = 0; i < statuses.list.count && *is_complete && !error; i++) {
         const struct dio_output *status = &statuses.list.items[i];
         if (is_waiting(status) && status->is_trusted)
-            error = reconcile_chain(host, status, 1, lock, is_complete);
+            error = reconcile_chain(host, status, 1, turn, is_complete);
     }
     dio_outputs_free(&statuses);
     return error;
 }
 
-/* The step's lock makes hosts take turns, so that the second finds the work done. */
 int dio_reconcile(struct dio_host *host, const struct dio_output *pending, size_t count)
 {
-    int root = host->catalog.root;
-    int lock = dio_ledger_open(root, dio_ledger_path(DIO_LEDGER_STEPS, pending->step, "lock").text,
-                               O_RDWR | O_CREAT);
+    struct dio_step_turn turn;
     bool is_complete = false;
-    int error = lock < 0 ? lock : reconcile_chain(host, pending, count, lock, &is_complete);
+    int error = dio_step_turn_open(&turn, host->lease, host->catalog.root, pending->step);
+    error = error ? error : reconcile_chain(host, pending, count, &turn, &is_complete);
     if (!error && !host->by_hand)
-        error = reconcile_waiting(host, pending->step, lock, &is_complete);
-    if (is_complete)
-        dio_intermediates_clear(root, pending->step);
-    dio_close(&lock);
+        error = reconcile_waiting(host, pending->step, &turn, &is_complete);
+    if (is_complete && dio_step_turn_is_held(&turn))
+        dio_intermediates_clear(host->catalog.root, pending->step);
+    dio_step_turn_close(&turn);
     return error;
 }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "derive/snapshot.h"
+#include "store/lease.h"
 
 struct dio_host {
     struct dio_catalog catalog;
+    struct dio_lease *lease;
     const char *directory; /* absolute */
     bool by_hand;          /* then what has failed is tried again */
     bool redoes;           /* and with this, what is done */
