@@ -124,12 +124,28 @@ static void expire_orphans(struct dio_destination *destination, uint64_t now_ns)
 
 /* Starting. */
 
-static struct dio_job *first_queued(const struct dio_destination *destination)
+static bool is_opening(const struct dio_job *job)
+{
+    return job->type > DIO_JOB_WRITE;
+}
+
+static struct dio_job *first_from(const struct dio_destination *destination, size_t type)
 {
     struct dio_job *job = NULL;
-    for (size_t type = 0; type < DIO_JOB_TYPES && !job; type++)
+    for (; type < DIO_JOB_TYPES && !job; type++)
         job = dio_list_first(&destination->queues[type], struct dio_job, in_queue);
     return job;
+}
+
+/* Large files can keep writes queued for minutes, so an eighth of the jobs may go to new files. */
+static struct dio_job *first_queued(const struct dio_destination *destination)
+{
+    struct dio_job *job = first_from(destination, 0);
+    if (!job || job->type != DIO_JOB_WRITE ||
+        8 * (uint64_t)destination->openings_running >= destination->jobs_max)
+        return job;
+    struct dio_job *opening = first_from(destination, DIO_JOB_WRITE + 1);
+    return opening ? opening : job;
 }
 
 bool dio_destination_is_idle(const struct dio_destination *destination)
@@ -159,6 +175,7 @@ struct dio_job *dio_destination_next_job(struct dio_destination *destination, ui
         return NULL;
     dio_list_remove(&job->in_queue);
     destination->jobs_running++;
+    destination->openings_running += is_opening(job);
     job->error = 0;
     job->reason = NULL;
     start(job);
@@ -270,6 +287,7 @@ void dio_destination_job_done(struct dio_destination *destination, struct dio_jo
 {
     struct dio_file *file = job->file;
     destination->jobs_running--;
+    destination->openings_running -= is_opening(job);
     if (job->type == DIO_JOB_WRITE) {
         file->writes_running--;
         file->writes_issued--;

@@ -10,7 +10,7 @@ struct dio_destination {
     struct dio_list orphans; /* by expiry */
     struct dio_list replies, spent;
     size_t storage_bytes;
-    uint32_t jobs_running, jobs_max;
+    uint32_t jobs_running, openings_running, jobs_max;
 };
 
 static inline bool dio_file_is_live(const struct dio_file *file)
