@@ -13,18 +13,26 @@ static bool has_room(struct dio_packer *packer, size_t size)
     return !packer->failed;
 }
 
-static uint64_t pack_integer(struct dio_packer *packer, uint64_t value, size_t width_bytes)
+/* Unrolled, each loop becomes one load or store. */
+static inline uint64_t pack_integer(struct dio_packer *packer, uint64_t value, size_t width_bytes)
 {
     if (!has_room(packer, width_bytes))
         return value;
-    uint64_t decoded = 0;
-    for (size_t i = 0; i < width_bytes; i++, packer->used++) {
-        if (packer->output)
-            packer->output[packer->used] = (uint8_t)(value >> (8 * i));
-        else
-            decoded |= (uint64_t)packer->input[packer->used] << (8 * i);
+    size_t start = packer->used;
+    packer->used += width_bytes;
+    if (packer->output) {
+        uint8_t *output = packer->output + start;
+#pragma GCC unroll 8
+        for (size_t i = 0; i < width_bytes; i++)
+            output[i] = (uint8_t)(value >> (8 * i));
+        return value;
     }
-    return packer->output ? value : decoded;
+    const uint8_t *input = packer->input + start;
+    uint64_t decoded = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < width_bytes; i++)
+        decoded |= (uint64_t)input[i] << (8 * i);
+    return decoded;
 }
 
 void dio_pack_u8(struct dio_packer *packer, uint8_t *value)
