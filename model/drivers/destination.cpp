@@ -2,16 +2,22 @@
 
 namespace dartio
 {
+namespace
+{
 
-// The real destination pauses its links when it runs short of file descriptors. This one has all
-// that it wants.
-constexpr uint32_t dirty_files_max = UINT32_MAX;
+uint32_t length_of(const dio_job &write_job)
+{
+    static_assert(offsetof(dio_write, job) == 0);
+    return reinterpret_cast<const dio_write &>(write_job).extent.length;
+}
+
+} // namespace
 
 Destination::Destination(Events &events, const Scenario &scenario, DerivedOutputs &derived,
                          Callback job_ended)
     : events_(events), storage_(scenario.platform.storage),
       restart_bytes_(scenario.workload.restart_bytes.value_or(0)), derived_(derived),
-      job_ended_(std::move(job_ended)), core_(allocated(dio_destination_create(0, dirty_files_max)))
+      job_ended_(std::move(job_ended)), core_(allocated(dio_destination_create(0, DIO_JOBS_MAX)))
 {
     dio_destination_link_up(&link_);
 }
@@ -25,14 +31,16 @@ void Destination::receive(const dio_message &message)
     if (message.type == DIO_COMMIT && derived_.has_work())
         committing_[{message.stream.client, message.stream.serial}] = {message.text,
                                                                        message.commit.size_bytes};
-    dio_task task;
-    expect_success(dio_destination_receive(core_.get(), &link_, &message, &task),
+    dio_write *write = message.type == DIO_EXTENT ? take_write() : nullptr;
+    expect_success(dio_destination_receive(core_.get(), &link_, &message, write, nullptr),
                    "the destination refused a message");
-    while (task.type != DIO_TASK_NONE) {
-        if (task.type == DIO_TASK_WRITE)
-            write(task.length);
-        dio_destination_task_done(core_.get(), &task);
-    }
+}
+
+dio_write *Destination::take_write()
+{
+    if (dio_write *spent = dio_destination_next_spent(core_.get()))
+        return spent;
+    return &writes_.emplace_back();
 }
 
 void Destination::answer(const dio_message &request)
@@ -43,14 +51,6 @@ void Destination::answer(const dio_message &request)
     message.fetched = {};
     message.fetched.length = request.fetch.length;
     message.fetched.size_bytes = restart_bytes_;
-}
-
-void Destination::write(uint32_t size_bytes)
-{
-    bytes_stored_ += size_bytes;
-    if (storage_.write_bytes_per_s)
-        written_ns_ = dio_max(written_ns_, events_.now_ns()) +
-                      transfer_ns(size_bytes, *storage_.write_bytes_per_s);
 }
 
 bool Destination::next_reply(dio_message &reply)
@@ -78,38 +78,54 @@ void Destination::derive(const dio_stream_id &stream)
 
 void Destination::run_jobs()
 {
-    dio_job job;
-    while (dio_destination_next_job(core_.get(), &job, events_.now_ns())) {
-        if (uint64_t job_ns = duration_ns(job))
-            events_.after(job_ns, [this] { finish_job(); });
-        else
-            dio_destination_job_done(core_.get(), events_.now_ns());
+    while (dio_job *job = dio_destination_next_job(core_.get(), events_.now_ns())) {
+        uint64_t job_ns = book_ns(*job);
+        if (job_ns == 0) {
+            finish_job(*job);
+            continue;
+        }
+        events_.after(job_ns, [this, job] {
+            finish_job(*job);
+            job_ended_();
+        });
     }
 }
 
-uint64_t Destination::duration_ns(const dio_job &job) const
+// Queues work for something that does one thing at a time, and returns how long until it is done.
+uint64_t Destination::wait_for(uint64_t &free_ns, uint64_t work_ns) const
 {
-    uint64_t files = 0;
-    for (const dio_list *node = job.files->next; node != job.files; node = node->next)
-        files++;
-    // A commit is two jobs, each of which ends in a sync: of the log, and of the directory.
+    if (work_ns == 0)
+        return 0;
+    free_ns = dio_max(free_ns, events_.now_ns()) + work_ns;
+    return free_ns - events_.now_ns();
+}
+
+// A commit is two jobs, each of which ends in a sync: of the record, and of the directory.
+uint64_t Destination::book_ns(const dio_job &job)
+{
     switch (job.type) {
+    case DIO_JOB_WRITE:
+        return storage_.write_bytes_per_s
+                   ? wait_for(disk_free_ns_,
+                              transfer_ns(length_of(job), *storage_.write_bytes_per_s))
+                   : 0;
     case DIO_JOB_SYNC:
-        return written_ns_ - dio_min(written_ns_, events_.now_ns()) + storage_.sync_ns +
-               files * storage_.sync_per_file_ns;
-    case DIO_JOB_LOG:
-        return storage_.commit_ns / 2;
-    case DIO_JOB_RENAME:
-        return storage_.commit_ns / 2 + files * storage_.commit_per_file_ns;
+        return wait_for(metadata_free_ns_, storage_.sync_per_file_ns) + storage_.sync_ns;
+    case DIO_JOB_SEAL:
+        return wait_for(metadata_free_ns_, storage_.sync_per_file_ns) + storage_.sync_ns +
+               storage_.commit_ns / 2;
+    case DIO_JOB_PUBLISH:
+        return wait_for(metadata_free_ns_, storage_.commit_per_file_ns) + storage_.commit_ns / 2;
     default:
         return 0;
     }
 }
 
-void Destination::finish_job()
+void Destination::finish_job(dio_job &job)
 {
-    dio_destination_job_done(core_.get(), events_.now_ns());
-    job_ended_();
+    if (job.type == DIO_JOB_WRITE)
+        bytes_stored_ += length_of(job);
+    dio_destination_job_done(core_.get(), &job, events_.now_ns());
 }
 
 } // namespace dartio

@@ -4,13 +4,15 @@
 #include "machine/core.hpp"
 #include "network/events.hpp"
 
+#include <deque>
 #include <list>
 
 namespace dartio
 {
 
-// Drives the core's destination at the far end of one server's link. Blocks are written one after
-// another as they come, and the core's jobs run beside that. Fetches are answered at once.
+// Drives the core's destination at the far end of one server's link. Its jobs run side by side:
+// they share the disk's bandwidth and the work for each file, and their latencies overlap. Fetches
+// are answered at once.
 class Destination
 {
 public:
@@ -33,10 +35,11 @@ private:
 
     void derive(const dio_stream_id &stream);
     void answer(const dio_message &request);
-    void write(uint32_t size_bytes);
+    dio_write *take_write();
     void run_jobs();
-    uint64_t duration_ns(const dio_job &job) const;
-    void finish_job();
+    uint64_t wait_for(uint64_t &free_ns, uint64_t work_ns) const;
+    uint64_t book_ns(const dio_job &job);
+    void finish_job(dio_job &job);
 
     Events &events_;
     const Scenario::Storage &storage_;
@@ -47,9 +50,10 @@ private:
     std::list<dio_message> answers_;
     Callback job_ended_;
     dio_link link_{};
-    Owned<dio_destination> core_; // points into `link_`, so it must go first
+    std::deque<dio_write> writes_; // which never moves its elements
+    Owned<dio_destination> core_;  // points into `link_` and `writes_`, so it must go first
     uint64_t bytes_stored_ = 0;
-    uint64_t written_ns_ = 0; // when the disk will have all that has come
+    uint64_t disk_free_ns_ = 0, metadata_free_ns_ = 0; // when the work booked so far ends
 };
 
 } // namespace dartio

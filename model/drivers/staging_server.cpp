@@ -2,6 +2,9 @@
 
 #include "drivers/client.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace dartio
 {
 namespace
@@ -9,6 +12,7 @@ namespace
 
 constexpr uint32_t only_uplink = 0;
 
+// That of `dartio-server --to`.
 dio_server *create_core(const Scenario::Staging &staging)
 {
     dio_server_config config{};
@@ -28,7 +32,7 @@ dio_server *create_core(const Scenario::Staging &staging)
 
 StagingServer::StagingServer(World &world, uint32_t copies)
     : world_(world), copies_(copies), core_(create_core(world.scenario.staging)),
-      destination_(world.events, world.scenario, world.derived, [this] { act(); })
+      destination_(world.events, world.scenario, world.derived, [this] { hear_destination(); })
 {
     dio_server_uplink_up(core_.get(), only_uplink, world_.events.now_ns());
     if (const std::optional<Scenario::Codec> &codec = world.scenario.operators.codec) {
@@ -65,6 +69,13 @@ void StagingServer::receive(dio_peer *peer, const MessageBatch &batch)
 dio_server_stats StagingServer::stats_at(uint64_t time_ns) const
 {
     return dio_server_read_stats(core_.get(), time_ns);
+}
+
+void StagingServer::hear_destination()
+{
+    if (std::exchange(is_held_back_, false))
+        feed_uplink();
+    act();
 }
 
 void StagingServer::act()
@@ -156,6 +167,22 @@ void StagingServer::forward(const dio_message &message, dio_slot_ref slot)
         feed_uplink();
 }
 
+// A receiver stops reading when it is so far ahead of its disk. The path holds more besides.
+bool StagingServer::receiver_is_full() const
+{
+    const Scenario &scenario = world_.scenario;
+    if (!scenario.platform.storage.write_bytes_per_s)
+        return false;
+    uint64_t block_bytes = scenario.staging.block_bytes;
+    uint64_t blocks =
+        std::clamp<uint64_t>(DIO_LINK_UNWRITTEN_MAX_BYTES / block_bytes,
+                             DIO_LINK_UNWRITTEN_BLOCKS_MIN, DIO_LINK_UNWRITTEN_BLOCKS_MAX);
+    double path_bytes =
+        seconds(scenario.platform.uplink_latency_ns) * scenario.payload_bytes_per_s();
+    return static_cast<double>(bytes_sent_ - destination_.bytes_stored()) >=
+           static_cast<double>(blocks * block_bytes) + path_bytes;
+}
+
 // Messages without a block take no time, but keep their place in line. A fetched block is charged
 // before its request travels rather than after, which comes to the same.
 void StagingServer::feed_uplink()
@@ -165,7 +192,9 @@ void StagingServer::feed_uplink()
     if (uplink_.empty())
         return;
     uint64_t now_ns = world_.events.now_ns(), encoded_ns = uplink_.front().encoded_ns;
-    if (encoded_ns > now_ns)
+    if (receiver_is_full())
+        is_held_back_ = true;
+    else if (encoded_ns > now_ns)
         world_.events.after(encoded_ns - now_ns, [this] { feed_uplink(); });
     else
         world_.uplinks.send(dio_block_length(&uplink_.front().message), copies_,
@@ -196,8 +225,10 @@ void StagingServer::release(dio_slot_ref slot, uint32_t size_bytes)
 
 void StagingServer::finish_send()
 {
-    if (uplink_.front().message.type == DIO_EXTENT)
-        release(uplink_.front().slot, uplink_.front().message.extent.length);
+    if (const Outgoing &sent = uplink_.front(); sent.message.type == DIO_EXTENT) {
+        bytes_sent_ += sent.message.extent.length;
+        release(sent.slot, sent.message.extent.length);
+    }
     deliver_first();
     feed_uplink();
     act();

@@ -37,6 +37,7 @@ private:
     };
 
     template <class Work> void after(uint64_t delay_ns, Work work);
+    void hear_destination();
     void act();
     void perform(const dio_server_action &action);
     void arm_timer();
@@ -44,6 +45,7 @@ private:
     void transfer(const Client &client, uint32_t size_bytes, dio_slot_ref slot);
     void tell(Client &client, const dio_message &message);
     void forward(const dio_message &message, dio_slot_ref slot);
+    bool receiver_is_full() const;
     void feed_uplink();
     void deliver_first();
     void release(dio_slot_ref slot, uint32_t size_bytes);
@@ -53,10 +55,12 @@ private:
     uint32_t copies_;
     uint64_t timer_ns_ = DIO_NEVER;
     uint64_t idle_ns_ = 0; // when its work on the blocks so far ends
+    uint64_t bytes_sent_ = 0;
+    bool is_held_back_ = false; // the uplink waits for the receiver to write a block
     Owned<dio_server> core_;
     Destination destination_;
     std::optional<Encoders> encoders_;
-    std::deque<Outgoing> uplink_; // unless empty, its first is a block under way, or in a worker
+    std::deque<Outgoing> uplink_; // unless empty, its first is a block on its way, or waiting
 };
 
 } // namespace dartio

@@ -31,12 +31,12 @@ double count_bursts(const Scenario &scenario)
     return bursts;
 }
 
-// A sync and a commit that cover every output of a group's clients.
+// A sync and a commit for every output of a group's clients, so many at once.
 double longest_round_s(const Scenario &scenario)
 {
     const Scenario::Storage &storage = scenario.platform.storage;
     auto files = static_cast<double>(scenario.clients_of(0) * scenario.workload.outputs.size());
-    return seconds(storage.sync_ns + storage.commit_ns) +
+    return std::ceil(files / double{DIO_JOBS_MAX}) * seconds(storage.sync_ns + storage.commit_ns) +
            files * seconds(storage.sync_per_file_ns + storage.commit_per_file_ns);
 }
 

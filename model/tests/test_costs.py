@@ -50,17 +50,42 @@ def test_a_sync_waits_for_the_blocks_to_be_written(model, rate, disk_s):
     assert run.clients.drain_s[0] == approx(0.001 + 0.01 + disk_s)
 
 
-def test_files_share_a_sync_and_a_commit_but_each_adds_to_them(model):
+def empty_files(count):
+    return [{"name": f"f{number}", "size_bytes": 0, "every": 1} for number in range(count)]
+
+
+@pytest.mark.parametrize(("files", "rounds"), [(3, 1), (128, 1), (129, 2)])
+def test_the_latencies_of_128_files_overlap(model, files, rounds):
+    run = model.run(clients=files, outputs=empty_files(1), sync_s=0.1, commit_s=0.4)
+    assert run.clients.drain_s.max() == approx(rounds * (0.1 + 0.4))
+
+
+def test_the_work_for_each_file_is_done_one_at_a_time(model):
     costs = {"sync_s": 0.1, "sync_per_file_s": 0.01, "commit_s": 0.4, "commit_per_file_s": 0.002}
-    outputs = [{"name": name, "size_bytes": 0, "every": 1} for name in "abc"]
-    drain_s = model.run(outputs=outputs, **costs).clients.drain_s[0]
-    # The first file starts a round alone, and the other two make up the next.
-    assert drain_s == approx(2 * (0.1 + 0.4) + 3 * (0.01 + 0.002))
+    drain_s = model.run(outputs=empty_files(3), **costs).clients.drain_s[0]
+    # The syncs set the files so far apart that the commits need not wait.
+    assert drain_s == approx(3 * 0.01 + 0.1 + 0.002 + 0.4)
 
 
-def test_a_block_is_acknowledged_before_its_file_is_committed(model):
-    run = model.run(steps=2, compute_s=0, client_buffer_bytes=MB, sync_s=0.02, commit_s=5)
-    assert run.clients.wait_s[0] == approx(0.001 + 0.01 + 0.02)
+def test_blocks_are_acknowledged_by_a_sync_and_the_last_ones_by_the_commit(model):
+    costs = {"compute_s": 0, "client_buffer_bytes": MB, "sync_s": 0.02, "commit_s": 5}
+    synced_s = 0.001 + 0.01 + 0.02
+    assert model.run(outputs=output(2 * MB), **costs).clients.wait_s[0] == approx(synced_s)
+    assert model.run(steps=2, **costs).clients.wait_s[0] == approx(synced_s + 5)
+
+
+def test_a_receiver_takes_64_mib_ahead_of_its_disk(model):
+    mib = 2**20
+    sizes = {"buffer_size_bytes": mib, "client_buffer_bytes": mib, "outputs": output(100 * mib)}
+    run = model.run(ack="staged", write_bytes_per_s=mib / 10, **sizes)
+    # The last block is copied once 99 have left the client: 16 to the pool, 64 to the receiver.
+    assert run.clients.wait_s[0] == approx((99 - 16 - 64) * 10, abs=0.1)
+
+
+def test_a_file_sends_32_mib_before_it_hears_from_the_receiver(model):
+    mib = 2**20
+    run = model.run(buffer_size_bytes=mib, outputs=output(33 * mib), uplink_latency_s=1)
+    assert run.clients.drain_s[0] == approx(2 * 2 + mib / 1e9 + mib / 1e8)
 
 
 def test_uplink_latency_delays_data_and_acknowledgements_without_idling_the_link(model):

@@ -46,9 +46,11 @@ def test_a_lone_client_gets_a_landing_area_of_bytes_in_each_round_trip(
     assert clients.restart_s[0] == approx(question_s + rounds * (question_s + push_s), rel=1e-4)
 
 
-def test_a_server_has_four_pieces_of_one_client_under_way(model):
-    run = model.run(restart_bytes=40 * 4096, buffer_size_bytes=4096, uplink_latency_s=0.5)
-    assert run.clients.restart_s[0] == approx(1 + 40 / 4, rel=1e-3)
+@pytest.mark.parametrize(("buffers", "pieces"), [(16, 4), (32, 8), (256, 16)])
+def test_one_client_has_16_pieces_under_way_or_a_quarter_of_the_pool(model, buffers, pieces):
+    sizes = {"restart_bytes": 48 * 4096, "buffer_size_bytes": 4096, "buffers": buffers}
+    run = model.run(uplink_latency_s=0.5, **sizes)
+    assert run.clients.restart_s[0] == approx(1 + 48 / pieces, rel=1e-3)
 
 
 def test_the_steps_are_those_of_a_run_without_a_restart(model):

@@ -16,8 +16,9 @@ enum {
     DIO_EPOCH_MAX = 1 << 16,
     DIO_LINK_STREAMS_MAX = 64,
 
-    /* What a receiver takes from one link ahead of its disk. */
+    /* What a receiver takes from one link ahead of its disk. The least holds for any size. */
     DIO_LINK_UNWRITTEN_MAX_BYTES = 64 << 20,
+    DIO_LINK_UNWRITTEN_BLOCKS_MIN = 2,
     DIO_LINK_UNWRITTEN_BLOCKS_MAX = 1024,
 
     /* Per client. They bound its own memory beyond the buffer ... */

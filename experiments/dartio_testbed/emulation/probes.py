@@ -50,6 +50,8 @@ class Probe:
 
 
 LARGE_FILE = Probe(blocks=256, buffered_blocks=256, block_bytes=2**20)
+# A receiver takes each of these whole, so the disk does not hold the uplink back.
+BURSTS = Probe(blocks=32, buffered_blocks=32, block_bytes=2**20, files=8, compute="150 ms")
 SMALL_BLOCKS = Probe(blocks=1000, buffered_blocks=1000, clients=4)
 # A slow uplink lets every thread fall asleep between blocks, as they do in a run that keeps up.
 # With one buffer, pulls and sends take turns, and the server's own clocks time each.
@@ -63,6 +65,7 @@ LONE_FILES = Probe(blocks=1, clients=24, compute="250 ms", jitter="100%")
 
 PROBES = (
     LARGE_FILE,
+    BURSTS,
     SMALL_BLOCKS,
     SMALL_TURNS,
     LARGE_TURNS,
@@ -79,11 +82,11 @@ SOURCES = {
     "block_cost": "the time for each in a stream of the smallest blocks",
     "send_cost": "how long a small block keeps its buffer beyond its time on a slow uplink",
     "send_rate": "from how much longer a large block does",
-    "uplink": "a large file's bytes, over the time that sends were in flight",
+    "uplink": "the bytes of some bursts, over the time that sends were in flight",
     "destination.bandwidth": "a large file's bytes, over the time from its close to its commit",
     "destination.write_rate": "the same",
     "destination.sync": "what a durable block's round trip takes beyond its messages and pull",
-    "destination.sync_per_file": "what each further client adds to that",
+    "destination.sync_per_file": "a client's share of that round trip, when many wait in line",
     "destination.commit": "what a lone file takes beyond a durable block",
     "destination.commit_per_file": "what each in a stream of one-block files takes beyond that",
 }
@@ -109,11 +112,12 @@ class Readings:
             return LARGE_FILE.file_bytes / self._median(LARGE_FILE, duration_s)
 
         stored_bytes_per_s = rate(lambda run: run.summary.drain_s)
+        sending_s = self._median(BURSTS, lambda run: run.servers["uplink_busy_s"].sum())
         return {
             "copy_rate": rate(lambda run: run.summary.send_s),
             "node_bandwidth": _marginal_rate(self._pull_s),
             "send_rate": _marginal_rate(self._send_s),
-            "uplink": rate(lambda run: run.servers["uplink_busy_s"].sum()),
+            "uplink": BURSTS.files * BURSTS.file_bytes / sending_s,
             "destination.bandwidth": stored_bytes_per_s,
             "destination.write_rate": stored_bytes_per_s,
         }
@@ -126,9 +130,7 @@ class Readings:
         durable_s = self._round_trip_s(DURABLE_TRIPS) - DURABLE_TRIPS.uplink_s
         # A request to send, the two ways of a read, and an acknowledgement.
         lone_sync_s = max(0, durable_s - block_s - 4 * latency_s)
-        # Clients fall into two sets, one of which is synced while the other sends.
-        crowded_s = self._round_trip_s(CROWDED_TRIPS) - 2 * lone_sync_s
-        sync_per_file_s = min(max(0, crowded_s / (CROWDED_TRIPS.clients - 2)), lone_sync_s)
+        sync_per_file_s = min(self._turn_s(durable_s), lone_sync_s)
 
         lone_file_s = self._median(LONE_FILES, lambda run: run.clients["drain_s"].median())
         lone_commit_s = max(0, lone_file_s - durable_s)
@@ -143,6 +145,13 @@ class Readings:
             "destination.commit": max(0, lone_commit_s - commit_per_file_s),
             "destination.commit_per_file": commit_per_file_s,
         }
+
+    def _turn_s(self, lone_trip_s: float) -> float:
+        """Syncs overlap but for this part. A crowd that waits in line takes a turn for each of its
+        clients. One that is hardly slower than a lone client shows only what the others add."""
+        trip_s = self._round_trip_s(CROWDED_TRIPS)
+        waits_in_line = trip_s > 1.5 * lone_trip_s
+        return max(0, trip_s - (0 if waits_in_line else lone_trip_s)) / CROWDED_TRIPS.clients
 
     def _pull_s(self, probe: Probe) -> float:
         return self._median(probe, lambda run: run.servers["pull_busy_s"].sum()) / probe.blocks

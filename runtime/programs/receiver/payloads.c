@@ -9,10 +9,7 @@
 #define PROCESS_MAX_BYTES (256 * DIO_MIB)
 
 enum {
-    SIZE_CLASSES = 19, /* powers of two */
-
-    /* However large they are, and whatever other links have lent. */
-    BUFFERS_GUARANTEED = 2,
+    SIZE_CLASSES = 19 /* powers of two */
 };
 
 static_assert((uint64_t)DIO_PAYLOAD_ALIGNMENT_BYTES << (SIZE_CLASSES - 1) == DIO_BLOCK_MAX_BYTES,
@@ -128,6 +125,7 @@ struct buffer *buffer_take(struct account *account, size_t size_bytes)
     return buffer;
 }
 
+/* A link gets its first buffers whatever the others have lent. */
 static void admit_if_room(struct account *account)
 {
     struct payloads *payloads = account->payloads;
@@ -136,7 +134,7 @@ static void admit_if_room(struct account *account)
     bool fits = account->count < DIO_LINK_UNWRITTEN_BLOCKS_MAX &&
                 account->bytes + bytes <= DIO_LINK_UNWRITTEN_MAX_BYTES &&
                 payloads->lent_bytes + bytes <= PROCESS_MAX_BYTES;
-    if (!fits && account->count >= BUFFERS_GUARANTEED)
+    if (!fits && account->count >= DIO_LINK_UNWRITTEN_BLOCKS_MIN)
         return;
     buffer->is_lent = true;
     dio_list_move_to_end(&account->buffers, &buffer->in_list);
