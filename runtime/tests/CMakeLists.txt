@@ -5,6 +5,9 @@ add_executable(threaded-client threaded_client.c)
 target_link_libraries(threaded-client PRIVATE dartio_static)
 add_executable(hdf5-client hdf5_client.c)
 target_link_libraries(hdf5-client PRIVATE dartio_shared)
+add_library(other-node MODULE other_node.c)
+target_link_libraries(other-node PRIVATE ${CMAKE_DL_LIBS})
+add_library(holder MODULE holder.c)
 foreach(has_hook 0 1)
   add_library(annotator-${has_hook} MODULE annotator.c)
   target_compile_definitions(annotator-${has_hook} PRIVATE HAS_HOOK=${has_hook})
@@ -12,7 +15,7 @@ endforeach()
 
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 foreach(subject
-    arrays chunks copy decode_stage dial fetch group parsing protocol route scheduler series targets
+    arrays chunks copy decode_stage dial durable_names fetch group lease nodes parsing protocol route scheduler series targets
     thread_pool wire)
   add_executable(test-${subject} unit/test_${subject}.c)
   target_link_libraries(test-${subject} PRIVATE dartio_common dartio_net ${CMOCKA_LIBRARY})
@@ -21,8 +24,16 @@ endforeach()
 target_compile_definitions(test-parsing PRIVATE
   QUANTITIES_TSV="${CMAKE_CURRENT_SOURCE_DIR}/unit/quantities.tsv")
 add_dependencies(test-decode_stage dartio-shuffle)
+foreach(call dio_fs_mdt_of_file dio_fs_mdts_of_directory dio_fs_sync)
+  target_link_options(test-durable_names PRIVATE -Wl,--wrap=${call})
+endforeach()
 foreach(call dio_write_at fdatasync mkdirat renameat)
   target_link_options(test-targets PRIVATE -Wl,--wrap=${call})
+endforeach()
+foreach(call
+    background_finish background_start fs_kernel_identity fs_lock fs_make_symlink fs_set_times
+    fs_status fs_test_lock now_ns sleep_until)
+  target_link_options(test-nodes PRIVATE -Wl,--wrap=dio_${call})
 endforeach()
 
 add_subdirectory(codec)

@@ -46,15 +46,21 @@ static void tell_server(struct hearers *hearers, const struct dio_message *messa
     }
 }
 
+static void free_spent(struct dio_destination *destination)
+{
+    for (struct dio_write *write; (write = dio_destination_next_spent(destination));)
+        free(write);
+}
+
+/* One job for each message, so that messages meet files at every stage. */
 static void tell_destination(struct hearers *hearers, const struct dio_message *message)
 {
-    struct dio_task task;
-    dio_destination_receive(hearers->destination, &hearers->link, message, &task);
-    while (task.type != DIO_TASK_NONE)
-        dio_destination_task_done(hearers->destination, &task);
-    struct dio_job job;
-    if (dio_destination_next_job(hearers->destination, &job, 1))
-        dio_destination_job_done(hearers->destination, 1);
+    struct dio_write *write = message->type == DIO_EXTENT ? malloc(sizeof *write) : NULL;
+    dio_destination_receive(hearers->destination, &hearers->link, message, write, NULL);
+    struct dio_job *job = dio_destination_next_job(hearers->destination, 1);
+    if (job)
+        dio_destination_job_done(hearers->destination, job, 1);
+    free_spent(hearers->destination);
     struct dio_link *link;
     struct dio_message reply;
     while (dio_destination_next_reply(hearers->destination, &link, &reply))
@@ -124,6 +130,15 @@ static void start(struct hearers *hearers)
     run_client(client);
 }
 
+static void stop_destination(struct hearers *hearers)
+{
+    dio_destination_link_down(hearers->destination, &hearers->link);
+    for (struct dio_job *job; (job = dio_destination_next_job(hearers->destination, 1));)
+        dio_destination_job_done(hearers->destination, job, 1);
+    free_spent(hearers->destination);
+    dio_destination_destroy(hearers->destination);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct hearers hearers;
@@ -139,7 +154,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     dio_client_destroy(hearers.client);
     free(hearers.read.reason);
     dio_server_destroy(hearers.server);
-    dio_destination_destroy(hearers.destination);
+    stop_destination(&hearers);
     return 0;
 }
 

@@ -3,17 +3,26 @@
 #include "unit.h"
 
 #include <errno.h>
+#include <semaphore.h>
 
 static struct dio_store *store;
 static struct dio_store_link uplink;
 static struct dio_decode_stage decoder;
 static struct dio_message replies[8];
 static size_t reply_count;
+static sem_t replied, released;
 
 static void note_reply(struct dio_store_link *from, const struct dio_message *message)
 {
     (void)from;
     replies[reply_count++ % DIO_COUNT(replies)] = *message;
+    sem_post(&replied);
+}
+
+static void note_release(struct dio_payload *payload)
+{
+    (void)payload;
+    sem_post(&released);
 }
 
 static int set_up(void **state)
@@ -22,6 +31,8 @@ static int set_up(void **state)
     store = dio_store_open(&(struct dio_store_config){0});
     uplink = (struct dio_store_link){note_reply};
     reply_count = 0;
+    sem_init(&replied, 0, 0);
+    sem_init(&released, 0, 0);
     dio_store_attach(store, &uplink);
     dio_decode_stage_open(&decoder, store, &uplink,
                           (struct dio_decode_stage_rules){.from_peer = true});
@@ -44,14 +55,18 @@ static int announce(const char *chain, uint8_t encoders, uint8_t derivers)
     return dio_decode_stage_submit(&decoder, &message, NULL);
 }
 
+/* The payload comes back whatever happens. */
 static int send_block(uint8_t codec)
 {
-    const uint8_t payload[16] = {0};
+    uint8_t bytes[4096] = {0};
+    struct dio_payload payload = {bytes, note_release};
     struct dio_message message = {
         DIO_EXTENT,
         {1, 1, 1},
-        .extent = {.length = 4096, .encoded_length = sizeof payload, .codec = codec}};
-    return dio_decode_stage_submit(&decoder, &message, payload);
+        .extent = {.length = sizeof bytes, .encoded_length = 16, .codec = codec}};
+    int error = dio_decode_stage_submit(&decoder, &message, &payload);
+    sem_wait(&released);
+    return error;
 }
 
 TEST(a_peer_picks_no_library_by_its_path_nor_more_than_fit)
@@ -85,12 +100,16 @@ TEST(a_block_that_decodes_to_another_length_is_damaged_and_the_verdict_comes_fir
     struct dio_message open = {DIO_OPEN, {1, 1, 1}, "a", .open.block_bytes = 4096};
     assert_int_equal(announce("shuffle", 1, 0), 0);
     assert_int_equal(dio_decode_stage_submit(&decoder, &open, NULL), 0);
+    sem_wait(&replied);
+    sem_wait(&replied);
+    assert_int_equal(replies[1].type, DIO_ACK);
     assert_int_equal(send_block(1), 0);
-    assert_int_equal(reply_count, 3);
-    assert_int_equal(replies[1].type, DIO_VERDICT);
-    assert_false(replies[1].verdict.decodes);
-    assert_int_equal(replies[2].type, DIO_REWIND);
-    assert_int_equal(replies[2].failure.error, DIO_ERROR_DAMAGED);
+    sem_wait(&replied);
+    sem_wait(&replied);
+    assert_int_equal(replies[2].type, DIO_VERDICT);
+    assert_false(replies[2].verdict.decodes);
+    assert_int_equal(replies[3].type, DIO_REWIND);
+    assert_int_equal(replies[3].failure.error, DIO_ERROR_DAMAGED);
 }
 
 #define ON_A_LINK(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

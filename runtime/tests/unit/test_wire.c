@@ -31,6 +31,15 @@ static size_t assert_layout(const struct dio_message *message, uint8_t *frame, c
     return size;
 }
 
+static void assert_round_trip(const struct dio_message *message, const char *layout)
+{
+    uint8_t frame[DIO_FRAME_MAX_BYTES];
+    struct dio_message decoded;
+    size_t size = assert_layout(message, frame, layout);
+    assert_int_equal(dio_wire_decode(frame, size, &decoded), size);
+    assert_layout(&decoded, frame, layout);
+}
+
 TEST(a_request_to_send_has_the_documented_layout)
 {
     uint8_t frame[DIO_FRAME_MAX_BYTES];
@@ -59,6 +68,29 @@ TEST(a_request_to_send_has_the_documented_layout)
     assert_memory_equal(&decoded.extent, &request.extent, offsetof(struct dio_extent, direction));
 }
 
+TEST(an_open_names_its_writer_and_a_commit_only_the_end)
+{
+    const struct dio_message messages[] = {
+        {DIO_OPEN, {1, 2, 3}, "a", .open = {4, 5, 6, 7, 4096, .writer = {8, 9, 10, true, 11}}},
+        {DIO_COMMIT, {1, 2, 3}, "a", .commit = {4, 5}},
+    };
+    const char *const layouts[] = {
+        "63009cff0a00"
+        "0100000000000000020000000000000003000000"
+        "040000000000000005000000000000000600000000000000"
+        "0700000000100000"
+        "00000000"
+        "0800000000000000090000000a000000010b00000000000000"
+        "01006100",
+        "3600c9ff0c00"
+        "0100000000000000020000000000000003000000"
+        "04000000000000000500000000000000"
+        "01006100",
+    };
+    for (size_t i = 0; i < DIO_COUNT(messages); i++)
+        assert_round_trip(&messages[i], layouts[i]);
+}
+
 TEST(a_fetch_and_its_answer_keep_their_layouts)
 {
     const struct dio_message messages[] = {
@@ -82,13 +114,8 @@ TEST(a_fetch_and_its_answer_keep_their_layouts)
         "090000000a000000"
         "01006100",
     };
-    for (size_t i = 0; i < DIO_COUNT(messages); i++) {
-        uint8_t frame[DIO_FRAME_MAX_BYTES];
-        struct dio_message decoded;
-        size_t size = assert_layout(&messages[i], frame, layouts[i]);
-        assert_int_equal(dio_wire_decode(frame, size, &decoded), size);
-        assert_layout(&decoded, frame, layouts[i]);
-    }
+    for (size_t i = 0; i < DIO_COUNT(messages); i++)
+        assert_round_trip(&messages[i], layouts[i]);
 }
 
 static void reseal(uint8_t *frame, size_t size)
@@ -225,6 +252,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_request_to_send_has_the_documented_layout),
+        cmocka_unit_test(an_open_names_its_writer_and_a_commit_only_the_end),
         cmocka_unit_test(a_fetch_and_its_answer_keep_their_layouts),
         cmocka_unit_test(a_fetch_that_makes_no_sense_is_refused),
         cmocka_unit_test(an_encoded_block_is_shorter_than_it_was_and_a_plain_one_is_not),
