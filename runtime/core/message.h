@@ -13,6 +13,7 @@ enum {
     DIO_NONCE_BYTES = 16,
     DIO_PROOF_BYTES = 32,
     DIO_FABRIC_ADDRESS_MAX_BYTES = 128,
+    DIO_QUERY_BYTES = 96,
 };
 
 /* 128 random bits name a stream. Each attempt to deliver it has a higher epoch than the last. */
@@ -240,6 +241,7 @@ enum dio_fetch_kind {
 
     DIO_FETCH_JOIN_RUN, /* lets this run write the series, from the step `at_most` on */
     DIO_FETCH_STEP,     /* whether the step `at_most` is complete, and of how many writers */
+    DIO_FETCH_LOCATE,   /* which parts of a step may hold something; text: any part's name */
     DIO_FETCH_KINDS,
 };
 
@@ -248,16 +250,22 @@ enum dio_fetch_kind {
 /* A request to the destination. Each stands alone, so the cure for any fault is to ask again. */
 struct dio_fetch {
     uint8_t kind;
-    uint32_t length; /* of the bytes wanted; 0 for the other kinds */
+    uint32_t length; /* of the bytes wanted, for the kinds with a payload */
     uint64_t offset;
     uint64_t version;      /* from an earlier answer; if the file has been replaced, -ESTALE */
     uint64_t read_bytes;   /* of the whole read that this is a piece of, for the scheduler */
     uint64_t address, key; /* where the server is to push the bytes */
     uint64_t at_most;      /* the step */
-    uint64_t run; /* for the latest step: whose ranks are to get the same answer; or 0 */
+    uint64_t run;          /* for the latest step: whose ranks are to get the same answer; or 0 */
     uint32_t rank;
     struct dio_metadata metadata;
+    uint8_t query[DIO_QUERY_BYTES]; /* what to locate; see arrays/query.h */
 };
+
+static inline bool dio_has_payload(const struct dio_fetch *fetch)
+{
+    return fetch->kind == DIO_FETCH_BYTES || fetch->kind == DIO_FETCH_LOCATE;
+}
 
 static inline bool dio_has_answer(const struct dio_fetch *fetch)
 {

@@ -176,8 +176,10 @@ static void pack_fetch(struct dio_packer *packer, struct dio_fetch *fetch)
     dio_pack_u64(packer, &fetch->run);
     dio_pack_u32(packer, &fetch->rank);
     pack_metadata(packer, &fetch->metadata);
+    if (fetch->kind == DIO_FETCH_LOCATE)
+        dio_pack_bytes(packer, fetch->query, sizeof fetch->query);
     dio_pack_require(packer, fetch->kind < DIO_FETCH_KINDS && fetch->length <= DIO_BLOCK_MAX_BYTES);
-    dio_pack_require(packer, (fetch->length > 0) == (fetch->kind == DIO_FETCH_BYTES));
+    dio_pack_require(packer, (fetch->length > 0) == dio_has_payload(fetch));
 }
 
 static void pack_fetched(struct dio_packer *packer, struct dio_fetched *fetched)

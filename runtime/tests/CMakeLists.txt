@@ -15,7 +15,7 @@ endforeach()
 
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 foreach(subject
-    arrays chunks copy decode_stage dial durable_names fetch group lease nodes parsing protocol route scheduler series targets
+    arrays atlas chunks copy decode_stage dial durable_names fetch group lease nodes parsing protocol route scheduler series targets
     thread_pool wire)
   add_executable(test-${subject} unit/test_${subject}.c)
   target_link_libraries(test-${subject} PRIVATE dartio_common dartio_net ${CMOCKA_LIBRARY})

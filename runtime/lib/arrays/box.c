@@ -1,5 +1,7 @@
 #include "arrays/box.h"
 
+#include "core/packer.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -94,6 +96,45 @@ bool dio_box_contains(const struct dio_box *outer, const struct dio_box *inner)
             return false;
     }
     return true;
+}
+
+struct dio_box dio_box_hull(const struct dio_box *a, const struct dio_box *b)
+{
+    if (dio_box_volume(a) == 0 || dio_box_volume(b) == 0)
+        return dio_box_volume(a) == 0 ? *b : *a;
+    struct dio_box hull = {a->ndim};
+    for (int d = 0; d < a->ndim; d++) {
+        hull.start[d] = dio_min(a->start[d], b->start[d]);
+        hull.count[d] =
+            dio_max(a->start[d] + a->count[d], b->start[d] + b->count[d]) - hull.start[d];
+    }
+    return hull;
+}
+
+/* LEB128, of at most nine bytes. */
+static void pack_varint(struct dio_packer *packer, uint64_t *value)
+{
+    uint64_t rest = *value, decoded = 0;
+    uint8_t byte = 0x80;
+    for (unsigned shift = 0; (byte & 0x80) && !packer->failed; shift += 7, rest >>= 7) {
+        byte = (uint8_t)((rest & 0x7f) | (rest > 0x7f ? 0x80 : 0));
+        dio_pack_u8(packer, &byte);
+        dio_pack_require(packer, shift < 56 || byte < 0x80);
+        decoded |= (uint64_t)(byte & 0x7f) << shift;
+    }
+    *value = decoded;
+}
+
+void dio_pack_box(struct dio_packer *packer, struct dio_box *box)
+{
+    uint8_t ndim = (uint8_t)box->ndim;
+    dio_pack_u8(packer, &ndim);
+    dio_pack_require(packer, ndim <= DART_MAX_DIMS);
+    box->ndim = packer->failed ? 0 : ndim;
+    for (int d = 0; d < box->ndim; d++) {
+        pack_varint(packer, &box->start[d]);
+        pack_varint(packer, &box->count[d]);
+    }
 }
 
 struct dio_dims_text dio_format_dims(int ndim, const uint64_t *dims)

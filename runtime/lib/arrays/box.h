@@ -30,6 +30,13 @@ int dio_box_overhang(const struct dio_box *box, const uint64_t *shape);
 bool dio_box_intersect(const struct dio_box *a, const struct dio_box *b, struct dio_box *common);
 bool dio_box_contains(const struct dio_box *outer, const struct dio_box *inner);
 
+/* The least box that holds the elements of both. */
+struct dio_box dio_box_hull(const struct dio_box *a, const struct dio_box *b);
+
+/* In few bytes, if the numbers are small. Fails the packer for one of more than 63 bits. */
+struct dio_packer;
+void dio_pack_box(struct dio_packer *packer, struct dio_box *box);
+
 /* Like "(4, 0, 16)". */
 struct dio_dims_text {
     char text[22 * DART_MAX_DIMS + 3];

@@ -4,72 +4,37 @@
 #include "core/packer.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The first byte says which kinds of marks are all there. The numbers are stored. */
+/* The first byte says which kinds of names are all there. The numbers are stored. */
 enum {
     LISTS_BOXES = 1,
     LISTS_ATTRIBUTES = 2,
 };
 
 enum {
-    ATTRIBUTE_TAG = 255, /* in the place of a box's ndim */
-    BOUNDS_MAX = 4,      /* for each variable */
-    VARIABLES_MAX = DIO_OUTLINE_MAX_BYTES / 9,
-    ATTRIBUTES_MAX = DIO_OUTLINE_MAX_BYTES / 5,
+    BOUNDS_MAX = 4,
+    KEYS_MAX = DIO_OUTLINE_MAX_BYTES / sizeof(uint32_t),
 };
 
-/* An attribute, or a box that bounds some of a variable's. */
-struct mark {
-    bool is_attribute;
-    uint32_t key, form;
-    struct dio_box bound;
+/* Where a variable's boxes lie. Most of a rank's variables lie alike, so a place is stored once,
+ * with the keys of all that have it. Attributes have the place with no form and no bounds. */
+struct place {
+    uint32_t form;
+    uint8_t bound_count;
+    struct dio_box bounds[BOUNDS_MAX + 1]; /* the last is for joining */
 };
 
-/* LEB128. */
-static void pack_varint(struct dio_packer *packer, uint64_t *value)
+static void pack_place(struct dio_packer *packer, struct place *place, uint16_t *key_count)
 {
-    uint64_t rest = *value, decoded = 0;
-    uint8_t byte = 0x80;
-    for (unsigned shift = 0; (byte & 0x80) && !packer->failed; shift += 7, rest >>= 7) {
-        byte = (uint8_t)((rest & 0x7f) | (rest > 0x7f ? 0x80 : 0));
-        dio_pack_u8(packer, &byte);
-        dio_pack_require(packer, shift < 56 || byte < 0x80); /* a size has 63 bits */
-        decoded |= (uint64_t)(byte & 0x7f) << shift;
-    }
-    *value = decoded;
-}
-
-static void pack_mark(struct dio_packer *packer, struct mark *mark)
-{
-    uint8_t tag = mark->is_attribute ? ATTRIBUTE_TAG : (uint8_t)mark->bound.ndim;
-    dio_pack_u8(packer, &tag);
-    dio_pack_u32(packer, &mark->key);
-    mark->is_attribute = tag == ATTRIBUTE_TAG;
-    if (mark->is_attribute)
-        return;
-    dio_pack_u32(packer, &mark->form);
-    dio_pack_require(packer, tag <= DART_MAX_DIMS && mark->form != 0);
-    mark->bound.ndim = packer->failed ? 0 : tag;
-    for (int d = 0; d < mark->bound.ndim; d++) {
-        pack_varint(packer, &mark->bound.start[d]);
-        pack_varint(packer, &mark->bound.count[d]);
-    }
-}
-
-struct dio_query dio_query_boxes(const char *variable, const struct dio_box *region)
-{
-    return (struct dio_query){.key = (uint32_t)dio_checksum(variable, strlen(variable)),
-                              .region = region ? *region : (struct dio_box){0}};
-}
-
-struct dio_query dio_query_attribute(const char *variable, const char *attribute)
-{
-    char names[2 * DIO_VARIABLE_NAME_MAX_BYTES + sizeof "//"];
-    snprintf(names, sizeof names, "%s//%s", variable, attribute ? attribute : "");
-    return (struct dio_query){true, (uint32_t)dio_checksum(names, strlen(names))};
+    dio_pack_u32(packer, &place->form);
+    dio_pack_u8(packer, &place->bound_count);
+    dio_pack_require(packer, place->bound_count <= BOUNDS_MAX &&
+                                 (place->bound_count == 0) == (place->form == 0));
+    for (size_t i = 0; i < place->bound_count && !packer->failed; i++)
+        dio_pack_box(packer, &place->bounds[i]);
+    dio_pack_u16(packer, key_count);
 }
 
 static uint32_t form_of(const struct dio_entry *entry)
@@ -83,40 +48,27 @@ static uint32_t form_of(const struct dio_entry *entry)
 /* Making one. */
 
 struct sketch {
-    uint32_t key, form;
-    size_t bound_count;
-    struct dio_box bounds[BOUNDS_MAX + 1];
+    uint32_t key;
+    bool is_encoded;
+    struct place place;
 };
 
 struct draft {
     uint8_t lists;
-    size_t variable_count, attribute_count;
-    struct sketch variables[VARIABLES_MAX];
-    uint32_t attributes[ATTRIBUTES_MAX];
+    uint16_t variable_count, attribute_count;
+    uint32_t attributes[KEYS_MAX];
+    struct sketch variables[KEYS_MAX];
 };
 
-static struct dio_box hull(const struct dio_box *a, const struct dio_box *b)
-{
-    if (dio_box_volume(a) == 0 || dio_box_volume(b) == 0)
-        return dio_box_volume(a) == 0 ? *b : *a;
-    struct dio_box both = {a->ndim};
-    for (int d = 0; d < a->ndim; d++) {
-        both.start[d] = dio_min(a->start[d], b->start[d]);
-        both.count[d] =
-            dio_max(a->start[d] + a->count[d], b->start[d] + b->count[d]) - both.start[d];
-    }
-    return both;
-}
-
 /* Joins the two bounds whose hull adds the fewest elements, if it must or if that adds none. */
-static bool join_nearest(struct sketch *sketch, size_t bounds_max)
+static bool join_nearest(struct place *place, size_t bounds_max)
 {
-    struct dio_box *bounds = sketch->bounds;
+    struct dio_box *bounds = place->bounds;
     size_t first = 0, second = 0;
     double least_added = INFINITY;
-    for (size_t j = 1; j < sketch->bound_count; j++) {
+    for (size_t j = 1; j < place->bound_count; j++) {
         for (size_t i = 0; i < j; i++) {
-            struct dio_box both = hull(&bounds[i], &bounds[j]);
+            struct dio_box both = dio_box_hull(&bounds[i], &bounds[j]);
             double added = (double)(dio_box_volume(&both) - dio_box_volume(&bounds[i])) -
                            (double)dio_box_volume(&bounds[j]);
             if (added < least_added) {
@@ -126,16 +78,16 @@ static bool join_nearest(struct sketch *sketch, size_t bounds_max)
             }
         }
     }
-    if (sketch->bound_count <= bounds_max && least_added > 0)
+    if (place->bound_count <= bounds_max && least_added > 0)
         return false;
-    bounds[first] = hull(&bounds[first], &bounds[second]);
-    bounds[second] = bounds[--sketch->bound_count];
+    bounds[first] = dio_box_hull(&bounds[first], &bounds[second]);
+    bounds[second] = bounds[--place->bound_count];
     return true;
 }
 
-static void simplify(struct sketch *sketch, size_t bounds_max)
+static void simplify(struct place *place, size_t bounds_max)
 {
-    while (join_nearest(sketch, bounds_max))
+    while (join_nearest(place, bounds_max))
         continue;
 }
 
@@ -143,17 +95,17 @@ static void note_box(struct draft *draft, const struct dio_entry *entry)
 {
     uint32_t key = dio_query_boxes(entry->variable, NULL).key, form = form_of(entry);
     struct sketch *sketch = draft->variables, *end = sketch + draft->variable_count;
-    while (sketch < end && (sketch->key != key || sketch->form != form ||
-                            sketch->bounds[0].ndim != entry->box.ndim))
+    while (sketch < end && (sketch->key != key || sketch->place.form != form ||
+                            sketch->place.bounds[0].ndim != entry->box.ndim))
         sketch++;
-    if (sketch == draft->variables + VARIABLES_MAX) {
+    if (sketch == draft->variables + KEYS_MAX) {
         draft->lists = 0;
         return;
     }
     if (sketch == end)
-        draft->variables[draft->variable_count++] = (struct sketch){key, form};
-    sketch->bounds[sketch->bound_count++] = entry->box;
-    simplify(sketch, BOUNDS_MAX);
+        draft->variables[draft->variable_count++] = (struct sketch){key, .place = {form}};
+    sketch->place.bounds[sketch->place.bound_count++] = entry->box;
+    simplify(&sketch->place, BOUNDS_MAX);
 }
 
 static void note_attribute(struct draft *draft, const char *variable, const char *attribute)
@@ -163,7 +115,7 @@ static void note_attribute(struct draft *draft, const char *variable, const char
         if (draft->attributes[i] == key)
             return;
     }
-    if (draft->attribute_count == ATTRIBUTES_MAX)
+    if (draft->attribute_count == KEYS_MAX)
         draft->lists &= (uint8_t)~LISTS_ATTRIBUTES;
     else
         draft->attributes[draft->attribute_count++] = key;
@@ -184,18 +136,52 @@ static void note_entries(struct draft *draft, const struct dio_index *index)
     }
 }
 
+static bool is_same_place(const struct place *a, const struct place *b)
+{
+    bool same = a->form == b->form && a->bound_count == b->bound_count;
+    for (size_t i = 0; same && i < a->bound_count; i++)
+        same = a->bounds[i].ndim == b->bounds[i].ndim &&
+               dio_box_contains(&a->bounds[i], &b->bounds[i]) &&
+               dio_box_contains(&b->bounds[i], &a->bounds[i]);
+    return same;
+}
+
+static void encode_place(struct dio_packer *packer, struct place place, uint32_t *keys,
+                         uint16_t key_count)
+{
+    pack_place(packer, &place, &key_count);
+    for (size_t i = 0; i < key_count; i++)
+        dio_pack_u32(packer, &keys[i]);
+}
+
+static void encode_variables(struct dio_packer *packer, struct sketch *sketches, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        sketches[i].is_encoded = false;
+    for (size_t first = 0; first < count && !packer->failed; first++) {
+        if (sketches[first].is_encoded)
+            continue;
+        uint32_t keys[KEYS_MAX];
+        uint16_t key_count = 0;
+        for (size_t i = first; i < count; i++) {
+            if (is_same_place(&sketches[first].place, &sketches[i].place)) {
+                keys[key_count++] = sketches[i].key;
+                sketches[i].is_encoded = true;
+            }
+        }
+        encode_place(packer, sketches[first].place, keys, key_count);
+    }
+}
+
 /* Returns 0 if it does not fit. */
 static size_t encode(struct draft *draft, uint8_t outline[DIO_OUTLINE_MAX_BYTES])
 {
     struct dio_packer packer = {.output = outline, .size = DIO_OUTLINE_MAX_BYTES};
     dio_pack_u8(&packer, &draft->lists);
-    for (size_t i = 0; (draft->lists & LISTS_BOXES) && i < draft->variable_count; i++) {
-        const struct sketch *sketch = &draft->variables[i];
-        for (size_t b = 0; b < sketch->bound_count; b++)
-            pack_mark(&packer, &(struct mark){false, sketch->key, sketch->form, sketch->bounds[b]});
-    }
-    for (size_t i = 0; (draft->lists & LISTS_ATTRIBUTES) && i < draft->attribute_count; i++)
-        pack_mark(&packer, &(struct mark){true, draft->attributes[i]});
+    if (draft->lists & LISTS_BOXES)
+        encode_variables(&packer, draft->variables, draft->variable_count);
+    if ((draft->lists & LISTS_ATTRIBUTES) && draft->attribute_count > 0)
+        encode_place(&packer, (struct place){0}, draft->attributes, draft->attribute_count);
     return packer.failed ? 0 : packer.used;
 }
 
@@ -205,7 +191,7 @@ static size_t encode_what_fits(struct draft *draft, uint8_t outline[DIO_OUTLINE_
     if (size > 0)
         return size;
     for (size_t i = 0; i < draft->variable_count; i++)
-        simplify(&draft->variables[i], 1);
+        simplify(&draft->variables[i].place, 1);
     size = encode(draft, outline);
     if (size > 0)
         return size;
@@ -231,33 +217,53 @@ size_t dio_outline_make(const struct dio_index *index, uint8_t outline[DIO_OUTLI
 
 /* Reading one. */
 
-static void match_mark(const struct mark *mark, const struct dio_query *query,
-                       struct dio_outline_match *match)
+static bool decode_keys(struct dio_packer *packer, size_t count, uint32_t wanted)
 {
-    if (mark->is_attribute != query->of_attributes || mark->key != query->key)
-        return;
-    const struct dio_box *region = &query->region;
-    match->may_hold |= region->ndim == 0 || (region->ndim == mark->bound.ndim &&
-                                             dio_box_intersect(region, &mark->bound, NULL));
-    if (match->least_form == 0 || mark->form < match->least_form)
-        match->least_form = mark->form;
-    if (mark->form > match->greatest_form)
-        match->greatest_form = mark->form;
+    bool found = false;
+    for (uint32_t key = 0; count > 0 && !packer->failed; count--) {
+        dio_pack_u32(packer, &key);
+        found |= key == wanted;
+    }
+    return found;
+}
+
+static void match_boxes(const struct place *place, const struct dio_box *region,
+                        struct dio_outline_match *match)
+{
+    if (match->least_form == 0) {
+        match->least_form = place->form;
+        match->hull = place->bounds[0];
+    }
+    match->least_form = (uint32_t)dio_min(match->least_form, place->form);
+    match->greatest_form = (uint32_t)dio_max(match->greatest_form, place->form);
+    for (size_t i = 0; i < place->bound_count; i++) {
+        const struct dio_box *bound = &place->bounds[i];
+        match->may_hold |= dio_query_touches(region, bound);
+        match->hull = dio_box_hull(&match->hull, bound);
+    }
 }
 
 struct dio_outline_match dio_outline_match(const uint8_t *outline, size_t size,
                                            const struct dio_query *query)
 {
+    if (size == 0 || query->kind == DIO_QUERY_ANYTHING)
+        return (struct dio_outline_match){.may_hold = size > 0};
+    bool of_boxes = query->kind == DIO_QUERY_BOXES;
     struct dio_packer packer = {.input = outline, .size = size};
     uint8_t lists = 0;
     dio_pack_u8(&packer, &lists);
     dio_pack_require(&packer, lists <= (LISTS_BOXES | LISTS_ATTRIBUTES) &&
-                                  lists & (query->of_attributes ? LISTS_ATTRIBUTES : LISTS_BOXES));
+                                  lists & (of_boxes ? LISTS_BOXES : LISTS_ATTRIBUTES));
     struct dio_outline_match match = {0};
-    while (!packer.failed && packer.used < size) {
-        struct mark mark = {0};
-        pack_mark(&packer, &mark);
-        match_mark(&mark, query, &match);
+    for (struct place place = {0}; !packer.failed && packer.used < size;) {
+        uint16_t key_count = 0;
+        pack_place(&packer, &place, &key_count);
+        if (!decode_keys(&packer, key_count, query->key) || of_boxes != (place.form != 0))
+            continue;
+        if (of_boxes)
+            match_boxes(&place, &query->region, &match);
+        else
+            match.may_hold = true;
     }
-    return packer.failed ? (struct dio_outline_match){.may_hold = true} : match;
+    return packer.failed ? (struct dio_outline_match){true, .is_vague = true} : match;
 }

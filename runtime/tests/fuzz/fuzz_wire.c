@@ -166,7 +166,8 @@ static struct dio_message sound_fetch(unsigned choice)
     struct dio_stream_id id = {.serial = choice / 2 % 4};
     uint8_t kind = choice / 8 % DIO_FETCH_KINDS;
     if (choice % 2)
-        return (struct dio_message){DIO_FETCH, id, "a", .fetch = {kind, kind == DIO_FETCH_BYTES}};
+        return (struct dio_message){DIO_FETCH, id, "a",
+                                    .fetch = {kind, dio_has_payload(&(struct dio_fetch){kind})}};
     return (struct dio_message){DIO_FETCHED, id, .fetched.size_bytes = 100};
 }
 
