@@ -1,6 +1,10 @@
 /*
- * Checkpoint series: which steps are complete, and which have had their day. Rank R's part of step
- * S is the file SERIES/S/R. The driver says what it finds in place; see docs/reference/restart.md.
+ * Checkpoint series: which steps are complete, which one a restart gets, and which have had their
+ * day. Rank R's part of step S is the file SERIES/S/R. The driver says what it finds in place; see
+ * docs/reference/restart.md.
+ *
+ * Nothing here goes by a clock. Each run takes a number in the series, its *order*, and one
+ * client's streams are numbered as it opens them.
  */
 #pragma once
 
@@ -17,17 +21,21 @@ struct dio_step_name {
 /* Whether `name` looks like that of some rank's part. */
 bool dio_parse_part_name(const char *name, struct dio_step_name *parsed);
 
-/* Whether `commit` made a part of a step, and `name` is one that this part may have. */
-bool dio_parse_step_name(const char *name, const struct dio_commit *commit,
+/* Whether `writer` made a part of a step, and `name` is one that this part may have. */
+bool dio_parse_step_name(const char *name, const struct dio_writer *writer,
                          struct dio_step_name *parsed);
 
 /* How a file came to be. */
 struct dio_provenance {
     struct dio_stream_id stream;
-    struct dio_commit commit;
-    uint64_t unix_time_ns;
-    uint64_t directory; /* a hash of where it was committed, which it may have left since */
+    struct dio_writer writer;
+    uint64_t size_bytes;
+    uint64_t unix_time_ns; /* for people to read */
+    uint64_t directory;    /* a hash of where it was committed, which it may have left since */
 };
+
+/* Whether `a` is known to have been written after `b`, which is of the same name. */
+bool dio_is_later(const struct dio_provenance *a, const struct dio_provenance *b);
 
 /* Files under parts' names that cannot be identified, and that a step would need. */
 struct dio_doubts {
@@ -56,9 +64,36 @@ bool dio_step_is_complete(const struct dio_step *step);
  * pass it over. */
 bool dio_step_is_in_doubt(const struct dio_step *step);
 
-/* Whether further files, `remaining` at most, could change either answer. */
-bool dio_step_is_undecided(const struct dio_step *step, uint64_t remaining);
+/* A run's entry in a series. Only the last few are kept, and a run may have several. */
+struct dio_run {
+    uint64_t order, run;
+    uint64_t leader;      /* the client that is its rank 0, or 0 if another rank made the entry */
+    uint64_t lowest_step; /* that it has begun */
+};
+
+/* Ascending by order. */
+struct dio_runs {
+    struct dio_run *items;
+    size_t count;
+};
+
+/* Looks for the step that a restart gets: the highest of the last run that has completed any. It is
+ * shown the steps from the highest number down. Zeroed but for `runs`, it has seen none. */
+struct dio_latest_search {
+    struct dio_runs runs;
+    struct dio_step best; /* complete, in doubt, or neither while there is none */
+};
+
+/* Whether the step `number`, or a lower one, could still be the answer. */
+bool dio_latest_search_wants(const struct dio_latest_search *search, uint64_t number);
+void dio_latest_search_add(struct dio_latest_search *search, const struct dio_step *step);
+
+struct dio_kept_step {
+    struct dio_step step;
+    struct dio_provenance *parts; /* all that were added to it, in that order */
+};
 
 /* Whether `keep` complete steps have taken the place of `steps[index]`. The steps are in ascending
  * order. */
-bool dio_step_is_expired(const struct dio_step *steps, size_t count, size_t index, uint64_t keep);
+bool dio_step_is_expired(const struct dio_kept_step *steps, size_t count, size_t index,
+                         uint64_t keep);

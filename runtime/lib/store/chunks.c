@@ -2,12 +2,10 @@
 
 #include "base/checksum.h"
 #include "base/daemon.h"
-#include "base/system.h"
+#include "store/fs.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Bounds a file's table at 8 MiB. */
 #define CHUNKS_MAX ((uint64_t)1 << 20)
@@ -36,6 +34,7 @@ void dio_chunks_note(struct dio_chunks *chunks, const struct dio_extent *extent)
 {
     uint64_t end = extent->offset + extent->length;
     uint64_t first = extent->offset / chunks->chunk_bytes, last = (end - 1) / chunks->chunk_bytes;
+    chunks->end = dio_max(chunks->end, end);
     for (uint64_t index = first; index <= last && index < chunks->count; index++)
         chunks->checksums[index] = 0;
     if (first != last || extent->offset % chunks->chunk_bytes != 0 || first >= CHUNKS_MAX)
@@ -46,15 +45,6 @@ void dio_chunks_note(struct dio_chunks *chunks, const struct dio_extent *extent)
         chunks->short_end = end;
     }
     chunks->checksums[first] = extent->checksum;
-}
-
-/* Where the hole at `offset` ends, which is right there if there is none or nobody can tell. */
-static uint64_t hole_end(int fd, uint64_t offset)
-{
-    off_t data = lseek(fd, (off_t)offset, SEEK_DATA);
-    if (data < 0)
-        return errno == ENXIO ? UINT64_MAX : offset;
-    return (uint64_t)data;
 }
 
 static int read_back(struct dio_chunks *chunks, int fd, uint64_t size_bytes,
@@ -68,8 +58,8 @@ static int read_back(struct dio_chunks *chunks, int fd, uint64_t size_bytes,
             continue;
         uint64_t offset = index * chunks->chunk_bytes;
         size_t length = dio_min(chunks->chunk_bytes, size_bytes - offset);
-        if (offset >= data_offset)
-            data_offset = hole_end(fd, offset);
+        if (offset >= data_offset && length == chunks->chunk_bytes)
+            data_offset = dio_fs_hole_end(fd, offset);
         bool hole = length == chunks->chunk_bytes && offset + length <= data_offset;
         if (hole && hole_checksum) {
             chunks->checksums[index] = hole_checksum;
@@ -77,7 +67,7 @@ static int read_back(struct dio_chunks *chunks, int fd, uint64_t size_bytes,
         }
         if (!buffer)
             buffer = dio_must_allocate(dio_min(chunks->chunk_bytes, size_bytes));
-        error = dio_read_at(fd, buffer, &length, offset);
+        error = dio_fs_read(fd, buffer, &length, offset);
         chunks->checksums[index] = dio_checksum(buffer, length);
         ++*progress;
         if (hole)

@@ -14,6 +14,7 @@ struct dio_chunks {
     uint64_t chunk_bytes;
     uint64_t *checksums; /* 0 where unknown */
     uint64_t count;
+    uint64_t end;       /* of the extent that reaches furthest */
     uint64_t short_end; /* where the one chunk that is known but not whole ends, or 0 */
 };
 

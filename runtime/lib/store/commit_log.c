@@ -1,166 +1,161 @@
 #include "store/commit_log.h"
 
-#include "base/system.h"
-#include "store/path.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "store/log_index.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-/* Small, because a search skips old segments whole and reads the others whole. */
-#define SEGMENT_BYTES DIO_MIB
+#define GROWTH_MIN_BYTES (4 * DIO_MIB)
+#define SEGMENT_COST_BYTES (16 * DIO_KIB) /* a reader pays for opening one, however small */
+#define CLOCK_SKEW_MAX_NS (DIO_SECOND_NS * 86400)
 
 enum {
-    TIMESTAMP_SLACK_S = 5,
-    FENCE_LIFE_S = 30 * 86400,
+    READERS = 8,
+    VERSIONS_OF_A_NAME_MAX = 1024,
 };
 
-struct dio_segment_name dio_segment_name(uint64_t id)
+static int add_segment(void *ids, const char *entry)
 {
-    struct dio_segment_name name;
-    snprintf(name.text, sizeof name.text, "%016" PRIx64 ".log", id);
-    return name;
-}
-
-static int open_to_read(int segments, const char *name)
-{
-    int segment = openat(segments, name, O_RDONLY | O_CLOEXEC);
-    return segment >= 0 ? segment : errno == EACCES ? -ENOENT : -errno;
-}
-
-int dio_segment_open(int segments, uint64_t id)
-{
-    return open_to_read(segments, dio_segment_name(id).text);
-}
-
-static int start_segment(struct dio_commit_log *log, const struct dio_record_batch *batch)
-{
-    log->segment_id = dio_random_u64();
-    log->segment = openat(log->segments, dio_segment_name(log->segment_id).text,
-                          O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, batch->is_private ? 0600 : 0666);
-    log->segment_is_private = batch->is_private;
-    log->segment_bytes = 0;
-    if (log->segment < 0)
-        return -errno;
-    return dio_path_sync_parent(log->segments, "", false, &(struct dio_synced_directories){0});
-}
-
-/* A purge of old files may have removed the segment of a daemon that was idle. */
-static bool is_spent(const struct dio_commit_log *log)
-{
-    return log->segment_bytes >= SEGMENT_BYTES ||
-           faccessat(log->segments, dio_segment_name(log->segment_id).text, F_OK, 0) != 0;
-}
-
-int dio_commit_log_append(struct dio_commit_log *log, const struct dio_record_batch *batch,
-                          bool sync)
-{
-    if (batch->size == 0)
-        return 0;
-    bool is_too_open = batch->is_private && !log->segment_is_private;
-    /* Spent only before a synced append, so that a rename's record follows the rename at once. */
-    if (log->segment >= 0 && (is_too_open || (sync && is_spent(log)))) {
-        fdatasync(log->segment);
-        dio_close(&log->segment);
-    }
-    int error = log->segment < 0 ? start_segment(log, batch) : 0;
-    if (!error)
-        error = dio_write_at(log->segment, batch->bytes, batch->size, log->segment_bytes);
-    if (!error && sync && fdatasync(log->segment) != 0)
-        error = -errno;
-    log->segment_bytes += batch->size;
-    if (error)
-        dio_close(&log->segment); /* nothing may follow a torn record */
-    return error;
-}
-
-struct search {
-    int segments;
-    struct dio_stream_id stream;
-    time_t since_s;
-    void (*visit)(void *context, const struct dio_record *record);
-    void *context;
-};
-
-static int search_segment(void *argument, const char *name)
-{
-    const struct search *search = argument;
-    int segment = open_to_read(search->segments, name);
-    if (segment < 0)
-        return segment == -ENOENT ? 0 : segment;
-    struct stat status;
-    int error = fstat(segment, &status) == 0 ? 0 : -errno;
-    if (!error && status.st_mtime >= search->since_s)
-        error = dio_record_each(segment, &search->stream, search->visit, search->context);
-    close(segment);
-    return error;
-}
-
-int dio_commit_log_search(const struct dio_commit_log *log, struct dio_stream_id stream,
-                          uint64_t lookback_ns,
-                          void (*visit)(void *context, const struct dio_record *record),
-                          void *context)
-{
-    struct search search = {log->segments, stream, 0, visit, context};
-    /* Touching a directory reads the file system's clock, which need not agree with ours. */
-    struct stat now;
-    if (futimens(log->fences, NULL) == 0 && fstat(log->fences, &now) == 0)
-        search.since_s = now.st_mtime - (time_t)(lookback_ns / DIO_SECOND_NS) - TIMESTAMP_SLACK_S;
-    return dio_path_each_entry(log->segments, ".log", search_segment, &search);
-}
-
-static int open_fence(const struct dio_commit_log *log, struct dio_stream_id stream, int flags)
-{
-    char name[48];
-    snprintf(name, sizeof name, "%016" PRIx64 "%016" PRIx64 ".fence", stream.client, stream.serial);
-    int fence = openat(log->fences, name, flags | O_CLOEXEC, 0666);
-    return fence >= 0 ? fence : -errno;
-}
-
-/* A fence's size is the first epoch that may publish. Writing a byte can only make a file longer,
- * so successors that race cannot lower it. */
-int dio_fence_raise(const struct dio_commit_log *log, struct dio_stream_id stream)
-{
-    if (stream.epoch == 0)
-        return 0;
-    int fence = open_fence(log, stream, O_WRONLY | O_CREAT);
-    if (fence < 0)
-        return fence;
-    int error = dio_write_at(fence, "", 1, stream.epoch - 1);
-    if (!error && fsync(fence) != 0)
-        error = -errno;
-    close(fence);
-    return error
-               ? error
-               : dio_path_sync_parent(log->fences, "", false, &(struct dio_synced_directories){0});
-}
-
-int dio_fence_check(const struct dio_commit_log *log, struct dio_stream_id stream)
-{
-    int fence = open_fence(log, stream, O_RDONLY);
-    if (fence < 0)
-        return fence == -ENOENT ? 0 : fence;
-    struct stat status;
-    int error = fstat(fence, &status) == 0 ? 0 : -errno;
-    close(fence);
-    return !error && status.st_size > stream.epoch ? DIO_ERROR_FENCED : error;
-}
-
-static int remove_if_old(void *fences, const char *name)
-{
-    struct stat status;
-    if (fstatat(*(int *)fences, name, &status, 0) == 0 &&
-        time(NULL) - status.st_mtime > FENCE_LIFE_S)
-        unlinkat(*(int *)fences, name, 0);
+    uint64_t id;
+    if (dio_parse_segment_name(DIO_LOG_SEGMENT, entry, &id))
+        dio_array_add((dio_numbers *)ids, id);
     return 0;
 }
 
-void dio_fence_sweep(const struct dio_commit_log *log)
+int dio_log_list(int root, struct dio_segments *segments)
 {
-    int fences = log->fences;
-    dio_path_each_entry(fences, ".fence", remove_if_old, &fences);
+    *segments = (struct dio_segments){dio_path_open_parent(root, DIO_LOG_PATH, false)};
+    if (segments->directory < 0)
+        return segments->directory == -ENOENT ? 0 : segments->directory;
+    return dio_fs_list(segments->directory, "", add_segment, &segments->ids);
+}
+
+static bool has_doubled(const struct dio_segments *segments)
+{
+    uint64_t compacted_bytes = 0, added_bytes = 0;
+    for (size_t i = 0; i < segments->ids.count; i++) {
+        uint64_t id = segments->ids.items[i];
+        struct dio_file_status status = {0};
+        dio_fs_status(segments->directory, dio_segment_name(DIO_LOG_SEGMENT, id).text, 0, &status);
+        bool stays = !dio_segment_is_private(&status) || status.owner == geteuid();
+        *(dio_segment_is_marked(id) ? &compacted_bytes : &added_bytes) +=
+            stays ? dio_max(status.size_bytes, SEGMENT_COST_BYTES) : 0;
+    }
+    return added_bytes >= compacted_bytes + GROWTH_MIN_BYTES;
+}
+
+/* Until its client has heard the result, a record is what keeps a commit from being made again. A
+ * client that has gone on to the same name has heard it. */
+static bool is_past_replay(const struct dio_log_entry *entry, const struct dio_log_entry *successor)
+{
+    const struct dio_provenance *commit = &entry->seal.provenance;
+    if (successor && successor->seal.provenance.stream.client == commit->stream.client)
+        return true;
+    return dio_unix_time_s() * 1e9 >
+           (double)(commit->unix_time_ns + 2 * entry->keep_ns + CLOCK_SKEW_MAX_NS);
+}
+
+/* A file that lost its name to a commit is gone. One that had left the name by then may live on
+ * under another, so its record stays. */
+static void expire_replaced(struct dio_log_index *index, const struct dio_log_entry *successor)
+{
+    if (!successor->seal.is_confirmed || !successor->replaced.inode)
+        return;
+    for (struct dio_log_entry *entry = dio_log_by_file(index, successor->replaced); entry;
+         entry = dio_log_next(entry, DIO_BY_FILE)) {
+        const struct dio_provenance *earlier = &entry->seal.provenance;
+        /* Within one tick of its clock, a file system may give two files the same id. */
+        bool may_be_reused = earlier->stream.client == successor->seal.provenance.stream.client &&
+                             !dio_is_later(&successor->seal.provenance, earlier);
+        if (!may_be_reused && entry != successor && is_past_replay(entry, successor))
+            entry->is_expired = true;
+    }
+}
+
+static int newest_first(const void *a, const void *b)
+{
+    const struct dio_log_entry *const *left = a, *const *right = b;
+    return dio_compare((*right)->seal.provenance.unix_time_ns,
+                       (*left)->seal.provenance.unix_time_ns);
+}
+
+/* A program that removes a file before it writes the next leaves no proof that it is gone. */
+static void expire_oldest(const struct dio_log_entry *first_of_name, struct dio_log_index *index)
+{
+    DIO_ARRAY(struct dio_log_entry *) versions = {0};
+    for (struct dio_log_entry *entry = dio_log_by_name(index, first_of_name->name); entry;
+         entry = dio_log_next(entry, DIO_BY_NAME)) {
+        if (!entry->is_expired)
+            dio_array_add(&versions, entry);
+    }
+    dio_array_sort(&versions, newest_first);
+    for (size_t i = VERSIONS_OF_A_NAME_MAX; i < versions.count; i++)
+        versions.items[i]->is_expired = is_past_replay(versions.items[i], versions.items[0]);
+    free(versions.items);
+}
+
+/* Whatever the records say, the file that has a name keeps its own. */
+static void spare_present(struct dio_log_index *index, const struct dio_log_entry *first_of_name)
+{
+    struct dio_file_status status;
+    if (!dio_log_next(first_of_name, DIO_BY_NAME) ||
+        dio_path_status(index->root, first_of_name->name, &status) != 0)
+        return;
+    for (struct dio_log_entry *entry =
+             dio_log_by_file(index, (struct dio_file_id){status.inode, status.birth_ns});
+         entry; entry = dio_log_next(entry, DIO_BY_FILE))
+        entry->is_expired = false;
+}
+
+static void expire_entries(struct dio_log_index *index)
+{
+    dio_list_each (entry, &index->entries, struct dio_log_entry, in_index)
+        expire_replaced(index, entry);
+    dio_list_each (entry, &index->entries, struct dio_log_entry, in_index) {
+        if (entry->name && entry == dio_log_by_name(index, entry->name)) {
+            expire_oldest(entry, index);
+            spare_present(index, entry);
+        }
+    }
+}
+
+static bool is_wanted(void *index, const struct dio_record *record)
+{
+    const struct dio_log_entry *entry = dio_log_by_stream(index, record->stream);
+    while (entry && entry->seal.provenance.stream.epoch != record->stream.epoch)
+        entry = dio_log_next(entry, DIO_BY_STREAM);
+    return entry && entry->name ? !entry->is_expired : record->type == DIO_RECORD_SEALED;
+}
+
+/* The index is this thread's alone. */
+static int compact(int root, struct dio_segments *segments)
+{
+    dio_segments_set_aside(segments);
+    struct dio_parallel *readers = dio_parallel_create("compact", READERS);
+    struct dio_log_index *index = dio_must_allocate(sizeof *index);
+    atomic_uint_fast64_t progress = 0;
+    dio_log_index_init(index, root, readers, &progress);
+    int error = dio_log_index_lock(index, 0);
+    if (!error) {
+        dio_log_index_unlock(index);
+        expire_entries(index);
+        error = dio_segments_filter(segments, is_wanted, index);
+    }
+    dio_log_index_rest(index, DIO_NEVER);
+    free(index);
+    dio_parallel_destroy(readers);
+    return error;
+}
+
+void dio_log_compact(int root)
+{
+    struct dio_segments segments;
+    int error = dio_log_list(root, &segments);
+    if (!error && has_doubled(&segments))
+        error = compact(root, &segments);
+    if (error)
+        dio_log("cannot compact the commit log: %s", dio_strerror(error));
+    dio_fs_close(&segments.directory);
+    free(segments.ids.items);
 }

@@ -1,18 +1,16 @@
+/* Opening a committed file. */
 #include "store/committed.h"
 
-#include "base/checksum.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/system.h"
+#include "store/committed_private.h"
 #include "store/identify.h"
+#include "store/survey.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+#include <stdio.h>
 
-static int explain(int error)
+int dio_committed_explain(int error)
 {
     switch (error) {
     case -ENOENT:
@@ -27,9 +25,11 @@ static int explain(int error)
     case -ENXIO:
     case -EINVAL:
         return dio_fail(-EINVAL, "it is not a regular file");
+    case -ESTALE:
+        return dio_fail(error, "it was replaced or removed while it was being read");
     case -ENODATA:
-        return dio_fail(error, "the commit log has no checksums for it: dartio did not write it, "
-                               "or .dartio/commits did not come with it");
+        return dio_fail(error, "there are no checksums for it: dartio did not write it, or its "
+                               "step's manifests or .dartio/commits did not come with it");
     default:
         return dio_fail(error, "cannot read it at the destination: %s", dio_strerror(error));
     }
@@ -41,137 +41,172 @@ bool dio_is_not_in_place(int error)
            error == -ENODATA || error == -EBADMSG;
 }
 
-static int open_and_identify(struct dio_catalog *catalog, int parent, const char *name,
-                             uint64_t walk_began_ns, struct dio_committed *file)
+/* Without O_NONBLOCK a FIFO would wait for a writer. A file that has gone to tape is worth it. */
+static int open_file(int root, int parent, const char *name, struct dio_committed *file)
 {
-    /* Without O_NONBLOCK a FIFO would wait for a writer. */
-    file->fd = dio_path_open_file(catalog->root, parent, dio_path_last_part(name),
-                                  O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    int error = file->fd < 0 ? file->fd : dio_file_status(file->fd, "", &file->status);
+    *file = (struct dio_committed){dio_path_open_file(root, parent, dio_path_last_part(name),
+                                                      O_RDONLY | O_NONBLOCK | O_NOCTTY)};
+    int error = file->fd < 0 ? file->fd : dio_fs_status(file->fd, "", 0, &file->status);
     if (error)
-        return error;
+        return dio_fs_is_gone(error) ? -ENOENT : error;
     if (!S_ISREG(file->status.mode))
         return S_ISDIR(file->status.mode) ? -EISDIR : -EINVAL;
-    fcntl(file->fd, F_SETFL, 0); /* a file that has gone to tape is worth waiting for */
+    dio_fs_advise(file->fd, DIO_FS_MAY_WAIT, 0, 0);
     file->opened_ns = dio_now_ns();
-    return dio_identify(catalog, name, walk_began_ns, file);
+    return 0;
 }
 
-int dio_committed_open_in(struct dio_catalog *catalog, int parent, const char *name,
-                          uint64_t walk_began_ns, struct dio_committed *file)
+static int conclude(int error, const char *name, struct dio_committed *file)
 {
-    *file = (struct dio_committed){.fd = -1};
-    int error = parent < 0 ? parent : open_and_identify(catalog, parent, name, walk_began_ns, file);
-    uint64_t committed_bytes = file->seal.provenance.commit.size_bytes;
+    uint64_t committed_bytes = file->seal.provenance.size_bytes;
     if (error)
-        error = explain(error);
+        error = dio_committed_explain(error);
     else if (file->status.size_bytes != committed_bytes)
         error =
             dio_fail(-EBADMSG, "damaged: it has %" PRIu64 " bytes, but %" PRIu64 " were committed",
                      file->status.size_bytes, committed_bytes);
-    if (error)
-        dio_close(&file->fd);
-    return error;
+    if (error) {
+        dio_fs_close(&file->fd);
+        return error;
+    }
+    file->name = memcpy(dio_must_allocate(strlen(name) + 1), name, strlen(name));
+    pthread_mutex_init(&file->lock, NULL);
+    return 0;
+}
+
+int dio_committed_open_in(struct dio_catalog *catalog, int parent, const char *name,
+                          struct dio_seals seals, uint64_t walk_began_ns,
+                          struct dio_committed *file)
+{
+    int error = open_file(catalog->root, parent, name, file);
+    error = error ? error : dio_identify(catalog, parent, name, seals, walk_began_ns, file);
+    return conclude(error, name, file);
+}
+
+/* Finding the directory, opening the file in it and reading its step's records. */
+struct opening {
+    struct dio_catalog *catalog;
+    const char *name;
+    struct dio_committed *file;
+    struct dio_folder *recalled, *folder;
+    struct dio_survey *survey;
+    uint64_t rank;
+    int folder_error, file_error, survey_error;
+};
+
+static void find_folder(struct opening *opening)
+{
+    opening->folder_error = dio_folder_find(&opening->catalog->folders, opening->name,
+                                            DIO_FOLDER_READ, &opening->folder);
+}
+
+static void open_beneath(struct opening *opening, const struct dio_folder *folder)
+{
+    dio_fs_close(&opening->file->fd);
+    opening->file_error =
+        open_file(opening->catalog->root, folder->fd, opening->name, opening->file);
+}
+
+static void read_records(struct opening *opening)
+{
+    struct dio_step_name parsed;
+    if (!dio_parse_part_name(opening->name, &parsed))
+        return;
+    char series[DIO_NAME_MAX_BYTES + 1];
+    snprintf(series, sizeof series, "%.*s", (int)parsed.series_length, opening->name);
+    opening->rank = parsed.rank;
+    dio_survey_release(&opening->survey);
+    opening->survey_error = dio_survey_take(opening->catalog, series, parsed.step,
+                                            DIO_SURVEY_RECORDS, &opening->survey);
+}
+
+static int take_step(void *context, size_t index)
+{
+    struct opening *opening = context;
+    if (index == 0)
+        open_beneath(opening, opening->recalled);
+    else if (index == 1)
+        find_folder(opening);
+    else
+        read_records(opening);
+    return 0;
+}
+
+static int identify(const struct opening *opening, uint64_t walk_began_ns)
+{
+    if (opening->folder_error || opening->file_error || opening->survey_error)
+        return opening->folder_error ? opening->folder_error
+               : opening->file_error ? opening->file_error
+                                     : opening->survey_error;
+    struct dio_seals seals = {0};
+    if (opening->survey)
+        seals = dio_manifests_of_rank(&opening->survey->manifests, opening->rank);
+    return dio_identify(opening->catalog, opening->folder->fd, opening->name, seals, walk_began_ns,
+                        opening->file);
+}
+
+/* In the order that is sure to find the file's record, since that precedes its rename. */
+static int open_in_order(struct opening *opening, uint64_t walk_began_ns)
+{
+    dio_folder_release(&opening->folder);
+    find_folder(opening);
+    if (!opening->folder_error)
+        open_beneath(opening, opening->folder);
+    if (!opening->folder_error && !opening->file_error)
+        read_records(opening);
+    return identify(opening, walk_began_ns);
+}
+
+/* All at once, on the guess that nothing has changed. NFS may answer an open from what it has
+ * cached of the directory, so there the look at the directory must come first. */
+static bool open_at_once(struct opening *opening, uint64_t walk_began_ns)
+{
+    struct dio_catalog *catalog = opening->catalog;
+    if (catalog->kind == DIO_FS_NFS ||
+        !(opening->recalled = dio_folder_recall(&catalog->folders, opening->name)))
+        return false;
+    bool may_be_part = dio_parse_part_name(opening->name, &(struct dio_step_name){0});
+    dio_parallel_for(catalog->parallel, 2 + (size_t)may_be_part, take_step, opening);
+    bool is_current = opening->folder == opening->recalled;
+    dio_folder_release(&opening->recalled);
+    return is_current && identify(opening, walk_began_ns) == 0 &&
+           opening->file->status.size_bytes == opening->file->seal.provenance.size_bytes;
 }
 
 int dio_committed_open(struct dio_catalog *catalog, const char *name, uint64_t walk_began_ns,
                        struct dio_committed *file)
 {
-    int parent = dio_path_open_parent(catalog->root, name, false);
-    int error = dio_committed_open_in(catalog, parent, name, walk_began_ns, file);
-    dio_close(&parent);
-    return error;
+    *file = (struct dio_committed){.fd = -1};
+    struct opening opening = {catalog, name, file};
+    int error = open_at_once(&opening, walk_began_ns) ? 0 : open_in_order(&opening, walk_began_ns);
+    dio_survey_release(&opening.survey);
+    dio_folder_release(&opening.folder);
+    return conclude(error, name, file);
 }
 
-static void drop_chunk(struct dio_committed *file)
+int dio_committed_identify_anew(struct dio_catalog *catalog, const struct dio_committed *file,
+                                struct dio_seal *seal)
 {
-    free(file->chunk);
-    file->chunk = NULL;
+    dio_log_index_outdate(&catalog->log);
+    struct dio_committed now = {.fd = -1};
+    struct opening opening = {catalog, file->name, &now};
+    int error = open_in_order(&opening, DIO_NEVER);
+    dio_survey_release(&opening.survey);
+    dio_folder_release(&opening.folder);
+    dio_fs_close(&now.fd);
+    *seal = now.seal;
+    if (error)
+        return dio_is_not_in_place(error) && error != -ENODATA ? -ESTALE : error;
+    return dio_seal_version(seal) == dio_seal_version(&file->seal) ? 0 : -ESTALE;
 }
 
 void dio_committed_close(struct dio_committed *file)
 {
-    dio_close(&file->fd);
-    drop_chunk(file);
+    dio_fs_close(&file->fd);
+    free(file->name);
+    free(file->chunk);
     free(file->checksums);
+    file->name = NULL;
+    file->chunk = NULL;
     file->checksums = NULL;
-}
-
-static uint64_t chunk_length(const struct dio_committed *file, uint64_t index)
-{
-    uint64_t chunk_bytes = file->seal.chunk_bytes;
-    return dio_min(chunk_bytes, file->status.size_bytes - index * chunk_bytes);
-}
-
-static int read_chunk(const struct dio_committed *file, uint64_t index, uint8_t *bytes)
-{
-    uint64_t offset = index * file->seal.chunk_bytes, length = chunk_length(file, index);
-    size_t got = length;
-    int error = dio_read_at(file->fd, bytes, &got, offset);
-    if (error)
-        return explain(error);
-    if (got == length && dio_checksum(bytes, length) == file->checksums[index])
-        return 0;
-    return dio_fail(-EBADMSG,
-                    "damaged: bytes %" PRIu64 " to %" PRIu64
-                    " do not match the checksum stored at commit",
-                    offset, offset + length - 1);
-}
-
-static int hold_chunk(struct dio_committed *file, uint64_t index)
-{
-    if (file->chunk && file->chunk_index == index)
-        return 0;
-    drop_chunk(file);
-    file->chunk = malloc(chunk_length(file, index));
-    file->chunk_index = index;
-    int error = file->chunk ? read_chunk(file, index, file->chunk) : explain(-ENOMEM);
-    if (error)
-        drop_chunk(file);
-    return error;
-}
-
-static int read_within_chunk(struct dio_committed *file, uint8_t *bytes, uint64_t length,
-                             uint64_t offset)
-{
-    uint64_t index = offset / file->seal.chunk_bytes;
-    if (length == chunk_length(file, index))
-        return read_chunk(file, index, bytes);
-    int error = hold_chunk(file, index);
-    if (!error)
-        memcpy(bytes, file->chunk + offset % file->seal.chunk_bytes, length);
-    return error;
-}
-
-int dio_committed_read(const struct dio_catalog *catalog, struct dio_committed *file, void *bytes,
-                       uint64_t length, uint64_t offset, uint64_t *checksum)
-{
-    const uint64_t size_bytes = file->status.size_bytes, chunk_bytes = file->seal.chunk_bytes;
-    if (offset > size_bytes || length > size_bytes - offset)
-        return dio_fail(-ERANGE,
-                        "%" PRIu64 " bytes at offset %" PRIu64 " reach past its end, at %" PRIu64,
-                        length, offset, size_bytes);
-    int error =
-        file->checksums ? 0 : dio_catalog_load_checksums(catalog, &file->seal, &file->checksums);
-    if (error)
-        return explain(error);
-    for (uint64_t done = 0, piece; done < length; done += piece) {
-        piece = dio_min(length - done, chunk_bytes - (offset + done) % chunk_bytes);
-        error = read_within_chunk(file, (uint8_t *)bytes + done, piece, offset + done);
-        if (error)
-            return error;
-    }
-    /* The disk fetches the next piece while this one travels. */
-    if (length > 0 && offset + length < size_bytes)
-        posix_fadvise(file->fd, (off_t)(offset + length), (off_t)length, POSIX_FADV_WILLNEED);
-    uint64_t index = offset / chunk_bytes;
-    bool is_chunk = length > 0 && offset % chunk_bytes == 0 && length == chunk_length(file, index);
-    *checksum = is_chunk ? file->checksums[index] : dio_checksum(bytes, length);
-    return 0;
-}
-
-uint64_t dio_committed_memory_bytes(const struct dio_committed *file)
-{
-    return (file->checksums ? dio_seal_chunk_count(&file->seal) * sizeof *file->checksums : 0) +
-           (file->chunk ? chunk_length(file, file->chunk_index) : 0);
 }

@@ -2,10 +2,9 @@
 
 #include "base/checksum.h"
 #include "store/chunks.h"
+#include "store/fs.h"
 
 #include <endian.h>
-#include <errno.h>
-#include <sys/stat.h>
 
 uint64_t dio_digest_add(uint64_t digest, uint64_t chunk_checksum)
 {
@@ -15,13 +14,12 @@ uint64_t dio_digest_add(uint64_t digest, uint64_t chunk_checksum)
 
 int dio_digest_file(int fd, uint64_t size_bytes, atomic_uint_fast64_t *progress, uint64_t *digest)
 {
-    struct stat status;
-    if (fstat(fd, &status) != 0)
-        return -errno;
-    if ((uint64_t)status.st_size < size_bytes)
-        return -ENODATA;
+    struct dio_file_status status;
+    int error = dio_fs_status(fd, "", 0, &status);
+    if (error || status.size_bytes < size_bytes)
+        return error ? error : -ENODATA;
     struct dio_chunks chunks = {.chunk_bytes = DIO_DIGEST_CHUNK_BYTES};
-    int error = dio_chunks_finish(&chunks, fd, size_bytes, progress);
+    error = dio_chunks_finish(&chunks, fd, size_bytes, progress);
     *digest = 0;
     for (uint64_t i = 0; i < chunks.count; i++)
         *digest = dio_digest_add(*digest, chunks.checksums[i]);

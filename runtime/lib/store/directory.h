@@ -2,10 +2,10 @@
 #pragma once
 
 #include "store/catalog.h"
-#include "store/folders.h"
 #include "store/journal.h"
 #include "store/lease.h"
 #include "store/targets.h"
+#include "store/trash.h"
 
 struct dio_directory {
     int root;
@@ -17,7 +17,7 @@ struct dio_directory {
     struct dio_file_status landmark; /* by which it is known again */
     struct dio_group_commit looks;
     struct dio_catalog catalog;
-    struct dio_folders folders;
+    pthread_mutex_t reading_back;
     atomic_uint open_files;
     atomic_uint_fast64_t progress; /* counts finished steps, so that a hung disk shows */
 
@@ -30,6 +30,7 @@ struct dio_directory {
     struct dio_targets targets;
     atomic_bool has_links; /* into targets, though maybe not into this daemon's */
     bool keeps_cache;      /* somebody is about to read the files */
+    bool prunes;
 };
 
 /* Creates what is missing. Fails with a message, and must be closed even then. */

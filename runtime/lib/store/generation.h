@@ -13,9 +13,12 @@
 struct dio_generation {
     uint64_t serial; /* from 1 */
     struct dio_directory directory;
-    struct dio_reader *reader;
+
+    /* Unless the directory refuses writes. */
     void *observer_state;
-    struct dio_retention *retention; /* or NULL */
+    struct dio_janitor *janitor;
+    struct dio_steward *steward;
+    struct dio_pins *pins;
 
     struct dio_list in_all;
     atomic_uint users;
@@ -26,8 +29,7 @@ struct dio_generation {
 struct dio_generations;
 
 /* Gives NULL, with a message, if the directory cannot be used. */
-struct dio_generations *dio_generations_open(const struct dio_store_config *config,
-                                             uint32_t files_being_read_max);
+struct dio_generations *dio_generations_open(const struct dio_store_config *config);
 void dio_generations_close(struct dio_generations *all);
 
 /* The current one, which stays open until it is left. */
@@ -35,8 +37,10 @@ struct dio_generation *dio_generation_enter(struct dio_generations *all);
 void dio_generation_leave(struct dio_generation *generation);
 
 /* The same, after making current whatever the path leads to now. If that cannot be used it fails
- * with a message, and `*generation` is the last one that could. */
-int dio_generation_follow(struct dio_generations *all, struct dio_generation **generation);
+ * with a message, and `*generation` is the last one that could. With `to_write`, a directory that
+ * has refused writes is tried again. */
+int dio_generation_follow(struct dio_generations *all, bool to_write,
+                          struct dio_generation **generation);
 
 /* Closes the earlier ones that nobody uses. This waits for their operators. */
 void dio_generations_retire(struct dio_generations *all);

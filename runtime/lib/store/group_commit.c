@@ -12,6 +12,7 @@
 
 enum {
     PATIENCE_CALLS = 8,
+    DOUBLINGS_MAX = 8,
     LINGERS_PER_CALL = 5,
 };
 
@@ -32,9 +33,12 @@ void dio_group_commit_init(struct dio_group_commit *group)
     dio_cond_init(&group->call_ended);
 }
 
+/* A call may be slow for good reason, so each that is overdue makes the next one's riders wait
+ * longer. */
 static uint64_t patience_ns(const struct dio_group_commit *group)
 {
-    return dio_max(PATIENCE_MIN_NS, PATIENCE_CALLS * group->usual_ns);
+    return dio_max(PATIENCE_MIN_NS, PATIENCE_CALLS * group->usual_ns)
+           << dio_min(group->calls_running, DOUBLINGS_MAX);
 }
 
 static void load(struct dio_shared_round *round, struct dio_cargo cargo)
@@ -81,12 +85,14 @@ static void lead(struct dio_group_commit *group, struct dio_shared_round *round,
     round->overdue_ns = began_ns + allowed_ns;
     group->gathering = NULL;
     group->running = round;
+    group->calls_running++;
     pthread_mutex_unlock(&group->lock);
     int result = call(context, (struct dio_cargo){round->cargo, round->cargo_bytes});
     pthread_mutex_lock(&group->lock);
     /* One stall must not teach the others to put up with the next. */
     uint64_t took_ns = dio_min(dio_now_ns() - began_ns, allowed_ns);
     group->usual_ns = group->usual_ns ? (3 * group->usual_ns + took_ns) / 4 : took_ns;
+    group->calls_running--;
     round->result = result;
     round->has_ended = true;
     if (group->running == round)
@@ -99,7 +105,7 @@ static void ride(struct dio_group_commit *group, struct dio_shared_round *round)
 {
     while (!round->has_ended && dio_now_ns() < round->overdue_ns)
         dio_cond_wait_until(&round->ended, &group->lock,
-                            dio_min(round->overdue_ns, dio_now_ns() + patience_ns(group)));
+                            dio_min(round->overdue_ns, dio_now_ns() + PATIENCE_MIN_NS));
 }
 
 int dio_group_commit(struct dio_group_commit *group, dio_shared_call *call, void *context,

@@ -23,6 +23,7 @@ struct dio_group_commit {
     pthread_mutex_t lock;
     pthread_cond_t call_ended;
     struct dio_shared_round *gathering, *running;
+    uint32_t calls_running;
     uint64_t usual_ns; /* that a call takes */
 };
 

@@ -2,67 +2,77 @@
 
 #include "base/checksum.h"
 #include "base/clock.h"
-#include "base/system.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+/* Reading the file. */
 
-struct search {
-    struct dio_catalog *catalog;
-    const char *name;
-    const struct dio_committed *file;
-    const struct dio_catalog_entry *best;
-};
-
-static bool hash_chunk(const struct dio_committed *file, uint64_t chunk_bytes, uint64_t index,
+static bool hash_chunk(int fd, uint64_t size_bytes, uint64_t chunk_bytes, uint64_t index,
                        uint64_t *checksum)
 {
-    size_t length = dio_min(chunk_bytes, file->status.size_bytes);
+    size_t length = dio_min(chunk_bytes, size_bytes - index * chunk_bytes);
     uint8_t *bytes = malloc(length + 1);
-    bool read = bytes && dio_read_at(file->fd, bytes, &length, index * chunk_bytes) == 0;
-    *checksum = read && length > 0 ? dio_checksum(bytes, length) : 0;
+    bool read = bytes && dio_fs_read(fd, bytes, &length, index * chunk_bytes) == 0;
+    *checksum = read && size_bytes > 0 ? dio_checksum(bytes, length) : 0;
     free(bytes);
     return read;
 }
 
-static bool has_chunk(const struct dio_committed *file, const struct dio_seal *seal, uint64_t index,
-                      uint64_t expected)
+static bool has_chunk(int fd, const struct dio_seal *seal, uint64_t index, uint64_t expected)
 {
     uint64_t checksum;
-    return hash_chunk(file, seal->chunk_bytes, index, &checksum) && checksum == expected;
+    return hash_chunk(fd, seal->provenance.size_bytes, seal->chunk_bytes, index, &checksum) &&
+           checksum == expected;
 }
 
-bool dio_begins_as_sealed(const struct dio_committed *file, const struct dio_seal *seal)
+bool dio_begins_as_sealed(int fd, const struct dio_seal *seal)
 {
-    return has_chunk(file, seal, 0, seal->first_checksum);
+    return has_chunk(fd, seal, 0, seal->first_checksums[0]);
 }
 
-static bool has_every_chunk(const struct dio_committed *file, const struct dio_seal *seal,
-                            const uint64_t *checksums)
+bool dio_is_as_sealed(struct dio_catalog *catalog, int parent, int fd, const struct dio_seal *seal)
 {
-    uint64_t index = 0, count = dio_seal_chunk_count(seal);
-    while (index < count && has_chunk(file, seal, index, checksums[index]))
-        index++;
+    uint64_t *checksums, index = 0, count = dio_seal_chunk_count(seal);
+    if (dio_seal_load_checksums(catalog->root, parent, seal, &checksums) != 0)
+        return false;
+    for (; index < count && has_chunk(fd, seal, index, checksums[index]); index++)
+        catalog->progress++;
+    free(checksums);
     return index == count;
 }
+
+/* Choosing among records. */
+
+struct candidate {
+    struct dio_seal seal;
+    bool has_the_name;
+};
+
+struct search {
+    struct dio_catalog *catalog;
+    int parent;
+    const char *name;
+    const struct dio_committed *file;
+    struct candidate best;
+    bool has_best;
+};
 
 /* Positive if the contents speak for `a`, negative if for `b`. Both have the file's size. If they
  * are cut alike, one chunk in which they differ is all that need be read. */
 static int compare_contents(const struct search *search, const struct dio_seal *a,
                             const struct dio_seal *b)
 {
+    struct dio_catalog *catalog = search->catalog;
+    int fd = search->file->fd, verdict = 0;
+    if (a->chunk_bytes != b->chunk_bytes)
+        return dio_is_as_sealed(catalog, search->parent, fd, a) -
+               dio_is_as_sealed(catalog, search->parent, fd, b);
     uint64_t *of_a = NULL, *of_b = NULL;
-    bool loaded = dio_catalog_load_checksums(search->catalog, a, &of_a) == 0 &&
-                  dio_catalog_load_checksums(search->catalog, b, &of_b) == 0;
-    int verdict = 0;
-    if (loaded && a->chunk_bytes != b->chunk_bytes) {
-        verdict = has_every_chunk(search->file, a, of_a) - has_every_chunk(search->file, b, of_b);
-    } else if (loaded) {
+    if (dio_seal_load_checksums(catalog->root, search->parent, a, &of_a) == 0 &&
+        dio_seal_load_checksums(catalog->root, search->parent, b, &of_b) == 0) {
         uint64_t index = 0, count = dio_seal_chunk_count(a), checksum;
         while (index < count && of_a[index] == of_b[index])
             index++;
-        if (index < count && hash_chunk(search->file, a->chunk_bytes, index, &checksum))
+        if (index < count &&
+            hash_chunk(fd, a->provenance.size_bytes, a->chunk_bytes, index, &checksum))
             verdict = (checksum == of_a[index]) - (checksum == of_b[index]);
     }
     free(of_a);
@@ -70,133 +80,190 @@ static int compare_contents(const struct search *search, const struct dio_seal *
     return verdict;
 }
 
-static bool size_fits(const struct search *search, const struct dio_catalog_entry *entry)
+static bool size_fits(const struct search *search, const struct dio_seal *seal)
 {
-    return entry->seal.provenance.commit.size_bytes == search->file->status.size_bytes;
+    return seal->provenance.size_bytes == search->file->status.size_bytes;
 }
 
-static bool is_likelier(const struct search *search, const struct dio_catalog_entry *a,
-                        const struct dio_catalog_entry *b)
+static bool is_likelier(const struct search *search, const struct candidate *a,
+                        const struct candidate *b)
 {
-    int verdict = size_fits(search, a) - size_fits(search, b);
-    if (!verdict && size_fits(search, a))
+    const struct dio_provenance *of_a = &a->seal.provenance, *of_b = &b->seal.provenance;
+    int verdict = size_fits(search, &a->seal) - size_fits(search, &b->seal);
+    if (!verdict && size_fits(search, &a->seal))
         verdict = compare_contents(search, &a->seal, &b->seal);
     if (!verdict)
-        verdict = (strcmp(a->name, search->name) == 0) - (strcmp(b->name, search->name) == 0);
+        verdict = a->has_the_name - b->has_the_name;
     if (!verdict)
-        verdict = a->renamed - b->renamed;
-    return verdict ? verdict > 0
-                   : a->seal.provenance.unix_time_ns > b->seal.provenance.unix_time_ns;
+        verdict = a->seal.is_confirmed - b->seal.is_confirmed;
+    if (!verdict)
+        verdict = dio_is_later(of_a, of_b) - dio_is_later(of_b, of_a);
+    return verdict ? verdict > 0 : of_a->unix_time_ns > of_b->unix_time_ns;
 }
 
-static void consider(struct search *search, const struct dio_catalog_entry *entry)
+static void consider(struct search *search, struct candidate candidate)
 {
-    if (!search->best || is_likelier(search, entry, search->best))
-        search->best = entry;
-}
-
-static void search_by_inode(struct search *search)
-{
-    const struct dio_file_status *status = &search->file->status;
-    for (const struct dio_catalog_entry *entry =
-             dio_catalog_by_inode(search->catalog, status->inode, status->birth_ns);
-         entry; entry = dio_catalog_next(entry, DIO_BY_INODE))
-        consider(search, entry);
+    if (!search->has_best || is_likelier(search, &candidate, &search->best))
+        search->best = candidate;
+    search->has_best = true;
 }
 
 /* Without a record of the rename, only the contents can show that it happened. */
-static void search_by_name(struct search *search)
+static void consider_by_name(struct search *search, const struct dio_seal *seal)
 {
-    for (const struct dio_catalog_entry *entry = dio_catalog_by_name(search->catalog, search->name);
-         entry; entry = dio_catalog_next(entry, DIO_BY_NAME)) {
-        if (size_fits(search, entry) &&
-            (entry->renamed || dio_begins_as_sealed(search->file, &entry->seal)))
-            consider(search, entry);
-    }
+    if (size_fits(search, seal) &&
+        (seal->is_confirmed || dio_begins_as_sealed(search->file->fd, seal)))
+        consider(search, (struct candidate){*seal, true});
 }
 
-static bool has_left_its_name(int root, const struct dio_catalog_entry *entry)
+/* The log. Entries are copied out, for the file is not read with the index locked. */
+
+struct logged {
+    struct candidate candidate;
+    char *name;
+};
+
+typedef DIO_ARRAY(struct logged) logged_list;
+
+static logged_list copy_out(struct search *search, const struct dio_log_entry *entry,
+                            enum dio_log_key key)
 {
-    struct dio_file_status status;
-    return entry->renamed && dio_path_status(root, entry->name, &status) == -ENOENT;
+    logged_list all = {0};
+    for (; entry; entry = dio_log_next(entry, key)) {
+        struct logged copy = {{entry->seal, strcmp(entry->name, search->name) == 0}};
+        if (key == DIO_BY_CONTENTS)
+            copy.name = memcpy(dio_must_allocate(strlen(entry->name) + 1), entry->name,
+                               strlen(entry->name));
+        dio_array_add(&all, copy);
+    }
+    dio_log_index_unlock(&search->catalog->log);
+    return all;
 }
 
-/* This reads from files that may be anybody's, so not without cause, and not merely to prune. */
-static void search_by_contents(struct search *search)
+static bool has_left_its_name(int root, const struct logged *logged)
 {
-    struct dio_catalog *catalog = search->catalog;
-    if (catalog->memory == DIO_FORGET_REMOVED ||
-        !dio_catalog_may_have_size(catalog, search->file->status.size_bytes))
-        return;
-    for (size_t i = 0; i < DIO_COUNT(catalog->chunk_sizes) && catalog->chunk_sizes[i]; i++) {
-        uint64_t checksum;
-        if (!hash_chunk(search->file, catalog->chunk_sizes[i], 0, &checksum))
-            continue;
-        for (const struct dio_catalog_entry *entry =
-                 dio_catalog_by_contents(catalog, search->file->status.size_bytes, checksum);
-             entry; entry = dio_catalog_next(entry, DIO_BY_CONTENTS)) {
-            if (has_left_its_name(catalog->root, entry))
-                consider(search, entry);
-        }
+    return logged->candidate.seal.is_confirmed &&
+           dio_path_status(root, logged->name, &(struct dio_file_status){0}) == -ENOENT;
+}
+
+/* Takes the index locked, and unlocks it. */
+static void consider_entries(struct search *search, const struct dio_log_entry *first,
+                             enum dio_log_key key)
+{
+    logged_list all = copy_out(search, first, key);
+    for (struct logged *each = all.items; all.items && each < all.items + all.count; each++) {
+        if (key == DIO_BY_NAME)
+            consider_by_name(search, &each->candidate.seal);
+        else if (key == DIO_BY_FILE || has_left_its_name(search->catalog->root, each))
+            consider(search, each->candidate);
+        free(each->name);
     }
+    free(all.items);
+}
+
+/* This reads from files that may be anybody's, so not without cause. */
+static int search_by_contents(struct search *search)
+{
+    struct dio_log_index *log = &search->catalog->log;
+    uint64_t size_bytes = search->file->status.size_bytes, checksum;
+    for (size_t i = 0; i < DIO_COUNT(log->chunk_sizes); i++) {
+        int error = dio_log_index_lock(log, 0);
+        if (error)
+            return error;
+        uint64_t chunk_bytes = dio_log_may_have_size(log, size_bytes) ? log->chunk_sizes[i] : 0;
+        dio_log_index_unlock(log);
+        if (!chunk_bytes || !hash_chunk(search->file->fd, size_bytes, chunk_bytes, 0, &checksum) ||
+            (error = dio_log_index_lock(log, 0)))
+            return error;
+        consider_entries(search, dio_log_by_contents(log, size_bytes, checksum), DIO_BY_CONTENTS);
+    }
+    return 0;
+}
+
+static struct dio_file_id id_of(const struct dio_committed *file)
+{
+    return (struct dio_file_id){file->status.inode, file->status.birth_ns};
 }
 
 /* A record precedes its rename, so a refresh that began after the file was opened has it. Short of
  * that, any two of three signs will do, which spares a restart one pass over the log's directory
  * for each rank. None is proof alone: a file may be replaced during a walk, clocks may differ, and
  * an inode may be reused within one tick. */
-static bool has_record_already(struct dio_catalog *catalog, const struct dio_committed *file,
+static bool has_record_already(struct dio_log_index *log, const struct dio_committed *file,
                                uint64_t walk_began_ns)
 {
-    if (!catalog->refreshed_ns || catalog->refreshed_ns > file->opened_ns)
-        return catalog->refreshed_ns > 0;
-    const struct dio_file_status *status = &file->status;
-    double refreshed_s = dio_unix_time_s() - (double)(dio_now_ns() - catalog->refreshed_ns) / 1e9;
-    bool refreshed_in_walk = catalog->refreshed_ns > walk_began_ns;
-    bool lay_still = (double)(status->changed_ns + DIO_TIMESTAMP_TICK_MAX_NS) / 1e9 < refreshed_s;
-    bool inode_known = dio_catalog_by_inode(catalog, status->inode, status->birth_ns);
-    return refreshed_in_walk + lay_still + inode_known >= 2;
+    double refreshed_s = dio_unix_time_s() - (double)(dio_now_ns() - log->refreshed_ns) / 1e9;
+    bool refreshed_in_walk = log->refreshed_ns > walk_began_ns;
+    bool lay_still =
+        (double)(file->status.changed_ns + DIO_TIMESTAMP_TICK_MAX_NS) / 1e9 < refreshed_s;
+    bool is_known = dio_log_by_file(log, id_of(file));
+    return refreshed_in_walk + lay_still + is_known >= 2;
 }
 
-static int identify(struct dio_catalog *catalog, const char *name, uint64_t walk_began_ns,
-                    struct dio_committed *file)
+static int lock_with_record(struct search *search, uint64_t walk_began_ns)
 {
-    int error = has_record_already(catalog, file, walk_began_ns) ? 0 : dio_catalog_refresh(catalog);
+    struct dio_log_index *log = &search->catalog->log;
+    int error = dio_log_index_lock(log, 0);
+    if (error || has_record_already(log, search->file, walk_began_ns))
+        return error;
+    dio_log_index_unlock(log);
+    return dio_log_index_lock(log, search->file->opened_ns);
+}
+
+static int search_log(struct search *search, uint64_t walk_began_ns, bool *is_original)
+{
+    struct dio_log_index *log = &search->catalog->log;
+    int error = lock_with_record(search, walk_began_ns);
     if (error)
         return error;
-    struct search search = {catalog, name, file};
-    search_by_inode(&search);
-    file->is_original = search.best;
-    if (!search.best)
-        search_by_name(&search);
-    if (!search.best)
-        search_by_contents(&search);
-    if (!search.best) /* of another size, then */
-        search.best = dio_catalog_last_published(catalog, name);
-    if (!search.best)
-        return -ENODATA;
-    file->seal = search.best->seal;
-    return 0;
+    consider_entries(search, dio_log_by_file(log, id_of(search->file)), DIO_BY_FILE);
+    *is_original = search->has_best;
+    if (!search->has_best && !(error = dio_log_index_lock(log, 0)))
+        consider_entries(search, dio_log_by_name(log, search->name), DIO_BY_NAME);
+    return error || search->has_best ? error : search_by_contents(search);
 }
 
-int dio_identify(struct dio_catalog *catalog, const char *name, uint64_t walk_began_ns,
-                 struct dio_committed *file)
+/* The last resort: a record of another size. */
+static int search_resized(struct search *search, struct dio_seals seals)
 {
-    pthread_mutex_lock(&catalog->lock);
-    int error = identify(catalog, name, walk_began_ns, file);
-    if (error == -ENODATA && dio_catalog_recall(catalog))
-        error = identify(catalog, name, walk_began_ns, file);
-    pthread_mutex_unlock(&catalog->lock);
+    for (size_t i = 0; i < seals.count; i++) {
+        if (seals.items[i].is_confirmed)
+            consider(search, (struct candidate){seals.items[i], true});
+    }
+    struct dio_log_index *log = &search->catalog->log;
+    int error = search->has_best ? 0 : dio_log_index_lock(log, 0);
+    if (error || search->has_best)
+        return error;
+    const struct dio_log_entry *last = dio_log_last_published(log, search->name);
+    if (last)
+        search->best.seal = last->seal;
+    dio_log_index_unlock(log);
+    return last ? 0 : -ENODATA;
+}
+
+static void search_manifests(struct search *search, struct dio_seals seals, bool pending)
+{
+    for (size_t i = 0; i < seals.count; i++) {
+        if (seals.items[i].is_pending == pending)
+            consider_by_name(search, &seals.items[i]);
+    }
+}
+
+/* A pending seal may have got its name since. More likely it is about to replace this file. */
+int dio_identify(struct dio_catalog *catalog, int parent, const char *name, struct dio_seals seals,
+                 uint64_t walk_began_ns, struct dio_committed *file)
+{
+    struct search search = {catalog, parent, name, file};
+    search_manifests(&search, seals, false);
+    int error = search.has_best ? 0 : search_log(&search, walk_began_ns, &file->is_original);
+    if (!error && !file->is_original)
+        search_manifests(&search, seals, true);
+    if (!error && !search.has_best)
+        error = search_resized(&search, seals);
+    file->seal = search.best.seal;
+    file->seal.outline = NULL;
+    file->seal.outline_bytes = 0;
+    file->seal.has_outline = false;
     catalog->progress++;
     return error;
-}
-
-bool dio_may_be_mistaken(struct dio_catalog *catalog, const struct dio_committed *file)
-{
-    if (file->is_original)
-        return false;
-    pthread_mutex_lock(&catalog->lock);
-    bool log_is_damaged = catalog->damage.count > 0;
-    pthread_mutex_unlock(&catalog->lock);
-    return log_is_damaged || !dio_begins_as_sealed(file, &file->seal);
 }

@@ -8,7 +8,9 @@
 #include "store/duty.h"
 #include "store/fence.h"
 #include "store/orphans.h"
+#include "store/pins.h"
 #include "store/semaphore.h"
+#include "store/tenure.h"
 
 #include <stdlib.h>
 
@@ -54,6 +56,8 @@ static void make_round(struct dio_janitor *janitor)
     dio_fs_list(directory->root, DIO_LEASES, remove_if_dead, janitor);
     dio_semaphore_sweep(directory->lease, directory->root);
     uint64_t due_ns = dio_orphans_sweep(&janitor->orphans);
+    dio_holds_sweep(directory);
+    dio_pins_sweep(directory);
     dio_trash_sweep(&directory->trash);
     dio_log_compact(directory->root);
     janitor->last_round_ns = began_ns;

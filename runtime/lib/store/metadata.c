@@ -2,16 +2,14 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
-#include "base/system.h"
 #include "base/user_group.h"
 #include "core/name.h"
-#include "store/partial.h"
+#include "store/durable_names.h"
+#include "store/hidden_names.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Under another group, anybody may have been either in the source's group or outside it. So both
  * classes get only the rights that both had. */
@@ -25,14 +23,13 @@ static mode_t mode_under(gid_t group, const struct dio_metadata *metadata)
 /* A project's directory hands down its group by its set-group-id bit, which is not ours to drop. */
 int dio_metadata_set_mode(int fd, const struct dio_metadata *metadata)
 {
-    struct stat status;
-    if (!metadata->has_mode)
-        return 0;
-    if (fstat(fd, &status) != 0)
-        return -errno;
-    mode_t mode = mode_under(status.st_gid, metadata) |
-                  (S_ISDIR(status.st_mode) ? status.st_mode & S_ISGID : 0);
-    return (status.st_mode & ALLPERMS) == mode || fchmod(fd, mode) == 0 ? 0 : -errno;
+    struct dio_file_status status;
+    int error = metadata->has_mode ? dio_fs_status(fd, "", 0, &status) : 0;
+    if (error || !metadata->has_mode)
+        return error;
+    mode_t mode =
+        mode_under(status.group, metadata) | (S_ISDIR(status.mode) ? status.mode & S_ISGID : 0);
+    return (status.mode & ALLPERMS) == mode ? 0 : dio_fs_set_mode(fd, mode);
 }
 
 struct file_times {
@@ -49,7 +46,7 @@ static struct file_times times_of(const struct dio_metadata *metadata)
 
 int dio_metadata_set_times(int fd, const struct dio_metadata *metadata)
 {
-    return !metadata->has_times || futimens(fd, times_of(metadata).both) == 0 ? 0 : -errno;
+    return metadata->has_times ? dio_fs_set_times(fd, "", times_of(metadata).both) : 0;
 }
 
 uint64_t dio_metadata_version(const struct dio_file_status *status)
@@ -77,11 +74,12 @@ static int open_parent(const struct dio_directory *directory, const char *name, 
 static int make_directory_in(int parent, const char *entry, struct dio_metadata metadata)
 {
     metadata.mode |= S_IRWXU;
-    if (mkdirat(parent, entry, S_IRWXU) != 0 && errno != EEXIST)
-        return -errno;
-    int made = dio_path_open_directory(parent, entry);
-    int error = made < 0 ? made : dio_metadata_set_mode(made, &metadata);
-    dio_close(&made);
+    int error = dio_fs_make_directory(parent, entry, S_IRWXU);
+    if (error && error != -EEXIST)
+        return error;
+    int made = dio_path_open_directory(parent, entry, false);
+    error = made < 0 ? made : dio_metadata_set_mode(made, &metadata);
+    dio_fs_close(&made);
     return error;
 }
 
@@ -91,7 +89,7 @@ int dio_make_directory(const struct dio_directory *directory, const struct dio_m
     int error = parent < 0 ? parent
                            : make_directory_in(parent, dio_path_last_part(request->text),
                                                request->fetch.metadata);
-    dio_close(&parent);
+    dio_fs_close(&parent);
     return explain(error, "make it");
 }
 
@@ -99,12 +97,14 @@ static int replace_by_link(const struct dio_directory *directory, int parent, co
                            const char *contents, struct dio_stream_id request)
 {
     struct dio_partial_name hidden = dio_partial_name(request);
-    if (symlinkat(contents, parent, hidden.text) != 0)
-        return -errno;
-    char *replaced = dio_trash_condemn(&directory->trash, parent, entry);
-    int error = renameat(parent, hidden.text, parent, entry) == 0 ? dio_path_sync(parent) : -errno;
+    int error = dio_fs_make_symlink(contents, parent, hidden.text);
     if (error)
-        unlinkat(parent, hidden.text, 0);
+        return error;
+    char *replaced = dio_trash_condemn(&directory->trash, parent, entry);
+    error = dio_fs_rename(parent, hidden.text, parent, entry);
+    error = error ? error : dio_sync_names(parent, directory->kind);
+    if (error)
+        dio_fs_unlink(parent, hidden.text);
     else
         dio_trash_collect(&directory->trash, replaced);
     free(replaced);
@@ -114,13 +114,12 @@ static int replace_by_link(const struct dio_directory *directory, int parent, co
 static int make_link_in(const struct dio_directory *directory, int parent, const char *entry,
                         const char *contents, const struct dio_message *request)
 {
-    int error = symlinkat(contents, parent, entry) == 0 ? 0 : -errno;
+    int error = dio_fs_make_symlink(contents, parent, entry);
     if (error == -EEXIST)
         error = replace_by_link(directory, parent, entry, contents, request->stream);
     struct file_times times = times_of(&request->fetch.metadata);
-    if (!error && utimensat(parent, entry, times.both, AT_SYMLINK_NOFOLLOW) != 0)
-        error = -errno;
-    return error ? error : dio_path_sync(parent);
+    error = error ? error : dio_fs_set_times(parent, entry, times.both);
+    return error ? error : dio_sync_names(parent, directory->kind);
 }
 
 int dio_make_link(const struct dio_directory *directory, const struct dio_message *request)
@@ -138,7 +137,7 @@ int dio_make_link(const struct dio_directory *directory, const struct dio_messag
     int error = parent < 0
                     ? parent
                     : make_link_in(directory, parent, dio_path_last_part(name), contents, request);
-    dio_close(&parent);
+    dio_fs_close(&parent);
     return explain(error, "make it");
 }
 
@@ -153,15 +152,15 @@ static bool has_metadata(const struct dio_file_status *status, const struct dio_
 static int set_metadata_of(int fd, int parent, const struct dio_fetch *fetch)
 {
     struct dio_file_status status;
-    int error = dio_file_status(fd, "", &status);
+    int error = dio_fs_status(fd, "", 0, &status);
     if (error || has_metadata(&status, &fetch->metadata))
         return error;
     if (!S_ISDIR(status.mode) && dio_metadata_version(&status) != fetch->version)
         return -EBUSY;
     error = dio_metadata_set_times(fd, &fetch->metadata);
     error = error ? error : dio_metadata_set_mode(fd, &fetch->metadata);
-    error = error ? error : dio_path_sync(fd);
-    return error ? error : dio_path_sync(parent);
+    error = error ? error : dio_fs_sync(fd);
+    return error && error != -EINVAL ? error : dio_sync_names_anywhere(parent);
 }
 
 int dio_set_metadata(const struct dio_directory *directory, const struct dio_message *request)
@@ -172,7 +171,7 @@ int dio_set_metadata(const struct dio_directory *directory, const struct dio_mes
                  : dio_path_open_file(directory->root, parent, dio_path_last_part(request->text),
                                       O_RDONLY | O_NONBLOCK | O_NOCTTY);
     int error = fd < 0 ? fd : set_metadata_of(fd, parent, &request->fetch);
-    dio_close(&fd);
-    dio_close(&parent);
+    dio_fs_close(&fd);
+    dio_fs_close(&parent);
     return explain(error, "set its mode and times");
 }

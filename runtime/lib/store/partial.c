@@ -1,27 +1,52 @@
 #include "store/partial.h"
 
-#include "base/daemon.h"
-#include "base/system.h"
-#include "core/name.h"
-#include "store/path.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "arrays/outline.h"
+#include "store/metadata.h"
 
 #define COPY_STEP_BYTES (4 * DIO_MIB)
 
-struct dio_partial_name dio_partial_name(struct dio_stream_id stream)
+/* Below this, a write costs more in calls than in copying. */
+#define LARGE_WRITE_BYTES (256 * DIO_KIB)
+#define DIRECT_ALIGNMENT_BYTES 4096
+
+static const struct dio_descriptors closed = {NULL, -1, -1};
+
+void dio_partial_init(struct dio_file *file)
 {
-    struct dio_partial_name name;
-    snprintf(name.text, sizeof name.text,
-             DIO_RESERVED_PREFIX "-%016" PRIx64 "%016" PRIx64 "-%" PRIu32 ".partial", stream.client,
-             stream.serial, stream.epoch);
-    return name;
+    struct dio_partial *partial = file->storage;
+    pthread_mutex_init(&partial->lock, NULL);
+    partial->open = closed;
+    partial->chunks.chunk_bytes = file->open.block_bytes;
+    partial->is_part = dio_parse_step_name(file->name, &file->open.writer, &partial->step);
+}
+
+/* Descriptors. */
+
+struct dio_descriptors dio_partial_take_descriptors(struct dio_file *file)
+{
+    struct dio_partial *partial = file->storage;
+    struct dio_descriptors taken = partial->open;
+    partial->open = closed;
+    return taken;
+}
+
+void dio_descriptors_close(struct dio_directory *directory, struct dio_descriptors *open)
+{
+    if (open->fd >= 0)
+        directory->open_files--;
+    dio_fs_close(&open->fd);
+    dio_fs_close(&open->direct_fd);
+    dio_folder_release(&open->folder);
+}
+
+void dio_partial_let_go(struct dio_directory *directory, struct dio_file *file)
+{
+    struct dio_partial *partial = file->storage;
+    dio_descriptors_close(directory, &partial->open);
+    dio_folder_release(&partial->final_folder);
+    dio_chunks_free(&partial->chunks);
+    free(partial->tail.outline);
+    partial->tail = (struct dio_tail){0};
 }
 
 /* `fd` may be the error from opening it. */
@@ -29,175 +54,342 @@ static int hold(struct dio_directory *directory, struct dio_partial *partial, in
 {
     if (fd < 0)
         return fd;
-    partial->fd = fd;
-    partial->is_open = true;
+    partial->open.fd = fd;
     directory->open_files++;
     return 0;
 }
 
-static int open_in(struct dio_directory *directory, int parent, struct dio_file *file)
+static int open_own(const struct dio_directory *directory, const struct dio_file *file, int flags)
 {
-    return hold(
-        directory, file->storage,
-        dio_path_open_file(directory->root, parent, dio_partial_name(file->id).text, O_RDWR));
+    const struct dio_partial *partial = file->storage;
+    return dio_path_open_file(directory->root, partial->open.folder->fd,
+                              dio_partial_name(file->id).text, flags);
 }
 
-static int create_in(struct dio_directory *directory, int parent, struct dio_file *file)
+static int find_folder(struct dio_directory *directory, struct dio_file *file,
+                       enum dio_folder_use use)
+{
+    struct dio_partial *partial = file->storage;
+    dio_folder_release(&partial->open.folder);
+    int error =
+        dio_folder_find(&directory->catalog.folders, file->name, use, &partial->open.folder);
+    if (!error && partial->is_part && partial->step.rank == 0)
+        partial->open.folder->manifests.marks = true;
+    return error;
+}
+
+static int reopen(struct dio_directory *directory, struct dio_file *file)
+{
+    struct dio_partial *partial = file->storage;
+    pthread_mutex_lock(&partial->lock);
+    int error = partial->open.fd >= 0 ? 0 : find_folder(directory, file, DIO_FOLDER_READ);
+    if (!error && partial->open.fd < 0)
+        error = hold(directory, partial, open_own(directory, file, O_RDWR));
+    pthread_mutex_unlock(&partial->lock);
+    return error;
+}
+
+/* Creating. */
+
+static int create_in_folder(struct dio_directory *directory, struct dio_file *file)
 {
     struct dio_partial *partial = file->storage;
     struct dio_partial_name name = dio_partial_name(file->id);
+    int parent = partial->open.folder->fd;
     mode_t mode = file->open.metadata.has_mode ? 0600 : 0666;
-    if (directory->targets.count == 0) {
-        int fd = openat(parent, name.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-        return hold(directory, partial, fd < 0 ? -errno : fd);
-    }
+    if (directory->targets.count == 0)
+        return hold(directory, partial,
+                    dio_fs_open(parent, name.text, O_RDWR | O_CREAT | O_EXCL, mode));
     partial->is_placed = true;
     partial->target = dio_targets_choose(&directory->targets);
     return hold(directory, partial,
                 dio_targets_create(&directory->targets, partial->target, parent, name.text, mode));
 }
 
-int dio_partial_reopen(struct dio_directory *directory, struct dio_file *file)
+int dio_check_final_name(struct dio_directory *directory, int parent, const char *name,
+                         struct dio_file_status *holder)
 {
-    if (((struct dio_partial *)file->storage)->is_open)
-        return 0;
-    int parent = dio_path_open_parent(directory->root, file->name, false);
-    int error = parent < 0 ? parent : open_in(directory, parent, file);
-    dio_close(&parent);
-    return error;
-}
-
-void dio_partial_close(struct dio_directory *directory, struct dio_file *file)
-{
-    struct dio_partial *partial = file->storage;
-    if (!partial->is_open)
-        return;
-    close(partial->fd);
-    partial->is_open = false;
-    directory->open_files--;
-}
-
-/* Tells the client now, not after a gigabyte, that the rename would be refused. */
-static int check_final_name(struct dio_directory *directory, int parent, const char *name)
-{
-    struct stat status;
-    if (fstatat(parent, dio_path_last_part(name), &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return 0;
-    if (!S_ISLNK(status.st_mode))
-        return S_ISDIR(status.st_mode) ? -EISDIR : 0;
+    const char *entry = dio_path_last_part(name);
+    *holder = (struct dio_file_status){0};
+    if (dio_fs_status(parent, entry, 0, holder) != 0 || !S_ISLNK(holder->mode))
+        return S_ISDIR(holder->mode) ? -EISDIR : 0;
     struct dio_link_text link;
-    if (dio_path_read_link(directory->root, parent, dio_path_last_part(name), &link) == -ELOOP)
+    if (dio_path_read_link(directory->root, parent, entry, &link) == -ELOOP)
         return -ELOOP;
     directory->has_links = true;
+    dio_path_status_in(directory->root, parent, entry, holder);
     return 0;
 }
 
-static int prepare(struct dio_directory *directory, struct dio_file *file)
-{
-    struct dio_partial *partial = file->storage;
-    partial->chunks.chunk_bytes = file->open.block_bytes;
-    return dio_journal_note(&directory->journal, file->id, file->name, file->open.keep_ns,
-                            &partial->journal_page);
-}
-
+/* A client that has more to send hears now, not after a gigabyte, that its name will not do. */
 static int create(struct dio_directory *directory, struct dio_file *file)
 {
-    int parent = dio_path_open_parent(directory->root, file->name, true);
-    int error = parent < 0 ? parent : check_final_name(directory, parent, file->name);
-    if (!error)
-        error = create_in(directory, parent, file);
-    dio_close(&parent);
-    return error;
+    const struct dio_partial *partial = file->storage;
+    int error = find_folder(directory, file, DIO_FOLDER_WRITE);
+    if (!error && !partial->is_closed)
+        error = dio_check_final_name(directory, partial->open.folder->fd, file->name,
+                                     &(struct dio_file_status){0});
+    return error ? error : create_in_folder(directory, file);
+}
+
+static int note_in_journal(struct dio_directory *directory, struct dio_file *file)
+{
+    struct dio_partial *partial = file->storage;
+    return dio_journal_note(directory->journal, file->id, file->name, file->open.keep_ns,
+                            &partial->journal_page);
 }
 
 int dio_partial_create(struct dio_directory *directory, struct dio_file *file)
 {
-    int error = prepare(directory, file);
+    int error = note_in_journal(directory, file), attempts = 0;
     if (error)
         return error;
-    int attempts = 0;
     do
         error = create(directory, file);
-    while (error == -ENOENT && ++attempts < DIO_MAKE_ATTEMPTS_MAX);
+    while (dio_fs_is_gone(error) && ++attempts < DIO_MAKE_ATTEMPTS_MAX &&
+           dio_directory_look(directory) >= 0);
     return error;
+}
+
+/* Writing. */
+
+static bool is_about_to_be_read(const struct dio_directory *directory,
+                                const struct dio_partial *partial)
+{
+    return directory->keeps_cache || partial->tag;
+}
+
+/* The page cache would cost a copy of every byte, only to be dropped after the sync. Gives -1 where
+ * it must be used all the same. */
+static int direct_fd_for(const struct dio_directory *directory, struct dio_file *file,
+                         const void *bytes, size_t size, uint64_t offset)
+{
+    struct dio_partial *partial = file->storage;
+    if (size < LARGE_WRITE_BYTES ||
+        ((uintptr_t)bytes | size | offset) % DIRECT_ALIGNMENT_BYTES != 0 ||
+        directory->kind == DIO_FS_MEMORY || is_about_to_be_read(directory, partial))
+        return -1;
+    pthread_mutex_lock(&partial->lock);
+    bool is_wanted = !partial->refuses_direct && !partial->in_pieces;
+    if (is_wanted && partial->open.direct_fd < 0) {
+        partial->open.direct_fd = open_own(directory, file, O_WRONLY | O_DIRECT);
+        partial->refuses_direct = partial->open.direct_fd < 0;
+    }
+    int fd = is_wanted && !partial->refuses_direct ? partial->open.direct_fd : -1;
+    pthread_mutex_unlock(&partial->lock);
+    return fd;
 }
 
 /* The disk starts now, so the next sync finds little left to do. Not under a limit, though: that
  * writing would outlast the permit. */
-static int write_with_permit(struct dio_directory *directory, const struct dio_partial *partial,
-                             const void *bytes, size_t size, uint64_t offset)
+static int write_cached(struct dio_directory *directory, struct dio_partial *partial,
+                        const void *bytes, size_t size, uint64_t offset)
 {
-    struct dio_permit permit = dio_permit_take(&directory->targets, partial->target);
-    int error = dio_write_at(partial->fd, bytes, size, offset);
-    dio_permit_end(&directory->targets, permit);
-    if (!error && !dio_targets_are_limited(&directory->targets))
-        sync_file_range(partial->fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+    int error = dio_fs_write(partial->open.fd, bytes, size, offset);
+    if (!error && size >= LARGE_WRITE_BYTES && !dio_targets_are_limited(&directory->targets))
+        dio_fs_advise(partial->open.fd, DIO_FS_START_WRITING, offset, size);
+    pthread_mutex_lock(&partial->lock);
+    partial->cached_bytes += size;
+    pthread_mutex_unlock(&partial->lock);
     return error;
 }
 
+/* A file system may want another alignment than the usual one. */
+static int write_bytes(struct dio_directory *directory, struct dio_file *file, const void *bytes,
+                       size_t size, uint64_t offset)
+{
+    struct dio_partial *partial = file->storage;
+    int direct_fd = direct_fd_for(directory, file, bytes, size, offset);
+    struct dio_permit permit = dio_permit_take(&directory->targets, partial->target);
+    int error = direct_fd < 0 ? -EINVAL : dio_fs_write(direct_fd, bytes, size, offset);
+    if (error == -EINVAL)
+        error = write_cached(directory, partial, bytes, size, offset);
+    dio_permit_end(&directory->targets, permit);
+    return error;
+}
+
+struct block {
+    const struct dio_extent *extent;
+    const uint8_t *bytes;
+};
+
+static int read_block(void *context, void *data, size_t size, uint64_t offset)
+{
+    const struct block *block = context;
+    if (offset < block->extent->offset)
+        return -ERANGE;
+    memcpy(data, block->bytes + (offset - block->extent->offset), size);
+    return 0;
+}
+
+/* Leaves `tail` as it was unless the file could end so. */
+static void take_tail(struct dio_source source, uint64_t position, uint64_t offset,
+                      struct dio_tail *tail)
+{
+    struct dio_index index;
+    if (dio_index_load(source, offset, &index) == 0) {
+        *tail = (struct dio_tail){position, offset};
+        tail->outline = index.size > 0 ? dio_must_allocate(DIO_OUTLINE_MAX_BYTES) : NULL;
+        tail->outline_bytes = tail->outline ? (uint32_t)dio_outline_make(&index, tail->outline) : 0;
+    }
+    free(index.bytes);
+}
+
+static void note_block(struct dio_partial *partial, struct block block)
+{
+    const struct dio_extent *extent = block.extent;
+    struct dio_tail tail = {0};
+    if (partial->is_part)
+        take_tail((struct dio_source){read_block, &block}, extent->position + extent->length,
+                  extent->offset + extent->length, &tail);
+    pthread_mutex_lock(&partial->lock);
+    partial->in_pieces |= extent->offset % partial->chunks.chunk_bytes != 0;
+    dio_chunks_note(&partial->chunks, extent);
+    uint8_t *unused = tail.outline;
+    if (tail.position > partial->tail.position) {
+        unused = partial->tail.outline;
+        partial->tail = tail;
+    }
+    pthread_mutex_unlock(&partial->lock);
+    free(unused);
+}
+
+int dio_partial_write(struct dio_directory *directory, struct dio_file *file,
+                      const struct dio_extent *extent, const uint8_t *payload)
+{
+    int error = reopen(directory, file);
+    error = error ? error : write_bytes(directory, file, payload, extent->length, extent->offset);
+    if (!error)
+        note_block(file->storage, (struct block){extent, payload});
+    return error;
+}
+
+/* Taking over. */
+
 /* Skips holes, so that a sparse file stays sparse and quick. */
-static int copy_contents(struct dio_directory *directory, int from, const struct dio_partial *to)
+static int copy_contents(struct dio_directory *directory, int from, struct dio_file *to)
 {
     uint8_t *buffer = dio_must_allocate(COPY_STEP_BYTES);
     int error = 0;
-    off_t offset = 0;
-    for (size_t size = 1; size > 0 && !error; offset += (off_t)size) {
-        offset = lseek(from, offset, SEEK_DATA);
-        if (offset < 0) {
-            error = errno == ENXIO ? 0 : -errno;
+    uint64_t offset = 0;
+    for (size_t size = 1; size > 0 && !error; offset += size) {
+        offset = dio_fs_hole_end(from, offset);
+        if (offset == UINT64_MAX)
             break;
-        }
         size = COPY_STEP_BYTES;
-        error = dio_read_at(from, buffer, &size, (uint64_t)offset);
-        error = error ? error : write_with_permit(directory, to, buffer, size, (uint64_t)offset);
+        error = dio_fs_read(from, buffer, &size, offset);
+        error = error ? error : write_bytes(directory, to, buffer, size, offset);
         directory->progress++;
     }
     free(buffer);
     return error;
 }
 
-static int copy_from(struct dio_directory *directory, int parent, const char *source_name,
+static int copy_from(struct dio_directory *directory, const char *source_name,
                      struct dio_file *file)
 {
-    int source = dio_path_open_file(directory->root, parent, source_name, O_RDONLY);
-    if (source < 0)
-        return source;
-    int error = create_in(directory, parent, file);
-    if (!error)
-        error = copy_contents(directory, source, file->storage);
-    close(source);
+    const struct dio_partial *partial = file->storage;
+    int source =
+        dio_path_open_file(directory->root, partial->open.folder->fd, source_name, O_RDONLY);
+    int error = source < 0 ? source : create_in_folder(directory, file);
+    error = error ? error : copy_contents(directory, source, file);
+    dio_fs_close(&source);
     return error;
 }
 
 /* The earlier file keeps its name either way: the client knows no other until the next sync. A
  * file in a target is never shared, so that it goes when its one link does. */
-int dio_partial_take_over(struct dio_directory *directory, struct dio_file *file, bool in_place)
+int dio_partial_take_over(struct dio_directory *directory, struct dio_file *file)
 {
-    int error = prepare(directory, file);
-    int parent = error ? error : dio_path_open_parent(directory->root, file->name, false);
-    if (parent < 0)
-        return parent;
+    struct dio_partial *partial = file->storage;
+    int error = note_in_journal(directory, file);
+    error = error ? error : find_folder(directory, file, DIO_FOLDER_READ);
+    if (error)
+        return error;
+    int parent = partial->open.folder->fd;
     struct dio_partial_name source =
         dio_partial_name(dio_in_epoch(file->id, file->open.partial_epoch));
-    bool shared = in_place && directory->targets.count == 0 &&
-                  linkat(parent, source.text, parent, dio_partial_name(file->id).text, 0) == 0;
-    error =
-        shared ? open_in(directory, parent, file) : copy_from(directory, parent, source.text, file);
-    close(parent);
+    bool shared = file->in_place && directory->targets.count == 0 &&
+                  dio_fs_link(parent, source.text, parent, dio_partial_name(file->id).text) == 0;
+    return shared ? hold(directory, partial, open_own(directory, file, O_RDWR))
+                  : copy_from(directory, source.text, file);
+}
+
+/* Syncing. */
+
+/* The next blocks then get these pages, still warm, instead of pushing all else out of memory. */
+static void drop_cache(const struct dio_directory *directory, struct dio_partial *partial,
+                       bool is_whole)
+{
+    pthread_mutex_lock(&partial->lock);
+    bool drops = partial->cached_bytes >= LARGE_WRITE_BYTES && (is_whole || !partial->in_pieces) &&
+                 !is_about_to_be_read(directory, partial);
+    partial->cached_bytes = drops ? 0 : partial->cached_bytes;
+    pthread_mutex_unlock(&partial->lock);
+    if (drops)
+        dio_fs_advise(partial->open.fd, DIO_FS_DROP_CACHE, 0, 0);
+}
+
+static int sync_file(struct dio_directory *directory, struct dio_partial *partial, bool is_whole)
+{
+    struct dio_permit permit = dio_permit_take(&directory->targets, partial->target);
+    int error = is_whole ? dio_fs_sync(partial->open.fd) : dio_fs_sync_data(partial->open.fd);
+    if (!error && !partial->entry_synced)
+        error = dio_targets_sync_entries(&directory->targets, partial->target);
+    dio_permit_end(&directory->targets, permit);
+    if (!error)
+        drop_cache(directory, partial, is_whole);
     return error;
 }
 
-int dio_partial_write(struct dio_directory *directory, struct dio_file *file,
-                      const struct dio_extent *extent, const void *payload)
+/* The client is about to free its copy, so the file must be there to take over. */
+int dio_partial_sync(struct dio_directory *directory, struct dio_file *file)
 {
     struct dio_partial *partial = file->storage;
-    int error = dio_partial_reopen(directory, file);
-    if (!error)
-        error = write_with_permit(directory, partial, payload, extent->length, extent->offset);
-    if (error)
-        return error;
-    if (extent->offset % partial->chunks.chunk_bytes != 0)
-        partial->in_pieces = true;
-    dio_chunks_note(&partial->chunks, extent);
-    return 0;
+    int error = reopen(directory, file);
+    error = error ? error : sync_file(directory, partial, false);
+    if (!error && !partial->entry_synced)
+        error = dio_folder_sync(partial->open.folder);
+    partial->entry_synced = true;
+    return error;
+}
+
+static int read_own(void *context, void *data, size_t size, uint64_t offset)
+{
+    size_t got = size;
+    int error = dio_fs_read(((const struct dio_partial *)context)->open.fd, data, &got, offset);
+    return error || got == size ? error : -ENODATA;
+}
+
+/* A large chunk takes much memory, so only one file at a time has those read back. */
+static int finish_chunks(struct dio_directory *directory, struct dio_partial *partial,
+                         uint64_t size_bytes)
+{
+    bool takes_turn = partial->chunks.chunk_bytes > DIO_MIB && partial->in_pieces;
+    if (takes_turn)
+        pthread_mutex_lock(&directory->reading_back);
+    int error =
+        dio_chunks_finish(&partial->chunks, partial->open.fd, size_bytes, &directory->progress);
+    if (takes_turn)
+        pthread_mutex_unlock(&directory->reading_back);
+    return error;
+}
+
+int dio_partial_finish(struct dio_directory *directory, struct dio_file *file)
+{
+    struct dio_partial *partial = file->storage;
+    const struct dio_commit *commit = &file->commit;
+    int error = reopen(directory, file);
+    partial->in_pieces |= file->open.position > 0;
+    if (!error && (file->open.position > 0 || partial->chunks.end != commit->size_bytes))
+        error = dio_fs_truncate(partial->open.fd, commit->size_bytes);
+    error = error ? error : finish_chunks(directory, partial, commit->size_bytes);
+    if (!error && partial->is_part && !dio_tail_is_final(&partial->tail, commit)) {
+        free(partial->tail.outline);
+        partial->tail = (struct dio_tail){0};
+        take_tail((struct dio_source){read_own, partial}, commit->position, commit->size_bytes,
+                  &partial->tail);
+    }
+    error = error ? error : dio_metadata_set_times(partial->open.fd, &file->open.metadata);
+    return error ? error : sync_file(directory, partial, true);
 }

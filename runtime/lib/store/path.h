@@ -3,11 +3,7 @@
  * registered target. Functions return a negative errno, without a message. */
 #pragma once
 
-#include "core/base.h"
-
-#include <errno.h>
-#include <limits.h>
-#include <sys/stat.h>
+#include "store/fs.h"
 
 /* Not -ENOENT: the files of a target that is not mounted must not pass for deleted. */
 #define DIO_ERROR_NO_TARGET (-ENODEV)
@@ -41,46 +37,39 @@ int dio_path_open_file(int root, int parent, const char *entry, int flags);
 /* Opens the directory that holds `name`. A symbolic link on the way gives -ELOOP. */
 int dio_path_open_parent(int root, const char *name, bool create);
 
-int dio_path_open_directory(int parent, const char *entry);
+int dio_path_open_directory(int parent, const char *entry, bool create);
 
 const char *dio_path_last_part(const char *name);
 
-/* Some file systems keep whole seconds. */
-#define DIO_TIMESTAMP_TICK_MAX_NS (1100 * DIO_MILLISECOND_NS)
-
-struct dio_file_status {
-    mode_t mode;
-    gid_t group;
-    uint64_t inode, size_bytes;
-    uint64_t modified_ns, changed_ns;
-    uint64_t birth_ns; /* tells the files that have had one inode apart. Where the file system does
-                          not keep it, the last modification stands in */
-};
-
-/* Of `entry` in the directory `fd`, or of `fd` itself if `entry` is empty. */
-int dio_file_status(int fd, const char *entry, struct dio_file_status *status);
+bool dio_path_exists(int directory, const char *path);
 
 /* These look through a link into a target. */
 int dio_path_status_in(int root, int parent, const char *entry, struct dio_file_status *status);
 int dio_path_status(int root, const char *name, struct dio_file_status *status);
 
-/* Remembers which directories one job has synced, since most files of a job share theirs. The
- * names are borrowed. Zeroed, it is empty. */
-struct dio_synced_directories {
-    struct {
-        const char *name;
-        size_t length;
-        int error;
-    } entries[32];
-    size_t count;
-};
+/* Of `name` beneath the destination as the user gave it, so that one call shows whether all the
+ * directories on the way are still the same. `name` may be empty or end in a slash. */
+int dio_path_status_from(const char *destination, const char *name, int flags,
+                         struct dio_file_status *status);
 
-int dio_path_sync(int directory);
+/* NFS goes on believing what it has seen in a directory. This has it look again. */
+void dio_path_refresh(int directory, const char *path, enum dio_fs_kind kind);
 
-/* Syncs the directory that holds `name`, and with `ancestors` each one above it too. */
-int dio_path_sync_parent(int root, const char *name, bool ancestors,
-                         struct dio_synced_directories *synced);
+/* Makes the names durable in the directory that holds `name`, and in each one above it. */
+int dio_path_sync_ancestors(int root, const char *name);
 
-/* Calls `visit` for each entry of `directory` whose name ends in `suffix`, until one fails. */
+/* Calls `visit` for each entry of `directory` that is not hidden and whose name ends in `suffix`,
+ * until one fails. */
 int dio_path_each_entry(int directory, const char *suffix,
                         int (*visit)(void *context, const char *entry), void *context);
+
+struct dio_contents {
+    uint8_t *bytes; /* for the caller to free, even after a failure */
+    size_t size;
+    struct dio_file_status status;
+};
+
+/* Reads a file from `offset` to its end, or `most_bytes` of it. */
+int dio_contents_read(int fd, uint64_t offset, uint64_t most_bytes, struct dio_contents *contents);
+int dio_contents_load(int directory, const char *entry, uint64_t offset, uint64_t most_bytes,
+                      struct dio_contents *contents);

@@ -1,12 +1,13 @@
-/* From a partial file to a committed one: the core's jobs, carried out on disk, and the inquiry
- * into whether an earlier epoch has done so already. */
+/* From a whole partial file to a committed one, or to none: the core's last jobs, carried out on
+ * disk. They return a negative errno, without a message. */
 #pragma once
 
 #include "store/partial.h"
 
-/* Sets each file's `job_error`. */
-void dio_publish_run_job(struct dio_directory *directory, const struct dio_job *job);
+/* May name the step that failed in the job's `reason`. */
+int dio_publish_seal(struct dio_directory *directory, struct dio_job *job);
 
-/* DIO_TASK_INVESTIGATE. `name` is room for the task's `logged_name`. */
-int dio_publish_investigate(struct dio_directory *directory, struct dio_task *task,
-                            char name[DIO_NAME_MAX_BYTES + 1]);
+int dio_publish(struct dio_directory *directory, struct dio_file *file);
+
+/* Removes the partial files of this epoch and the earlier ones. */
+void dio_publish_nothing(struct dio_directory *directory, struct dio_file *file);

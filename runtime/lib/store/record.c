@@ -3,14 +3,13 @@
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/daemon.h"
-#include "base/system.h"
 #include "core/packer.h"
+#include "store/path.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define MAGIC_TEXT "DREC"
 
@@ -37,25 +36,72 @@ static void pack_header(struct dio_packer *packer, uint32_t *size, struct dio_re
     record->type = (enum dio_record_type)type;
 }
 
+/* A reader is given the bytes where they lie. */
+static void pack_in_place(struct dio_packer *packer, const uint8_t **bytes, uint64_t size)
+{
+    dio_pack_require(packer, size <= packer->size - packer->used);
+    if (packer->failed)
+        return;
+    if (!packer->output)
+        *bytes = packer->input + packer->used;
+    else if (size > 0)
+        memcpy(packer->output + packer->used, *bytes, size);
+    packer->used += size;
+}
+
+static uint64_t checksums_stored(const struct dio_record *record)
+{
+    return record->type == DIO_RECORD_PART ? dio_min(record->chunk_count, DIO_BRIEF_CHECKSUMS)
+                                           : record->chunk_count;
+}
+
 static void pack_chunks(struct dio_packer *packer, struct dio_record *record)
 {
     dio_pack_u64(packer, &record->chunk_bytes);
     dio_pack_u64(packer, &record->chunk_count);
     if (packer->output) {
-        for (uint64_t i = 0; i < record->chunk_count; i++)
-            dio_pack_u64(packer, &record->checksums[i]);
+        for (uint64_t i = 0; i < checksums_stored(record); i++)
+            dio_pack_u64(packer, &(uint64_t){record->checksums[i]});
         return;
     }
-    uint64_t size_bytes = record->commit.size_bytes, chunk_bytes = record->chunk_bytes;
+    uint64_t file_bytes = record->file_bytes, chunk_bytes = record->chunk_bytes;
     dio_pack_require(packer,
-                     size_bytes <= DIO_FILE_MAX_BYTES && chunk_bytes > 0 &&
+                     file_bytes <= DIO_FILE_MAX_BYTES && chunk_bytes > 0 &&
                          chunk_bytes <= DIO_FILE_MAX_BYTES &&
-                         record->chunk_count == (size_bytes + chunk_bytes - 1) / chunk_bytes &&
-                         record->chunk_count * CHECKSUM_BYTES <= packer->size - packer->used);
-    if (packer->failed)
+                         record->chunk_count == (file_bytes + chunk_bytes - 1) / chunk_bytes);
+    pack_in_place(packer, &record->stored_checksums, checksums_stored(record) * CHECKSUM_BYTES);
+}
+
+static void pack_writer(struct dio_packer *packer, struct dio_writer *writer)
+{
+    dio_pack_u64(packer, &writer->run);
+    dio_pack_u32(packer, &writer->rank);
+    dio_pack_u32(packer, &writer->writers);
+}
+
+static bool goes_on(const struct dio_packer *packer)
+{
+    return packer->output || packer->used < packer->size;
+}
+
+static void pack_seal(struct dio_packer *packer, struct dio_record *record)
+{
+    dio_pack_u64(packer, &record->file_bytes);
+    pack_writer(packer, &record->writer);
+    dio_pack_u64(packer, &record->file.inode);
+    pack_chunks(packer, record);
+    if (goes_on(packer))
+        dio_pack_u64(packer, &record->file.birth_ns);
+    if (!goes_on(packer)) /* as in format 1 */
         return;
-    record->stored_checksums = packer->input + packer->used;
-    packer->used += record->chunk_count * CHECKSUM_BYTES;
+    dio_pack_u64(packer, &record->writer.run_order);
+    dio_pack_bool(packer, &record->writer.is_copy);
+    dio_pack_u64(packer, &record->keep_ns);
+    dio_pack_u64(packer, &record->replaced.inode);
+    dio_pack_u64(packer, &record->replaced.birth_ns);
+    dio_pack_bool(packer, &record->has_outline);
+    dio_pack_u32(packer, &record->outline_bytes);
+    pack_in_place(packer, &record->outline, record->outline_bytes);
 }
 
 static void pack_body(struct dio_packer *packer, struct dio_record *record)
@@ -64,16 +110,20 @@ static void pack_body(struct dio_packer *packer, struct dio_record *record)
     dio_pack_text(packer, &record->name, DIO_NAME_MAX_BYTES);
     if (record->type == DIO_RECORD_OPENED)
         dio_pack_u64(packer, &record->keep_ns);
-    if (record->type != DIO_RECORD_SEALED)
-        return;
-    dio_pack_u64(packer, &record->commit.size_bytes);
-    dio_pack_u64(packer, &record->commit.run);
-    dio_pack_u32(packer, &record->commit.rank);
-    dio_pack_u32(packer, &record->commit.writers);
-    dio_pack_u64(packer, &record->inode);
-    pack_chunks(packer, record);
-    if (packer->output || packer->used < packer->size) /* early logs end before it */
-        dio_pack_u64(packer, &record->birth_ns);
+    if (record->type == DIO_RECORD_SEALED || record->type == DIO_RECORD_PART)
+        pack_seal(packer, record);
+    if (record->type == DIO_RECORD_PART) {
+        dio_pack_u64(packer, &record->sealed_at.segment);
+        dio_pack_u64(packer, &record->sealed_at.offset);
+        dio_pack_u32(packer, &record->sealed_at.size_bytes);
+        dio_pack_u64(packer, &record->directory);
+    }
+    if (record->type == DIO_RECORD_COMPLETE) {
+        pack_writer(packer, &record->writer);
+        dio_pack_u64(packer, &record->writer.run_order);
+        dio_pack_u64(packer, &record->stamp);
+        dio_pack_u64(packer, &record->parts_bytes);
+    }
 }
 
 static void make_room(struct dio_record_batch *batch, size_t size)
@@ -81,17 +131,15 @@ static void make_room(struct dio_record_batch *batch, size_t size)
     if (batch->capacity - batch->size >= size)
         return;
     batch->capacity = 2 * batch->size + size;
-    uint8_t *grown = dio_must_allocate(batch->capacity);
-    if (batch->bytes)
-        memcpy(grown, batch->bytes, batch->size);
-    free(batch->bytes);
-    batch->bytes = grown;
+    batch->bytes = dio_must_grow(batch->bytes, batch->capacity);
 }
 
 void dio_record_add(struct dio_record_batch *batch, struct dio_record record)
 {
-    make_room(batch, FIXED_MAX_BYTES + DIO_NAME_MAX_BYTES + record.chunk_count * CHECKSUM_BYTES);
-    record.unix_time_ns = (uint64_t)(dio_unix_time_s() * 1e9);
+    make_room(batch, FIXED_MAX_BYTES + DIO_NAME_MAX_BYTES + record.outline_bytes +
+                         checksums_stored(&record) * CHECKSUM_BYTES);
+    if (!record.unix_time_ns)
+        record.unix_time_ns = (uint64_t)(dio_unix_time_s() * 1e9);
     const struct dio_packer start = {.output = batch->bytes + batch->size,
                                      .size = batch->capacity - batch->size};
     struct dio_packer packer = start, again = start;
@@ -105,7 +153,13 @@ void dio_record_add(struct dio_record_batch *batch, struct dio_record record)
     dio_pack_u64(&packer, &checksum);
     assert(!packer.failed);
     batch->size += size;
-    batch->is_private |= record.is_private;
+}
+
+void dio_record_copy(struct dio_record_batch *batch, const struct dio_record *record)
+{
+    make_room(batch, record->size_bytes);
+    memcpy(batch->bytes + batch->size, record->stored, record->size_bytes);
+    batch->size += record->size_bytes;
 }
 
 static uint64_t load_checksum(const uint8_t *bytes)
@@ -125,13 +179,6 @@ static bool is_intact(const uint8_t *bytes, size_t size)
     size -= CHECKSUM_BYTES;
     return load_checksum(bytes + size) == dio_checksum(bytes, size);
 }
-
-struct reading {
-    const struct dio_stream_id *stream;
-    void (*visit)(void *context, const struct dio_record *record);
-    void *context;
-    uint64_t offset;
-};
 
 enum wholeness {
     WHOLE,
@@ -158,62 +205,55 @@ static bool ends_in_zeros(const uint8_t *bytes, size_t size)
     return size >= CHECKSUM_BYTES && load_checksum(bytes + size - CHECKSUM_BYTES) == 0;
 }
 
-/* A bad record's size cannot be believed, so the next is found by its magic number. Gives -EBADMSG
- * unless all that is bad is a torn end. */
-static int visit_all(const uint8_t *bytes, size_t size, struct reading *reading)
+/* A bad record's size cannot be believed, so the next is found by its magic number. */
+int dio_record_each_in(const uint8_t *bytes, size_t size, uint64_t *offset,
+                       dio_record_visitor *visit, void *context)
 {
-    const uint64_t start = reading->offset;
+    const uint64_t start = *offset;
     bool is_damaged = false;
-    for (const uint8_t *next = bytes, *end = bytes + size; next && next < end;) {
-        struct dio_record record = {.offset = start + (uint64_t)(next - bytes)};
-        struct dio_packer packer = {.input = next, .size = (size_t)(end - next)};
+    for (const uint8_t *next = bytes; next && next < bytes + size;) {
+        size_t left_bytes = size - (size_t)(next - bytes);
+        struct dio_record record = {.offset = start + (uint64_t)(next - bytes), .stored = next};
+        struct dio_packer packer = {.input = next, .size = left_bytes};
         enum wholeness wholeness = take_header(&packer, &record);
         if (wholeness != WHOLE) {
             is_damaged |= wholeness == GARBLED && !ends_in_zeros(bytes, size);
-            next = memmem(next + 1, (size_t)(end - next - 1), MAGIC_TEXT, strlen(MAGIC_TEXT));
+            next = memmem(next + 1, left_bytes - 1, MAGIC_TEXT, strlen(MAGIC_TEXT));
             continue;
         }
         next += record.size_bytes;
-        if (reading->offset == record.offset)
-            reading->offset += record.size_bytes;
+        if (*offset == record.offset)
+            *offset += record.size_bytes;
         else
             is_damaged = true;
         pack_body(&packer, &record);
-        if (!packer.failed &&
-            (!reading->stream || dio_same_stream(*reading->stream, record.stream)))
-            reading->visit(reading->context, &record);
+        if (!packer.failed)
+            visit(context, &record);
     }
     return is_damaged ? -EBADMSG : 0;
 }
 
-static int read_records(int fd, uint64_t end, struct reading *reading)
+struct filter {
+    const struct dio_stream_id *stream;
+    dio_record_visitor *visit;
+    void *context;
+};
+
+static void visit_if_wanted(void *context, const struct dio_record *record)
 {
-    struct stat status;
-    if (fstat(fd, &status) != 0)
-        return -errno;
-    end = dio_min(end, (uint64_t)status.st_size);
-    size_t size = end - dio_min(end, reading->offset);
-    uint8_t *bytes = malloc(size + 1);
-    int error = bytes ? dio_read_at(fd, bytes, &size, reading->offset) : -ENOMEM;
+    const struct filter *filter = context;
+    if (!filter->stream || dio_same_stream(*filter->stream, record->stream))
+        filter->visit(filter->context, record);
+}
+
+int dio_record_each(int fd, const struct dio_stream_id *stream, dio_record_visitor *visit,
+                    void *context)
+{
+    struct dio_contents contents;
+    int error = dio_contents_read(fd, 0, UINT64_MAX, &contents);
     if (!error)
-        error = visit_all(bytes, size, reading);
-    free(bytes);
-    return error;
-}
-
-int dio_record_each(int fd, const struct dio_stream_id *stream,
-                    void (*visit)(void *context, const struct dio_record *record), void *context)
-{
-    int error = read_records(fd, UINT64_MAX, &(struct reading){stream, visit, context});
-    return error == -EBADMSG ? 0 : error;
-}
-
-int dio_record_each_from(int fd, uint64_t *offset, uint64_t end,
-                         void (*visit)(void *context, const struct dio_record *record),
-                         void *context)
-{
-    struct reading reading = {NULL, visit, context, *offset};
-    int error = read_records(fd, end, &reading);
-    *offset = reading.offset;
+        dio_record_each_in(contents.bytes, contents.size, &(uint64_t){0}, visit_if_wanted,
+                           &(struct filter){stream, visit, context});
+    free(contents.bytes);
     return error;
 }

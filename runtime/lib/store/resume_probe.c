@@ -2,14 +2,10 @@
 
 #include "base/array.h"
 #include "base/error.h"
-#include "base/system.h"
-#include "core/name.h"
 #include "store/committed.h"
 #include "store/digest.h"
+#include "store/inquiry.h"
 #include "store/metadata.h"
-#include "store/partial.h"
-
-#include <fcntl.h>
 
 static int cannot_read(int error)
 {
@@ -21,7 +17,7 @@ static int check_record(struct dio_catalog *catalog, struct dio_committed *file,
 {
     if (file->seal.chunk_bytes != DIO_DIGEST_CHUNK_BYTES)
         return 0;
-    int error = dio_catalog_load_checksums(catalog, &file->seal, &file->checksums);
+    int error = dio_committed_load_checksums(catalog, file);
     uint64_t recorded = 0;
     for (uint64_t i = 0; !error && i < dio_seal_chunk_count(&file->seal); i++)
         recorded = dio_digest_add(recorded, file->checksums[i]);
@@ -49,7 +45,6 @@ int dio_digest_committed(struct dio_catalog *catalog, const char *name, uint64_t
 struct epochs {
     const struct dio_message *request;
     DIO_ARRAY(struct dio_stream_id) ids;
-    uint64_t keep_ns;
 };
 
 static void note_epoch(void *context, const struct dio_record *record)
@@ -60,7 +55,6 @@ static void note_epoch(void *context, const struct dio_record *record)
         strcmp(record->name, epochs->request->text) != 0)
         return;
     dio_array_add(&epochs->ids, record->stream);
-    epochs->keep_ns = dio_max(epochs->keep_ns, record->keep_ns);
 }
 
 struct leftover {
@@ -90,22 +84,6 @@ static bool choose(int root, int parent, const struct epochs *epochs, struct lef
     return found;
 }
 
-static void note_sealed(void *sealed, const struct dio_record *record)
-{
-    *(bool *)sealed |= record->type == DIO_RECORD_SEALED;
-}
-
-/* Nobody may go on with a stream that the log vouches for: a replayed commit would be answered by
- * that record, whatever had been sent since. */
-static bool may_be_logged(const struct dio_directory *directory, const struct epochs *epochs,
-                          struct dio_stream_id stream)
-{
-    bool sealed = false;
-    return dio_commit_log_search(&directory->log, stream, 2 * epochs->keep_ns, note_sealed,
-                                 &sealed) != 0 ||
-           sealed;
-}
-
 static int describe(int root, int parent, const struct epochs *epochs, const struct leftover *best,
                     atomic_uint_fast64_t *progress, struct dio_fetched *answer)
 {
@@ -121,36 +99,36 @@ static int describe(int root, int parent, const struct epochs *epochs, const str
         return 0;
     int fd = dio_path_open_file(root, parent, dio_partial_name(best->id).text, O_RDONLY);
     int error = fd < 0 ? fd : dio_digest_file(fd, answer->size_bytes, progress, &answer->checksum);
-    dio_close(&fd);
+    dio_fs_close(&fd);
     return error ? cannot_read(error) : 0;
 }
 
-static int offer(const struct dio_directory *directory, const struct epochs *epochs,
-                 atomic_uint_fast64_t *progress, struct dio_fetched *answer)
+/* Nobody may go on with a stream that a record vouches for: a replayed commit would be answered by
+ * that record, whatever had been sent since. */
+static int offer(struct dio_directory *directory, const struct epochs *epochs,
+                 struct dio_fetched *answer)
 {
     int parent = dio_path_open_parent(directory->root, epochs->request->text, false);
     struct leftover best = {0};
-    int error = parent >= 0 && choose(directory->root, parent, epochs, &best) &&
-                        !may_be_logged(directory, epochs, best.id)
-                    ? describe(directory->root, parent, epochs, &best, progress, answer)
-                    : dio_fail(-ENOENT, "no partial file of it at the destination");
-    dio_close(&parent);
+    int error =
+        parent >= 0 && choose(directory->root, parent, epochs, &best) &&
+                !dio_may_be_sealed(&directory->catalog, epochs->request->text, best.id)
+            ? describe(directory->root, parent, epochs, &best, &directory->catalog.progress, answer)
+            : dio_fail(-ENOENT, "no partial file of it at the destination");
+    dio_fs_close(&parent);
     return error;
 }
 
-int dio_digest_partial(const struct dio_directory *directory, const struct dio_message *request,
+int dio_digest_partial(struct dio_directory *directory, const struct dio_message *request,
                        bool (*is_busy)(void *context, struct dio_stream_id stream), void *context,
-                       atomic_uint_fast64_t *progress, struct dio_fetched *answer)
+                       struct dio_fetched *answer)
 {
-    if (!request->text || !dio_name_is_normal(request->text))
-        return dio_fail(-EINVAL, "not a valid name");
     struct epochs epochs = {request};
-    dio_journal_each(&directory->journal, note_epoch, &epochs);
+    dio_journal_each(directory->root, note_epoch, &epochs);
     bool busy = false;
     for (size_t i = 0; i < epochs.ids.count && !busy; i++)
         busy = is_busy(context, epochs.ids.items[i]);
-    int error = busy ? dio_fail(-EBUSY, "it is being written")
-                     : offer(directory, &epochs, progress, answer);
+    int error = busy ? dio_fail(-EBUSY, "it is being written") : offer(directory, &epochs, answer);
     free(epochs.ids.items);
     return error;
 }

@@ -11,6 +11,6 @@ int dio_digest_committed(struct dio_catalog *catalog, const char *name, uint64_t
 
 /* DIO_FETCH_PARTIAL: the latest partial file of the name, which is not read if it is longer than
  * `at_most`. Gives -EBUSY while a stream of that name is in use, and -ENOENT if there is none. */
-int dio_digest_partial(const struct dio_directory *directory, const struct dio_message *request,
+int dio_digest_partial(struct dio_directory *directory, const struct dio_message *request,
                        bool (*is_busy)(void *context, struct dio_stream_id stream), void *context,
-                       atomic_uint_fast64_t *progress, struct dio_fetched *answer);
+                       struct dio_fetched *answer);

@@ -4,16 +4,14 @@
 #include "base/daemon.h"
 #include "base/error.h"
 #include "base/system.h"
+#include "store/durable_names.h"
 #include "store/path.h"
 #include "store/semaphore.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 void dio_targets_init(struct dio_targets *targets, atomic_uint_fast64_t *progress)
 {
@@ -30,29 +28,41 @@ void dio_targets_close(struct dio_targets *targets)
 {
     for (size_t i = 0; i < targets->count; i++)
         free(targets->homes[i]);
-    dio_close(&targets->semaphores);
+    dio_fs_close(&targets->semaphores);
 }
 
 static int sync_directory(const char *path)
 {
-    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int error = directory < 0 ? -errno : dio_path_sync(directory);
-    dio_close(&directory);
+    int directory = dio_fs_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0);
+    int error = directory < 0 ? directory : dio_sync_names_anywhere(directory);
+    dio_fs_close(&directory);
     return error;
 }
 
-/* A file system that is unmounted later takes `home` along, so nothing lands beneath it. Others
- * may not list it: a file whose link lies in a private directory is private by its random name. */
+/* Others may not list it: a file whose link lies in a private directory is private by its random
+ * name. */
+static int restrict_home(const char *home)
+{
+    struct dio_file_status status;
+    int fd = dio_fs_open(AT_FDCWD, home, O_RDONLY | O_DIRECTORY, 0);
+    int error = fd < 0 ? fd : dio_fs_status(fd, "", 0, &status);
+    if (!error && status.mode & (S_IRGRP | S_IROTH))
+        dio_fs_set_mode(fd, status.mode & ALLPERMS & ~(mode_t)(S_IRGRP | S_IROTH));
+    dio_fs_close(&fd);
+    return error == -EACCES ? 0 : error;
+}
+
+/* A file system that is unmounted later takes `home` along, so nothing lands beneath it. Touching
+ * it shows that it can be written to. */
 static int make_home(int root, const char *target, const char *home)
 {
     if (strlen(home) + DIO_TARGET_ENTRY_BYTES + 1 >= PATH_MAX)
         return -ENAMETOOLONG;
-    if ((mkdir(home, 0777) != 0 && errno != EEXIST) || access(home, W_OK | X_OK) != 0)
-        return -errno;
-    struct stat status;
-    if (stat(home, &status) == 0 && status.st_mode & (S_IRGRP | S_IROTH))
-        chmod(home, status.st_mode & ALLPERMS & ~(mode_t)(S_IRGRP | S_IROTH));
-    int error = sync_directory(target);
+    int error = dio_fs_make_directory(AT_FDCWD, home, 0777);
+    if (error == -EEXIST)
+        error = dio_fs_set_times(AT_FDCWD, home, NULL);
+    error = error ? error : restrict_home(home);
+    error = error ? error : sync_directory(target);
     return error ? error : dio_path_register_target(root, home);
 }
 
@@ -60,16 +70,18 @@ int dio_targets_add(struct dio_targets *targets, int root, const char *path, con
 {
     char target[PATH_MAX];
     dio_path_make_directories(path);
-    if (!realpath(path, target))
-        return dio_fail_errno("cannot open the target %s", path);
+    int error = dio_fs_resolve(path, target);
+    if (error)
+        return dio_fail(error, "cannot open the target %s: %s", path, dio_strerror(error));
     char **added = &targets->homes[targets->count++];
-    dio_must(asprintf(added, "%s/%s", target, home), "asprintf");
+    *added = dio_must_allocate(strlen(target) + strlen(home) + 2);
+    stpcpy(stpcpy(stpcpy(*added, target), "/"), home);
     targets->limiter.target_count = (uint32_t)targets->count;
     for (char **other = targets->homes; other < added; other++) {
         if (strcmp(*other, *added) == 0)
             return dio_fail(-EINVAL, "the target %s is given twice", target);
     }
-    int error = make_home(root, target, *added);
+    error = make_home(root, target, *added);
     return error ? dio_fail(error, "cannot use the target %s: %s", path, dio_strerror(error)) : 0;
 }
 
@@ -87,18 +99,18 @@ int dio_targets_create(const struct dio_targets *targets, uint32_t target, int p
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%016" PRIx64, targets->homes[target], dio_random_u64());
-    if (symlinkat(path, parent, entry) != 0)
-        return -errno;
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (fd < 0) {
-        int error = errno == ENOENT ? DIO_ERROR_NO_TARGET : -errno;
-        unlinkat(parent, entry, 0);
+    int error = dio_fs_make_symlink(path, parent, entry);
+    if (error)
         return error;
+    int fd = dio_fs_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, mode);
+    if (fd < 0) {
+        dio_fs_unlink(parent, entry);
+        return dio_fs_is_gone(fd) ? DIO_ERROR_NO_TARGET : fd;
     }
-    if (faccessat(parent, entry, F_OK, 0) == 0 || errno != ENOENT)
+    if (!dio_fs_is_gone(dio_fs_status(parent, entry, DIO_FS_FRESH, &(struct dio_file_status){0})))
         return fd;
-    close(fd); /* a successor has cleared up in between */
-    unlink(path);
+    dio_fs_close(&fd); /* a successor has cleared up in between */
+    dio_fs_unlink(AT_FDCWD, path);
     return -ENOENT;
 }
 
@@ -106,6 +118,12 @@ int dio_targets_sync_entries(const struct dio_targets *targets, uint32_t target)
 {
     int error = targets->count > 0 ? sync_directory(targets->homes[target]) : 0;
     return error == -ENOENT ? DIO_ERROR_NO_TARGET : error;
+}
+
+static uint64_t key_of(const struct dio_targets *targets, uint32_t target)
+{
+    const char *home = targets->count > 0 ? targets->homes[target] : "";
+    return dio_checksum(home, strlen(home));
 }
 
 struct dio_permit dio_permit_take(struct dio_targets *targets, uint32_t target)
@@ -117,8 +135,7 @@ struct dio_permit dio_permit_take(struct dio_targets *targets, uint32_t target)
     while (!dio_write_limiter_is_due(&targets->limiter, ticket))
         pthread_cond_wait(&targets->permit_ended, &targets->lock);
     pthread_mutex_unlock(&targets->lock);
-    const char *home = targets->count > 0 ? targets->homes[target] : "";
-    int slot = dio_semaphore_acquire(targets->semaphores, dio_checksum(home, strlen(home)),
+    int slot = dio_semaphore_acquire(targets->lease, targets->semaphores, key_of(targets, target),
                                      targets->limiter.writers_max, targets->progress);
     return (struct dio_permit){target, slot};
 }
@@ -128,7 +145,8 @@ void dio_permit_end(struct dio_targets *targets, struct dio_permit permit)
 {
     if (!dio_targets_are_limited(targets))
         return;
-    dio_semaphore_release(permit.slot);
+    dio_semaphore_release(targets->lease, targets->semaphores, key_of(targets, permit.target),
+                          permit.slot);
     ++*targets->progress;
     pthread_mutex_lock(&targets->lock);
     dio_write_limiter_release(&targets->limiter, permit.target);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/write_limiter.h"
+#include "store/lease.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -14,6 +15,7 @@ struct dio_targets {
     size_t count;                 /* 0 if files lie in the destination itself */
     char *homes[DIO_TARGETS_MAX]; /* the destination's own directory in each; absolute */
     int semaphores;               /* a directory, or -1 if writes are not managed */
+    struct dio_lease *lease;
     atomic_uint_fast64_t *progress;
 
     pthread_mutex_t lock;

@@ -1,112 +1,299 @@
 /* No call removes a name only if it still means a certain file. So a part is first renamed aside,
- * where nobody else can replace it, and put back if it turns out to be a newcomer. */
+ * where nobody else can replace it. A newcomer's seal precedes its rename, so the records then show
+ * whether it may be one, and must be put back. */
 #include "store/unlink.h"
 
 #include "base/system.h"
-#include "store/partial.h"
+#include "store/completion.h"
+#include "store/directory.h"
+#include "store/identify.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
+/* Newcomers. */
 
-struct unlinking {
-    const struct dio_trash *trash;
-    int step; /* the directory */
-    struct dio_partial_name aside;
-    DIO_ARRAY(char *) condemned;
-};
-
-/* Gives -ENOENT unless `entry` is the very file. */
-static int find_part(const struct unlinking *self, const char *entry,
-                     const struct dio_expired_part *part)
+static const struct dio_seal *seal_of_stream(struct dio_seals seals, struct dio_stream_id stream)
 {
-    struct dio_file_status now;
-    int error = dio_path_status_in(self->trash->root, self->step, entry, &now);
-    if (error)
-        return error;
-    return now.inode == part->status.inode && now.birth_ns == part->status.birth_ns ? 0 : -ENOENT;
+    for (size_t i = 0; i < seals.count; i++) {
+        if (dio_same_stream(seals.items[i].provenance.stream, stream))
+            return &seals.items[i];
+    }
+    return NULL;
 }
 
-static int unlink_entry(struct unlinking *self, const char *entry)
+/* `judged`, which may be NULL, has the seals that the pruner knew when it chose the part. */
+static bool may_be_newcomer(const struct dio_manifests *now, const struct dio_manifests *judged,
+                            struct dio_aside aside)
 {
-    char *path = dio_trash_condemn(self->trash, self->step, entry);
-    int error = unlinkat(self->step, entry, 0) == 0 ? 0 : -errno;
-    if (path && !error)
-        dio_array_add(&self->condemned, path);
-    else
+    struct dio_seals seals = dio_manifests_of_rank(now, aside.rank);
+    const struct dio_seal *meant = seal_of_stream(seals, aside.meant);
+    for (size_t i = 0; i < seals.count; i++) {
+        const struct dio_provenance *other = &seals.items[i].provenance;
+        bool is_old = judged ? seal_of_stream(dio_manifests_of_rank(judged, aside.rank),
+                                              other->stream) != NULL
+                             : dio_same_stream(other->stream, aside.meant);
+        if (!is_old &&
+            !(seals.items[i].is_confirmed && meant && dio_is_later(&meant->provenance, other)))
+            return true;
+    }
+    return false;
+}
+
+/* By a link if it can, since that does not replace a commit that is newer still. Gives -EEXIST if
+ * there is one. */
+static int put_back(struct dio_folder *folder, struct dio_aside aside)
+{
+    struct dio_aside_name hidden = dio_aside_name(aside);
+    struct dio_rank_name name = dio_rank_name(aside.rank);
+    int error = dio_fs_link(folder->fd, hidden.text, folder->fd, name.text);
+    if (!error)
+        dio_fs_unlink(folder->fd, hidden.text);
+    else if (error != -EEXIST && !dio_fs_is_gone(error))
+        error = dio_fs_rename(folder->fd, hidden.text, folder->fd, name.text);
+    return error ? error : dio_folder_sync(folder);
+}
+
+bool dio_unlink_put_back_newcomers(struct dio_catalog *catalog, struct dio_folder *folder,
+                                   const struct dio_manifests *manifests)
+{
+    bool found = false;
+    for (size_t i = 0; i < manifests->listing.asides.count; i++) {
+        struct dio_aside aside = manifests->listing.asides.items[i];
+        if (may_be_newcomer(manifests, NULL, aside))
+            found |= put_back(folder, aside) != -EEXIST;
+        catalog->progress++;
+    }
+    return found;
+}
+
+/* Removal. */
+
+struct removal {
+    struct dio_aside aside;
+    bool is_own;
+    bool is_aside, is_gone;
+    char *condemned; /* its file in a target, or NULL */
+};
+
+struct unlinking {
+    struct dio_directory *directory;
+    struct dio_folder *folder;
+    const struct dio_survey *survey;
+    DIO_ARRAY(struct removal) removals; /* first one for each of the survey's parts */
+    struct dio_manifests now;           /* read after the parts were set aside, unless ... */
+    bool is_as_recorded;
+};
+
+static bool has_pending_seal(struct dio_seals seals)
+{
+    for (size_t i = 0; i < seals.count; i++) {
+        if (seals.items[i].is_pending)
+            return true;
+    }
+    return false;
+}
+
+/* A name and a size may be a stranger's. That is no risk to a reader, but it would be here. A
+ * completion record shows that no name has changed hands. */
+static bool is_doomed(const struct unlinking *self, const struct dio_part *part)
+{
+    if (part->state != DIO_PART_COMMITTED ||
+        has_pending_seal(dio_manifests_of_rank(&self->survey->manifests, part->rank)))
+        return false;
+    if (self->survey->record_stamp || part->was_read)
+        return true;
+    int fd = dio_path_open_file(self->directory->root, self->folder->fd,
+                                dio_rank_name(part->rank).text, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    bool is_sealed = fd >= 0 && dio_begins_as_sealed(fd, part->seal);
+    dio_fs_close(&fd);
+    return is_sealed;
+}
+
+static int unlink_entry(const struct unlinking *self, const char *entry, struct removal *removal)
+{
+    struct dio_directory *directory = self->directory;
+    char *path =
+        directory->has_links ? dio_trash_condemn(&directory->trash, self->folder->fd, entry) : NULL;
+    int error = dio_fs_unlink(self->folder->fd, entry);
+    removal->is_gone = !error;
+    if (error)
         free(path);
+    else
+        removal->condemned = path;
+    return dio_fs_is_gone(error) ? 0 : error;
+}
+
+/* The record keeps `dartio verify` from missing the file, and is not worth stopping for: a full
+ * disk is when room is needed most. Even a rename may fail there. */
+static int set_aside(void *context, size_t index)
+{
+    const struct unlinking *self = context;
+    const struct dio_part *part = &self->survey->parts.items[index];
+    struct removal *removal = &self->removals.items[index];
+    if (!is_doomed(self, part))
+        return 0;
+    struct dio_stream_id stream = removal->aside.meant = part->seal->provenance.stream;
+    if (part->logged)
+        dio_appender_add(&self->directory->log, (struct dio_record){DIO_RECORD_EXPIRED, stream},
+                         false);
+    int fd = self->folder->fd;
+    struct dio_rank_name name = dio_rank_name(part->rank);
+    int error = dio_fs_rename(fd, name.text, fd, dio_aside_name(removal->aside).text);
+    removal->is_aside = !error;
+    if (error == -ENOSPC || error == -EDQUOT)
+        return unlink_entry(self, name.text, removal);
+    return dio_fs_is_gone(error) ? 0 : error;
+}
+
+static int settle(void *context, size_t index)
+{
+    const struct unlinking *self = context;
+    struct removal *removal = &self->removals.items[index];
+    if (!removal->is_aside)
+        return 0;
+    const struct dio_manifests *judged = removal->is_own ? &self->survey->manifests : NULL;
+    if (!self->is_as_recorded && may_be_newcomer(&self->now, judged, removal->aside)) {
+        int error = put_back(self->folder, removal->aside);
+        if (error != -EEXIST)
+            return dio_fs_is_gone(error) ? 0 : error;
+    }
+    return unlink_entry(self, dio_aside_name(removal->aside).text, removal);
+}
+
+static bool is_all_aside(const struct unlinking *self)
+{
+    for (size_t i = 0; i < self->removals.count; i++) {
+        if (!self->removals.items[i].is_aside)
+            return false;
+    }
+    return true;
+}
+
+static bool has_same_completion(const struct unlinking *self)
+{
+    struct dio_file_status status;
+    dio_path_refresh(self->folder->fd, "", self->directory->kind);
+    return dio_fs_status(self->folder->fd, DIO_COMPLETION_NAME, DIO_FS_FRESH, &status) == 0 &&
+           dio_stamp_of(&status) == self->survey->record_stamp;
+}
+
+/* The usual case needs no reading: any commit since would have removed the completion record. */
+static bool remove_manifests_unread(struct unlinking *self)
+{
+    struct dio_step_listing listing = {0};
+    if (self->survey->record_stamp && is_all_aside(self) &&
+        dio_step_list(self->folder->fd, &listing) == 0 &&
+        listing.asides.count == self->removals.count && listing.ranks.count == 0) {
+        struct dio_segments manifests = {self->folder->fd, DIO_MANIFEST, listing.manifests};
+        dio_segments_set_aside(&manifests);
+        self->is_as_recorded = has_same_completion(self);
+        if (self->is_as_recorded)
+            dio_segments_remove(&manifests);
+    }
+    dio_step_listing_free(&listing);
+    return self->is_as_recorded;
+}
+
+/* Also finds what dead pruners have left. */
+static int read_records(struct unlinking *self, uint64_t pruner)
+{
+    int error = dio_manifests_read(&self->directory->catalog, self->folder->fd, false, &self->now);
+    for (size_t i = 0; i < self->now.listing.asides.count; i++) {
+        struct dio_aside aside = self->now.listing.asides.items[i];
+        if (aside.pruner != pruner)
+            dio_array_add(&self->removals, ((struct removal){aside, .is_aside = true}));
+    }
     return error;
 }
 
-/* By a link if it can, since that does not replace a commit that is newer still. */
-static int put_back(struct unlinking *self, const char *name)
+/* Of each vacant name: the seals that were judged, and those that the judged one had replaced. */
+static void add_obsolete(const struct unlinking *self, size_t index, dio_stream_ids *obsolete)
 {
-    if (linkat(self->step, self->aside.text, self->step, name, 0) == 0)
-        unlinkat(self->step, self->aside.text, 0);
-    else if (errno == EEXIST)
-        return unlink_entry(self, self->aside.text);
-    else if (renameat(self->step, self->aside.text, self->step, name) != 0)
-        return -errno;
-    return dio_path_sync(self->step);
+    const struct dio_part *part = &self->survey->parts.items[index];
+    bool was_vacant = part->state == DIO_PART_MISSING || part->state == DIO_PART_VACANT;
+    struct dio_seals judged = dio_manifests_of_rank(&self->survey->manifests, part->rank);
+    if (!(was_vacant || self->removals.items[index].is_gone) || has_pending_seal(judged))
+        return;
+    struct dio_seals now = dio_manifests_of_rank(&self->now, part->rank);
+    for (const struct dio_seal *seal = now.items; seal && seal < now.items + now.count; seal++) {
+        if (seal->is_pending)
+            continue;
+        if (seal_of_stream(judged, seal->provenance.stream) ||
+            (part->seal && seal->is_confirmed &&
+             dio_is_later(&part->seal->provenance, &seal->provenance)))
+            dio_array_add(obsolete, seal->provenance.stream);
+    }
 }
 
-static int unlink_part(struct unlinking *self, const struct dio_expired_part *part)
+static int drop_records(struct unlinking *self)
 {
-    char name[16];
-    snprintf(name, sizeof name, "%u", part->rank);
-    int error = find_part(self, name, part);
-    if (error)
-        return error;
-    if (renameat(self->step, name, self->step, self->aside.text) != 0)
-        return errno == ENOSPC || errno == EDQUOT ? unlink_entry(self, name) : -errno;
-    return find_part(self, self->aside.text, part) == 0 ? unlink_entry(self, self->aside.text)
-                                                        : put_back(self, name);
+    dio_stream_ids obsolete = {0};
+    for (size_t i = 0; i < self->survey->parts.count; i++)
+        add_obsolete(self, i, &obsolete);
+    int error = obsolete.count > 0 || self->now.seals.count == 0
+                    ? dio_manifests_drop(self->folder->fd, &self->now.listing, &obsolete)
+                    : 0;
+    free(obsolete.items);
+    return error;
 }
 
 /* Names first, so that a power cut leaves none that leads nowhere. */
 static void free_bytes(struct unlinking *self)
 {
-    bool synced = self->condemned.count > 0 && dio_path_sync(self->step) == 0;
-    for (size_t i = 0; i < self->condemned.count; i++) {
-        if (synced)
-            dio_trash_collect(self->trash, self->condemned.items[i]);
-        free(self->condemned.items[i]);
+    int sync_error = 1;
+    for (size_t i = 0; i < self->removals.count; i++) {
+        char *path = self->removals.items[i].condemned;
+        if (path && sync_error > 0)
+            sync_error = dio_folder_sync(self->folder);
+        if (!sync_error)
+            dio_trash_collect(&self->directory->trash, path);
+        free(path);
     }
-    free(self->condemned.items);
 }
 
-/* What is set aside passes for a partial file, so it is cleared up like one if this daemon dies. */
-static int unlink_parts(struct dio_directory *directory, const char *path, int step,
-                        const dio_expired_parts *parts)
+/* A part that cannot be set aside does not save the others. */
+static int unlink_parts(struct unlinking *self)
 {
-    const struct dio_stream_id nobody = {dio_random_u64(), dio_random_u64()};
-    struct unlinking self = {&directory->trash, step, dio_partial_name(nobody)};
-    char name[sizeof(struct dio_step_path) + 1];
-    snprintf(name, sizeof name, "%s0", path);
-    struct dio_journal_page *page = NULL;
-    dio_journal_note(&directory->journal, nobody, name, 0, &page);
-    int error = 0;
-    for (size_t i = 0; i < parts->count && (!error || error == -ENOENT); i++)
-        error = unlink_part(&self, &parts->items[i]);
-    free_bytes(&self);
-    dio_journal_release(&directory->journal, page);
-    return error;
+    struct dio_parallel *parallel = self->directory->catalog.parallel;
+    const uint64_t pruner = dio_random_u64();
+    for (size_t i = 0; i < self->survey->parts.count; i++)
+        dio_array_add(
+            &self->removals,
+            ((struct removal){{.rank = self->survey->parts.items[i].rank, pruner}, true}));
+    int aside_error = dio_parallel_for(parallel, self->removals.count, set_aside, self);
+    int error = remove_manifests_unread(self) ? 0 : read_records(self, pruner);
+    error = error ? error : dio_parallel_for(parallel, self->removals.count, settle, self);
+    if (!error && !self->is_as_recorded)
+        error = drop_records(self);
+    if (self->is_as_recorded || self->now.listing.has_completion)
+        dio_completion_withdraw(self->folder->fd, DIO_FS_OTHER);
+    free_bytes(self);
+    return error ? error : aside_error;
 }
 
-int dio_unlink_step(struct dio_directory *directory, struct dio_step_path path,
-                    const dio_expired_parts *parts)
+static void remove_directory(struct dio_catalog *catalog, struct dio_step_path path)
 {
-    int step = dio_path_open_parent(directory->root, path.text, false);
-    int error = step < 0 ? step : 0;
-    if (!error && parts->count > 0)
-        error = unlink_parts(directory, path.text, step, parts);
-    dio_close(&step);
-
     path.text[strlen(path.text) - 1] = '\0';
-    int parent = dio_path_open_parent(directory->root, path.text, false);
-    if (parent >= 0)
-        unlinkat(parent, dio_path_last_part(path.text), AT_REMOVEDIR);
-    dio_close(&parent);
-    return error == -ENOENT ? 0 : error;
+    struct dio_folder *series = dio_folder_recall(&catalog->folders, path.text);
+    if (series || dio_folder_find(&catalog->folders, path.text, DIO_FOLDER_READ, &series) == 0)
+        dio_fs_remove_directory(series->fd, dio_path_last_part(path.text));
+    dio_folder_release(&series);
+}
+
+int dio_unlink_step(struct dio_directory *directory, const char *series,
+                    const struct dio_survey *survey)
+{
+    struct dio_catalog *catalog = &directory->catalog;
+    struct dio_step_path path = dio_step_path(series, survey->step.number);
+    struct unlinking self = {directory, .survey = survey};
+    int error = dio_folder_find(&catalog->folders, path.text, DIO_FOLDER_READ, &self.folder);
+    if (error)
+        return error == -ENOENT || error == -ENOTDIR || error == -ELOOP ? 0 : error;
+    dio_catalog_forget(catalog, path.text);
+    dio_appender_close(&self.folder->manifests);
+    if (self.folder->inode == survey->inode)
+        error = unlink_parts(&self);
+    dio_folder_release(&self.folder);
+    dio_manifests_free(&self.now);
+    free(self.removals.items);
+    remove_directory(catalog, path);
+    return error;
 }

@@ -1,17 +1,17 @@
 /* Removes the parts of an expired step, while new commits may be landing on their very names. */
 #pragma once
 
-#include "store/directory.h"
-#include "store/steps.h"
+#include "store/survey.h"
 
-struct dio_expired_part {
-    uint32_t rank;
-    struct dio_stream_id stream;
-    struct dio_file_status status; /* only this file is to go */
-};
+struct dio_directory;
 
-typedef DIO_ARRAY(struct dio_expired_part) dio_expired_parts;
+/* Only the parts that `survey`, of DIO_SURVEY_PARTS, found committed are removed, with their
+ * records. The step's directory stays if anything else is in it. Returns a negative errno, without
+ * a message. */
+int dio_unlink_step(struct dio_directory *directory, const char *series,
+                    const struct dio_survey *survey);
 
-/* The directory stays if anything else is in it. Returns a negative errno, without a message. */
-int dio_unlink_step(struct dio_directory *directory, struct dio_step_path path,
-                    const dio_expired_parts *parts);
+/* Gives their names back to new parts that a pruner has set aside by mistake, for that pruner may
+ * have died. Returns whether there were any. */
+bool dio_unlink_put_back_newcomers(struct dio_catalog *catalog, struct dio_folder *folder,
+                                   const struct dio_manifests *manifests);

@@ -1,0 +1,49 @@
+/* The directories beneath the destination that are in use, kept open. Any thread may call these.
+ * They return a negative errno, without a message. */
+#pragma once
+
+#include "store/appender.h"
+#include "store/cache.h"
+
+struct dio_folders {
+    int root;
+    const char *destination; /* as the user gave it */
+    enum dio_fs_kind kind;
+    struct dio_cache cache;
+};
+
+struct dio_folder {
+    struct dio_cached cached;
+    const struct dio_folders *all;
+    int fd;
+    uint64_t device, inode;
+    atomic_bool is_durable; /* its own name, and those above it */
+    struct dio_group_commit syncs;
+    struct dio_appender manifests; /* if it is a step's */
+    char path[];                   /* empty, or with a slash at its end */
+};
+
+enum dio_folder_use {
+    DIO_FOLDER_READ,
+    DIO_FOLDER_WRITE, /* makes it if need be, and durably */
+};
+
+void dio_folders_init(struct dio_folders *all, int root, const char *destination,
+                      enum dio_fs_kind kind);
+
+/* The directory that holds `name`, as the destination's path leads to it now. Gives -ELOOP for a
+ * symbolic link on the way, and -ESTALE if that path no longer leads to the root. */
+int dio_folder_find(struct dio_folders *all, const char *name, enum dio_folder_use use,
+                    struct dio_folder **folder);
+
+/* The same as it was last seen, or NULL. It makes no call. */
+struct dio_folder *dio_folder_recall(struct dio_folders *all, const char *name);
+
+/* Gives -ESTALE if its path leads elsewhere now. */
+int dio_folder_check(struct dio_folders *all, const struct dio_folder *folder);
+
+/* Makes the names in it durable. */
+int dio_folder_sync(struct dio_folder *folder);
+
+/* Makes `*folder` NULL, which it may be already. */
+void dio_folder_release(struct dio_folder **folder);

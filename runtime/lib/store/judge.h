@@ -1,0 +1,13 @@
+/* Holds a step's files against its records. The part of store/survey.h that needs no cache and no
+ * completion record. Functions fail with a message. */
+#pragma once
+
+#include "store/survey.h"
+
+/* Fills in `parts` and `step` from `manifests`. With `looks`, it makes sure of every file's size;
+ * otherwise a listed name with one confirmed seal is taken for that part. */
+int dio_judge_step(struct dio_catalog *catalog, const struct dio_folder *folder, bool looks,
+                   struct dio_survey *survey);
+
+/* Whether the marked manifests alone show that the step lacks a file. */
+bool dio_judge_lacks_files(const struct dio_manifests *marked);

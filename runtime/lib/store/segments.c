@@ -1,0 +1,145 @@
+#include "store/segments.h"
+
+#include "base/system.h"
+#include "core/name.h"
+#include "store/durable_names.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MARKED_ID_MAX (((uint64_t)1 << 48) - 1)
+
+static int ascending(const void *a, const void *b)
+{
+    return dio_compare(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+void dio_numbers_sort(dio_numbers *numbers)
+{
+    dio_array_sort(numbers, ascending);
+}
+
+static const char *prefix_of(enum dio_segment_kind kind)
+{
+    return kind == DIO_MANIFEST ? DIO_RESERVED_PREFIX "-" : "";
+}
+
+struct dio_segment_name dio_segment_name(enum dio_segment_kind kind, uint64_t id)
+{
+    struct dio_segment_name name;
+    snprintf(name.text, sizeof name.text, "%s%016" PRIx64 ".%s", prefix_of(kind), id,
+             kind == DIO_MANIFEST ? "manifest" : "log");
+    return name;
+}
+
+bool dio_parse_segment_name(enum dio_segment_kind kind, const char *entry, uint64_t *id)
+{
+    size_t prefix_length = strlen(prefix_of(kind));
+    if (strncmp(entry, prefix_of(kind), prefix_length) != 0)
+        return false;
+    *id = strtoull(entry + prefix_length, NULL, 16);
+    return strcmp(entry, dio_segment_name(kind, *id).text) == 0;
+}
+
+uint64_t dio_segment_new_id(bool is_marked)
+{
+    uint64_t id = dio_random_u64();
+    return is_marked ? id & MARKED_ID_MAX : id | (MARKED_ID_MAX + 1);
+}
+
+bool dio_segment_is_marked(uint64_t id)
+{
+    return id <= MARKED_ID_MAX;
+}
+
+void dio_segments_set_aside(struct dio_segments *segments)
+{
+    size_t moved = 0;
+    for (size_t i = 0; i < segments->ids.count; i++) {
+        uint64_t id = segments->ids.items[i],
+                 new_id = dio_segment_new_id(dio_segment_is_marked(id));
+        if (dio_fs_rename(segments->directory, dio_segment_name(segments->kind, id).text,
+                          segments->directory, dio_segment_name(segments->kind, new_id).text) == 0)
+            segments->ids.items[moved++] = new_id;
+    }
+    segments->ids.count = moved;
+}
+
+void dio_segments_remove(const struct dio_segments *segments)
+{
+    for (size_t i = 0; i < segments->ids.count; i++)
+        dio_fs_unlink(segments->directory,
+                      dio_segment_name(segments->kind, segments->ids.items[i]).text);
+}
+
+struct filter {
+    bool (*is_wanted)(void *context, const struct dio_record *record);
+    void *context;
+    struct dio_segments emptied;
+    struct dio_record_batch kept[2]; /* by whether they are private */
+    bool is_private, has_written;
+};
+
+static void keep_if_wanted(void *context, const struct dio_record *record)
+{
+    struct filter *filter = context;
+    if (filter->is_wanted(filter->context, record))
+        dio_record_copy(&filter->kept[filter->is_private], record);
+}
+
+static int write_kept(struct filter *filter, bool is_private)
+{
+    struct dio_record_batch *kept = &filter->kept[is_private];
+    if (kept->size == 0)
+        return 0;
+    int fd = dio_fs_open(filter->emptied.directory,
+                         dio_segment_name(filter->emptied.kind, dio_segment_new_id(true)).text,
+                         O_WRONLY | O_CREAT | O_EXCL, dio_segment_mode(is_private));
+    int error = fd < 0 ? fd : dio_fs_write(fd, kept->bytes, kept->size, 0);
+    error = error ? error : dio_fs_sync(fd);
+    dio_fs_close(&fd);
+    kept->size = 0;
+    filter->has_written = true;
+    return error;
+}
+
+static int filter_segment(struct filter *filter, uint64_t id)
+{
+    struct dio_contents contents;
+    int error = dio_contents_load(filter->emptied.directory,
+                                  dio_segment_name(filter->emptied.kind, id).text, 0, UINT64_MAX,
+                                  &contents);
+    filter->is_private = dio_segment_is_private(&contents.status);
+    struct dio_record_batch *kept = &filter->kept[filter->is_private];
+    size_t kept_before = kept->size;
+    if (!error)
+        error = dio_record_each_in(contents.bytes, contents.size, &(uint64_t){0}, keep_if_wanted,
+                                   filter);
+    free(contents.bytes);
+    if (error) {
+        kept->size = kept_before;
+        return 0;
+    }
+    dio_array_add(&filter->emptied.ids, id);
+    return kept->size >= DIO_SEGMENT_BYTES ? write_kept(filter, filter->is_private) : 0;
+}
+
+int dio_segments_filter(const struct dio_segments *segments,
+                        bool (*is_wanted)(void *context, const struct dio_record *record),
+                        void *context)
+{
+    struct filter filter = {is_wanted, context, {segments->directory, segments->kind}};
+    int error = 0;
+    for (size_t i = 0; i < segments->ids.count && !error; i++)
+        error = filter_segment(&filter, segments->ids.items[i]);
+    for (size_t i = 0; i < DIO_COUNT(filter.kept); i++) {
+        error = error ? error : write_kept(&filter, i);
+        free(filter.kept[i].bytes);
+    }
+    if (!error && filter.has_written)
+        error = dio_sync_names_anywhere(segments->directory);
+    if (!error)
+        dio_segments_remove(&filter.emptied);
+    free(filter.emptied.ids.items);
+    return error;
+}

@@ -1,0 +1,227 @@
+#include "store/tenure.h"
+
+#include "base/clock.h"
+#include "store/hidden_names.h"
+#include "store/latest.h"
+#include "store/runs.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define HOLDS DIO_RESERVED_PREFIX "/holds/"
+
+/* A daemon takes a moment to hear that its clients have gone, and to show it. */
+#define GRACE_NS (2 * DIO_SECOND_NS)
+#define PATIENCE_NS (120 * DIO_SECOND_NS)
+#define PAUSE_MIN_NS (5 * DIO_MILLISECOND_NS)
+#define PAUSE_MAX_NS DIO_SECOND_NS
+
+/* Holds. */
+
+struct hold_path {
+    char text[sizeof HOLDS + 80];
+};
+
+static struct hold_path path_of(struct dio_hold_sign sign)
+{
+    struct hold_path path;
+    snprintf(path.text, sizeof path.text,
+             HOLDS "%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 ".%s", sign.series_key, sign.run,
+             sign.lease, sign.nonce, sign.is_ending ? "ending" : "hold");
+    return path;
+}
+
+static bool parse_hold(const char *entry, struct dio_hold_sign *sign)
+{
+    uint64_t fields[4];
+    if (!dio_parse_hex_fields(entry, "", fields, DIO_COUNT(fields)))
+        return false;
+    *sign = (struct dio_hold_sign){fields[0], fields[1], fields[2], fields[3],
+                                   strstr(entry, ".ending")};
+    return strcmp(entry, dio_path_last_part(path_of(*sign).text)) == 0;
+}
+
+int dio_hold_show(struct dio_directory *directory, struct dio_hold_sign sign)
+{
+    struct hold_path path = path_of(sign);
+    int holds = dio_path_open_parent(directory->root, path.text, true);
+    int fd = holds < 0
+                 ? holds
+                 : dio_fs_open(holds, dio_path_last_part(path.text), O_WRONLY | O_CREAT, 0666);
+    int error = fd < 0 ? fd : 0;
+    dio_fs_close(&fd);
+    dio_fs_close(&holds);
+    return error;
+}
+
+void dio_hold_mark(struct dio_directory *directory, struct dio_hold_sign *sign, bool is_ending)
+{
+    struct dio_hold_sign marked = *sign;
+    marked.is_ending = is_ending;
+    if (dio_fs_rename(directory->root, path_of(*sign).text, directory->root,
+                      path_of(marked).text) == 0)
+        *sign = marked;
+}
+
+void dio_hold_hide(struct dio_directory *directory, struct dio_hold_sign sign)
+{
+    dio_fs_unlink(directory->root, path_of(sign).text);
+}
+
+enum vitality {
+    OVER,
+    ENDING, /* or not known yet */
+    LIVING,
+};
+
+struct examination {
+    struct dio_directory *directory;
+    uint64_t series_key, run; /* or both 0, to look only for the dead */
+    uint64_t since_ns;
+    enum vitality vitality;
+};
+
+static int examine_hold(void *context, const char *entry)
+{
+    struct examination *self = context;
+    struct dio_hold_sign sign;
+    if (!parse_hold(entry, &sign) ||
+        (self->series_key && (sign.series_key != self->series_key || sign.run != self->run)))
+        return 0;
+    enum dio_liveness liveness =
+        dio_lease_judge(self->directory->lease, sign.lease, self->since_ns);
+    if (liveness == DIO_DEAD)
+        dio_hold_hide(self->directory, sign);
+    else
+        self->vitality = liveness == DIO_ALIVE && !sign.is_ending ? LIVING : ENDING;
+    return self->series_key && self->vitality == LIVING; /* one is enough */
+}
+
+void dio_holds_sweep(struct dio_directory *directory)
+{
+    dio_fs_list(directory->root, HOLDS, examine_hold, &(struct examination){directory});
+}
+
+/* Entering. */
+
+struct entering {
+    struct dio_directory *directory;
+    const char *series;
+    struct dio_entrant entrant;
+    uint64_t began_ns;
+    struct dio_runs runs;
+};
+
+enum {
+    WAIT = 1
+};
+
+static int await_end(const struct entering *self, uint64_t run)
+{
+    struct dio_directory *directory = self->directory;
+    struct examination examination = {directory, dio_series_key(self->series), run, self->began_ns};
+    uint64_t waited_ns = dio_now_ns() - self->began_ns;
+    int error = dio_fs_list(directory->root, HOLDS, examine_hold, &examination);
+    if (error < 0 || examination.vitality == OVER)
+        return error;
+    return examination.vitality == LIVING && waited_ns > GRACE_NS ? DIO_ERROR_RIVAL_RUN : WAIT;
+}
+
+/* A step that was copied in may bring an order that no entry has. */
+static uint64_t next_order(const struct entering *self)
+{
+    const struct dio_run *last = dio_runs_last(self->runs);
+    struct dio_step latest;
+    dio_latest_step(&self->directory->catalog, self->series, UINT64_MAX, &latest);
+    return dio_max(last ? last->order : 0, latest.first.writer.run_order) + 1;
+}
+
+static int succeed(const struct entering *self, struct dio_run *entry)
+{
+    struct dio_catalog *catalog = &self->directory->catalog;
+    const struct dio_entrant *entrant = &self->entrant;
+    const struct dio_run *last = dio_runs_last(self->runs);
+    bool has_rival = last && last->run != entrant->run;
+    int result = has_rival ? await_end(self, last->run) : 0;
+    if (result)
+        return result;
+    *entry = (struct dio_run){next_order(self), entrant->run, entrant->leader, entrant->step};
+    result = dio_runs_add(catalog, self->series, self->runs, *entry);
+    if (!result && has_rival && (result = await_end(self, last->run)))
+        dio_runs_remove(catalog, self->series, *entry);
+    return result;
+}
+
+static bool has_entry_of_run(const struct entering *self)
+{
+    for (size_t i = 0; i < self->runs.count; i++) {
+        if (self->runs.items[i].run == self->entrant.run)
+            return true;
+    }
+    return false;
+}
+
+/* Rank 0 has an entry of its own, so that even a run's name that is used again gets a new order.
+ * Gives WAIT if one must be made. */
+static int find_entry(struct entering *self, struct dio_run *entry)
+{
+    struct dio_catalog *catalog = &self->directory->catalog;
+    const struct dio_entrant *entrant = &self->entrant;
+    free(self->runs.items);
+    int error = dio_runs_read(catalog, self->series, &self->runs);
+    const struct dio_run *last = dio_runs_last(self->runs);
+    if (error || !last)
+        return error ? error : WAIT;
+    if (last->run != entrant->run) {
+        bool may_succeed = entrant->standing == DIO_ENTER_ANYWAY ||
+                           (entrant->standing == DIO_ENTER_IF_NEW && !has_entry_of_run(self));
+        return may_succeed ? WAIT : DIO_ERROR_SUPERSEDED;
+    }
+    for (size_t i = self->runs.count; i-- > 0 && self->runs.items[i].run == entrant->run;) {
+        *entry = self->runs.items[i];
+        if (entrant->leader && entry->leader != entrant->leader)
+            continue;
+        if (!entrant->leader || entry->lowest_step <= entrant->step)
+            return 0;
+        entry->lowest_step = entrant->step;
+        return dio_runs_add(catalog, self->series, self->runs, *entry);
+    }
+    return WAIT;
+}
+
+/* The turn also spares thousands of daemons from all examining the same holds at once. */
+static int enter_in_turn(struct entering *self, struct dio_run *entry)
+{
+    struct dio_directory *directory = self->directory;
+    char turn[32];
+    snprintf(turn, sizeof turn, "%016" PRIx64 ".turn", dio_series_key(self->series));
+    int holds = dio_path_open_parent(directory->root, HOLDS, true);
+    int result = holds < 0 ? holds : dio_turn_try(directory->lease, holds, turn);
+    if (!result) {
+        result = find_entry(self, entry);
+        result = result == WAIT ? succeed(self, entry) : result;
+        dio_turn_end(directory->lease, holds, turn);
+    } else if (result == -EBUSY) {
+        result = WAIT;
+    }
+    dio_fs_close(&holds);
+    return result;
+}
+
+int dio_tenure_enter(struct dio_directory *directory, const char *series,
+                     struct dio_entrant entrant, struct dio_run *entry)
+{
+    struct entering self = {directory, series, entrant, dio_now_ns()};
+    int result;
+    while ((result = find_entry(&self, entry)) == WAIT &&
+           (result = enter_in_turn(&self, entry)) == WAIT) {
+        uint64_t waited_ns = dio_now_ns() - self.began_ns;
+        if (waited_ns > PATIENCE_NS)
+            break;
+        directory->progress++;
+        directory->catalog.progress++;
+        dio_sleep_until(dio_now_ns() + dio_min(dio_max(waited_ns / 4, PAUSE_MIN_NS), PAUSE_MAX_NS));
+    }
+    free(self.runs.items);
+    return result == WAIT ? DIO_ERROR_RIVAL_RUN : result;
+}
