@@ -14,6 +14,14 @@ static uint64_t spare_bytes(const struct dio_segment *segment)
     return segment && !segment->loan ? segment->allotment.size_bytes - segment->size_bytes : 0;
 }
 
+uint64_t dio_stream_pinned_bytes(const struct dio_client_stream *stream)
+{
+    const struct dio_segment *last = last_segment(stream);
+    if (!last || last->loan)
+        return 0;
+    return spare_bytes(last) + dio_min(stream->written - stream->sealed, last->size_bytes);
+}
+
 static uint64_t bytes_to_block_end(const struct dio_client *client, uint64_t offset)
 {
     return client->block_bytes - offset % client->block_bytes;
@@ -72,17 +80,18 @@ static void free_segment(struct dio_client *client, struct dio_segment *segment)
     free(segment);
 }
 
-/* Room is taken up to the end of a block of the file, so that extents match the chunks whose
- * checksums the destination keeps. Scraps are worth taking only if they save the call from
- * waiting, or if nothing better will ever come. */
+/* Room is taken up to the end of a block of the file, if the stream's share allows, so that extents
+ * match the chunks whose checksums the destination keeps. Scraps are worth taking only if they save
+ * the call from waiting, or if nothing better will ever come. */
 static struct dio_demand demand_for(const struct dio_client *client, uint64_t offset,
                                     uint64_t size_bytes)
 {
     const struct dio_buffer *buffer = &client->buffer;
+    uint64_t most_bytes = size_bytes + dio_sharing_spare_bytes(client, offset + size_bytes);
     return (struct dio_demand){
-        .head_bytes = bytes_to_block_end(client, offset),
+        .head_bytes = dio_min(bytes_to_block_end(client, offset), most_bytes),
         .step_bytes = client->block_bytes,
-        .most_bytes = size_bytes - 1 + bytes_to_block_end(client, offset + size_bytes - 1),
+        .most_bytes = most_bytes,
         .accept_less = size_bytes <= buffer->free_bytes || buffer->free_bytes == buffer->size_bytes,
     };
 }
@@ -98,6 +107,8 @@ static int make_room(struct dio_client *client, struct dio_client_stream *stream
             return 0;
     }
     dio_stream_seal(client, stream, now_ns);
+    if (dio_sharing_holds_back(client, stream, offset + size_bytes))
+        return -EAGAIN;
     int error = append_segment(client, stream, offset, &last);
     if (error)
         return error;
@@ -105,6 +116,21 @@ static int make_room(struct dio_client *client, struct dio_client_stream *stream
         return 0;
     free_segment(client, last);
     return -EAGAIN;
+}
+
+static int make_room_or_reclaim(struct dio_client *client, struct dio_client_stream *stream,
+                                uint64_t offset, uint64_t size_bytes, uint64_t now_ns)
+{
+    dio_sharing_begin_write(client, stream, offset, size_bytes);
+    int error = make_room(client, stream, offset, size_bytes, now_ns);
+    if (error != -EAGAIN || dio_sharing_holds_back(client, stream, offset + size_bytes))
+        return error;
+    seal_all(client, now_ns);
+    dio_sharing_divide(client);
+    error = make_room(client, stream, offset, size_bytes, now_ns);
+    if (error == -EAGAIN)
+        dio_sharing_note_wait(client);
+    return error;
 }
 
 static int check_write(struct dio_client *client, struct dio_client_stream *stream, uint64_t offset,
@@ -129,11 +155,7 @@ int dio_client_reserve(struct dio_client *client, struct dio_client_stream *stre
     int error = check_write(client, stream, offset, size_bytes, now_ns);
     if (error)
         return error;
-    error = make_room(client, stream, offset, size_bytes, now_ns);
-    if (error == -EAGAIN) {
-        seal_all(client, now_ns);
-        error = make_room(client, stream, offset, size_bytes, now_ns);
-    }
+    error = make_room_or_reclaim(client, stream, offset, size_bytes, now_ns);
     if (error)
         return fail_without_memory(client, stream, error, now_ns);
     const struct dio_segment *last = last_segment(stream);
@@ -204,7 +226,8 @@ bool dio_client_would_block(const struct dio_client *client, uint64_t size_bytes
         if (!stream->copying)
             free_bytes += spare_bytes(last_segment(stream));
     }
-    return size_bytes > (client->segment_count < DIO_SEGMENTS_MAX ? free_bytes : 0);
+    return size_bytes > (client->segment_count < DIO_SEGMENTS_MAX ? free_bytes : 0) ||
+           dio_sharing_may_hold_back(client, size_bytes);
 }
 
 void dio_stream_cut_extent(const struct dio_client *client, struct dio_client_stream *stream,

@@ -33,7 +33,8 @@ struct dio_client_stream {
     /* Positions: durable <= released <= announced <= sealed <= written. */
     uint64_t durable, released, announced, sealed, written;
     uint64_t size_bytes;
-    uint64_t written_end; /* an offset; past `size_bytes` if the file has been cut short */
+    uint64_t written_end;    /* an offset; past `size_bytes` if the file has been cut short */
+    uint64_t long_write_end; /* an offset: tells a long write's last bytes from a short write */
     uint32_t partial_epoch;
     uint32_t requests_sent, requests_retired; /* in this epoch */
     uint32_t corruptions;                     /* since `durable` last moved */
@@ -66,9 +67,15 @@ enum dio_connection {
     DIO_GIVING_UP,
 };
 
+struct dio_sharing {
+    uint64_t share_bytes; /* 0 until the room first runs out */
+    bool has_waited;      /* and the buffer has not drained since */
+};
+
 struct dio_client {
     struct dio_client_config config;
     struct dio_buffer buffer;
+    struct dio_sharing sharing;
     struct dio_table by_id, latest_by_name;
     struct dio_list open, closed, resting_doubts;
     struct dio_list unannounced, ready, past_window, settled;
@@ -106,6 +113,17 @@ void dio_stream_release(struct dio_client *client, struct dio_client_stream *str
 void dio_stream_cut_extent(const struct dio_client *client, struct dio_client_stream *stream,
                            struct dio_client_action *action, uint64_t now_ns);
 void *dio_client_take_spent_loan(struct dio_client *client);
+uint64_t dio_stream_pinned_bytes(const struct dio_client_stream *stream); /* spare, or not sealed */
+
+/* client_share.c: how much of the buffer a write may take, and when */
+void dio_sharing_begin_write(struct dio_client *client, struct dio_client_stream *stream,
+                             uint64_t offset, uint64_t size_bytes);
+bool dio_sharing_holds_back(const struct dio_client *client, const struct dio_client_stream *stream,
+                            uint64_t write_end);
+bool dio_sharing_may_hold_back(const struct dio_client *client, uint64_t size_bytes);
+uint64_t dio_sharing_spare_bytes(const struct dio_client *client, uint64_t write_end);
+void dio_sharing_divide(struct dio_client *client);
+void dio_sharing_note_wait(struct dio_client *client);
 
 /* client_stream.c: a stream's life */
 void dio_stream_wake(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns);

@@ -12,8 +12,8 @@ endforeach()
 
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 foreach(subject
-    arrays chunks copy decode_stage dial fetch group parsing protocol route scheduler series targets
-    thread_pool wire)
+    arrays chunks copy decode_stage dial fetch group parsing protocol route scheduler series sharing
+    targets thread_pool wire)
   add_executable(test-${subject} unit/test_${subject}.c)
   target_link_libraries(test-${subject} PRIVATE dartio_common dartio_net ${CMOCKA_LIBRARY})
   add_test(NAME ${subject} COMMAND test-${subject})
