@@ -116,8 +116,21 @@ int dio_put_elements(dart_stream *stream, const struct dio_entry *box, const voi
 void dio_put_index(dart_stream *stream);
 int dio_check_dims(const char *variable, int ndim, const uint64_t *dims);
 
-/* read.c: sees `read` through, for a name that need not be normal. */
+/* read.c */
+
+/* Sees `read` through, for a name that need not be normal. */
 int dio_ask(dart_client *client, const char *name, struct dio_read *read, void *data);
+
+struct dio_request {
+    struct dio_read read;
+    void *data;
+    char name[DIO_NAME_MAX_BYTES + 1];
+};
+
+/* Likewise for many, side by side. Of several failures it reports the first in their order. */
+int dio_request_init(struct dio_request *request, const char *name, struct dio_read read,
+                     void *data);
+int dio_ask_all(dart_client *client, struct dio_request *requests, size_t count);
 
 /* progress.c */
 

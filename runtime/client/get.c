@@ -12,8 +12,9 @@ struct get {
     struct dio_box box;
     void *data;
 
-    struct dio_step_view *step;
     struct dio_variable variable;
+    struct dio_tile_part *parts;
+    size_t part_count, part_capacity;
 };
 
 static int add_boxes(void *context, uint32_t rank, const struct dio_index *index)
@@ -67,18 +68,27 @@ static int find(struct dio_step_view *step, struct get *get, bool (*has_enough)(
 {
     free(get->variable.tiles);
     get->variable = (struct dio_variable){get->name};
-    get->step = step;
     int error = dio_step_search(step, (struct dio_step_search){add_boxes, has_enough, get});
     if (!error && !get->variable.found)
         return dio_step_lacks(step, get->name);
     return error;
 }
 
-static int copy_part(void *context, const struct dio_tile *tile, const struct dio_box *part)
+static int add_part(void *context, const struct dio_tile *tile, const struct dio_box *part)
 {
     struct get *get = context;
-    return dio_gather(dio_step_file(get->step, tile->rank), tile, part,
-                      (struct dio_target){&get->box, dio_type_bytes(get->type), get->data});
+    if (!tile)
+        return refuse_gap(get, tile, part);
+    if (get->part_count == get->part_capacity) {
+        size_t capacity = 2 * get->part_capacity + 1;
+        struct dio_tile_part *grown = reallocarray(get->parts, capacity, sizeof *grown);
+        if (!grown)
+            return dio_fail(-ENOMEM, "out of memory");
+        get->parts = grown;
+        get->part_capacity = capacity;
+    }
+    get->parts[get->part_count++] = (struct dio_tile_part){tile, *part};
+    return 0;
 }
 
 static int get_box(struct dio_step_view *step, void *context)
@@ -88,8 +98,12 @@ static int get_box(struct dio_step_view *step, void *context)
     error = error ? error : check_request(get);
     if (!error && dio_box_volume(&get->box) == 0) /* no read would notice a step written anew */
         return dio_step_confirm(step, get->variable.first_rank);
-    error = error ? error : dio_variable_each_part(&get->variable, &get->box, refuse_gap, get);
-    return error ? error : dio_variable_each_part(&get->variable, &get->box, copy_part, get);
+    get->part_count = 0;
+    error = error ? error : dio_variable_each_part(&get->variable, &get->box, add_part, get);
+    if (error)
+        return error;
+    return dio_gather_all(dio_step_files(step), get->parts, get->part_count,
+                          (struct dio_target){&get->box, dio_type_bytes(get->type), get->data});
 }
 
 int dart_get(dart_client *client, const char *series, uint64_t step, const char *variable,
@@ -102,6 +116,7 @@ int dart_get(dart_client *client, const char *series, uint64_t step, const char 
     if (!data && dio_box_volume(&get.box) > 0)
         return dio_fail(-EINVAL, "there is nowhere to put the data");
     error = dio_with_step(client, series, step, get_box, &get);
+    free(get.parts);
     free(get.variable.tiles);
     return error;
 }

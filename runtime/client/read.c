@@ -30,44 +30,86 @@ static void take_delivery(dart_client *client, const struct dio_landed *landed, 
     dio_client_return_landed(client->core, landed, intact);
 }
 
-/* Hold the lock. */
-static int see_through(dart_client *client, struct dio_read *read, void *data)
+/* These hold the lock. A delivery drops it, so after one nothing is known of the other requests. */
+static bool take_any_delivery(dart_client *client, struct dio_request *requests, size_t count)
 {
-    dio_client_start_read(client->core, read, dio_now_ns());
-    client->waiting_readers++;
-    while (read->stage != DIO_READ_FINISHED) {
+    for (size_t i = 0; i < count; i++) {
         struct dio_landed landed;
-        if (data && dio_read_take_landed(read, &landed))
-            take_delivery(client, &landed, data);
-        else
+        if (requests[i].data && dio_read_take_landed(&requests[i].read, &landed)) {
+            take_delivery(client, &landed, requests[i].data);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void see_through(dart_client *client, struct dio_request *requests, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        dio_client_start_read(client->core, &requests[i].read, dio_now_ns());
+    client->waiting_readers++;
+    for (size_t first = 0; first < count;) {
+        if (requests[first].read.stage == DIO_READ_FINISHED)
+            first++;
+        else if (!take_any_delivery(client, requests + first, count - first))
             dio_wait_for_change(client, DIO_NEVER);
     }
     client->waiting_readers--;
-    struct dio_outcome outcome = dio_read_outcome(read);
-    int error = outcome.error ? dio_explain(client, &outcome) : 0;
-    free(read->reason);
+}
+
+static int conclude(dart_client *client, struct dio_request *requests, size_t count)
+{
+    int error = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct dio_outcome outcome = dio_read_outcome(&requests[i].read);
+        if (outcome.error && !error)
+            error = dio_explain(client, &outcome);
+        free(requests[i].read.reason);
+    }
     return error;
 }
 
-static int make_landing_area(dart_client *client)
+static int make_landing_area(dart_client *client, const struct dio_request *requests, size_t count)
 {
-    if (!client->landing)
+    for (size_t i = 0; i < count && !client->landing; i++) {
+        if (requests[i].read.size_bytes == 0)
+            continue;
         client->landing = dio_payload_map(dio_client_landing_bytes(client->core));
-    return client->landing ? 0 : -ENOMEM;
+        if (!client->landing)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int dio_ask_all(dart_client *client, struct dio_request *requests, size_t count)
+{
+    int error = dio_enter(client);
+    if (error)
+        return error;
+    error = make_landing_area(client, requests, count);
+    if (!error) {
+        see_through(client, requests, count);
+        error = conclude(client, requests, count);
+    }
+    return dio_leave(client, error);
+}
+
+int dio_request_init(struct dio_request *request, const char *name, struct dio_read read,
+                     void *data)
+{
+    request->read = read;
+    request->read.name = request->name;
+    request->data = data;
+    return normalize(name, request->name);
 }
 
 int dio_ask(dart_client *client, const char *name, struct dio_read *read, void *data)
 {
-    char normal[DIO_NAME_MAX_BYTES + 1];
-    int error = normalize(name, normal);
-    error = error ? error : dio_enter(client);
-    if (error)
-        return error;
-    read->name = normal;
-    error = read->size_bytes > 0 ? make_landing_area(client) : 0;
-    error = error ? error : see_through(client, read, data);
-    read->name = NULL;
-    return dio_leave(client, error);
+    struct dio_request request;
+    int error = dio_request_init(&request, name, *read, data);
+    error = error ? error : dio_ask_all(client, &request, 1);
+    read->answer = request.read.answer;
+    return error;
 }
 
 int dart_size(dart_client *client, const char *name, uint64_t *size)

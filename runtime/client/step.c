@@ -9,14 +9,14 @@
 
 enum {
     FIRST_ROUND_RANKS = 256,
+    LOADS_MAX = 32, /* of indexes, side by side */
     ATTEMPTS_MAX = 4,
 };
 
 struct rank_file {
-    struct dio_step_view *step;
-    uint64_t version; /* 0 until the index is here */
+    uint64_t version, size_bytes;
+    bool has_index;
     struct dio_index index;
-    bool read_failed; /* and so the message names the file already */
 };
 
 struct dio_step_view {
@@ -35,29 +35,35 @@ struct dio_step_file_name dio_step_file_name(const char *series, uint64_t number
     return name;
 }
 
-static struct dio_step_file_name name_of(const struct rank_file *file)
+static struct dio_step_file_name name_of(const struct dio_step_view *step, uint32_t rank)
 {
-    const struct dio_step_view *step = file->step;
-    return dio_step_file_name(step->series, step->number, (uint32_t)(file - step->files));
+    return dio_step_file_name(step->series, step->number, rank);
 }
 
-static int read_file(void *context, void *data, size_t size, uint64_t offset)
+static int read_all(void *context, const struct dio_rank_read *reads, size_t count)
 {
-    struct rank_file *file = context;
-    struct dio_read read = {DIO_FETCH_BYTES, .offset = offset, size, .version = file->version};
-    int error = dio_ask(file->step->client, name_of(file).text, &read, data);
-    file->read_failed = error != 0;
+    struct dio_step_view *step = context;
+    struct dio_request *requests = calloc(count + 1, sizeof *requests);
+    int error = requests ? 0 : dio_fail(-ENOMEM, "out of memory");
+    for (size_t i = 0; i < count && !error; i++) {
+        struct dio_read read = {DIO_FETCH_BYTES, .offset = reads[i].offset, reads[i].size,
+                                .version = step->files[reads[i].rank].version};
+        error =
+            dio_request_init(&requests[i], name_of(step, reads[i].rank).text, read, reads[i].data);
+    }
+    error = error ? error : dio_ask_all(step->client, requests, count);
+    free(requests);
     return error;
 }
 
-struct dio_source dio_step_file(struct dio_step_view *step, uint32_t rank)
+struct dio_rank_files dio_step_files(struct dio_step_view *step)
 {
-    return (struct dio_source){read_file, &step->files[rank]};
+    return (struct dio_rank_files){read_all, step};
 }
 
 int dio_step_confirm(struct dio_step_view *step, uint32_t rank)
 {
-    return read_file(&step->files[rank], NULL, 0, 0);
+    return read_all(step, &(struct dio_rank_read){rank}, 1);
 }
 
 int dio_step_lacks(const struct dio_step_view *step, const char *variable)
@@ -66,23 +72,70 @@ int dio_step_lacks(const struct dio_step_view *step, const char *variable)
                     step->number, variable);
 }
 
-static int load_index(struct dio_step_view *step, uint32_t rank)
+struct loads {
+    size_t count;
+    uint32_t ranks[LOADS_MAX];
+    struct dio_tail tails[LOADS_MAX];
+};
+
+static int ask_sizes(struct dio_step_view *step, const struct loads *loads)
 {
-    struct rank_file *file = &step->files[rank];
-    if (file->version)
-        return 0;
-    file->step = step;
-    struct dio_read read = {DIO_FETCH_SIZE};
-    int error = dio_ask(step->client, name_of(file).text, &read, NULL);
-    if (error)
-        return error;
-    file->version = read.answer.version;
-    error = dio_index_load(dio_step_file(step, rank), read.answer.size_bytes, &file->index);
-    if (error)
-        file->version = 0;
-    if ((error == -EBADMSG || error == -EPROTONOSUPPORT) && !file->read_failed)
-        return dio_fail(error, "%s: %s", name_of(file).text, dio_error_text());
+    struct dio_request *requests = calloc(loads->count, sizeof *requests);
+    int error = requests ? 0 : dio_fail(-ENOMEM, "out of memory");
+    for (size_t i = 0; i < loads->count && !error; i++)
+        error = dio_request_init(&requests[i], name_of(step, loads->ranks[i]).text,
+                                 (struct dio_read){DIO_FETCH_SIZE}, NULL);
+    error = error ? error : dio_ask_all(step->client, requests, loads->count);
+    for (size_t i = 0; i < loads->count && !error; i++)
+        step->files[loads->ranks[i]] =
+            (struct rank_file){requests[i].read.answer.version, requests[i].read.answer.size_bytes};
+    free(requests);
+    return error;
+}
+
+static int lengthen_tails(struct dio_step_view *step, struct loads *loads)
+{
+    struct dio_rank_read reads[LOADS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < loads->count; i++) {
+        struct dio_tail *tail = &loads->tails[i];
+        tail->file_bytes = step->files[loads->ranks[i]].size_bytes;
+        size_t size = dio_index_tail_bytes(tail);
+        if (size == tail->size)
+            continue;
+        free(tail->bytes);
+        *tail = (struct dio_tail){malloc(size), size, tail->file_bytes};
+        if (!tail->bytes)
+            return dio_fail(-ENOMEM, "out of memory");
+        reads[count++] =
+            (struct dio_rank_read){loads->ranks[i], tail->file_bytes - size, size, tail->bytes};
+    }
+    return count > 0 ? read_all(step, reads, count) : 0;
+}
+
+static int parse_tail(struct dio_step_view *step, uint32_t rank, const struct dio_tail *tail)
+{
+    int error = dio_index_parse(tail, &step->files[rank].index);
+    step->files[rank].has_index = !error;
     step->has_new_indexes = true;
+    return error ? dio_fail(error, "%s: %s", name_of(step, rank).text, dio_error_text()) : 0;
+}
+
+/* Of at most LOADS_MAX ranks. */
+static int load_indexes(struct dio_step_view *step, uint64_t first, uint64_t end)
+{
+    struct loads loads = {0};
+    for (uint32_t rank = (uint32_t)first; rank < end; rank++) {
+        if (!step->files[rank].has_index)
+            loads.ranks[loads.count++] = rank;
+    }
+    int error = loads.count > 0 ? ask_sizes(step, &loads) : 0;
+    error = error ? error : lengthen_tails(step, &loads); /* to find the trailers ... */
+    error = error ? error : lengthen_tails(step, &loads); /* ... and to hold long indexes */
+    for (size_t i = 0; i < loads.count; i++) {
+        error = error ? error : parse_tail(step, loads.ranks[i], &loads.tails[i]);
+        free(loads.tails[i].bytes);
+    }
     return error;
 }
 
@@ -91,7 +144,8 @@ static int visit_ranks(struct dio_step_view *step, const struct dio_step_search 
 {
     int error = 0;
     for (uint32_t rank = (uint32_t)first; rank < end && !error; rank++) {
-        error = load_index(step, rank);
+        if (!step->files[rank].has_index)
+            error = load_indexes(step, rank, dio_min(end, (uint64_t)rank + LOADS_MAX));
         error = error ? error : search->visit(search->context, rank, &step->files[rank].index);
     }
     return error;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "arrays/index.h"
+#include "arrays/gather.h"
 #include "core/limits.h"
 
 struct dio_step_view;
@@ -37,8 +37,8 @@ int dio_step_search(struct dio_step_view *step, struct dio_step_search search);
 /* Fails with -ENOENT, for a variable that a search has not found. */
 int dio_step_lacks(const struct dio_step_view *step, const char *variable);
 
-/* The very version of a rank's file that its index is from. */
-struct dio_source dio_step_file(struct dio_step_view *step, uint32_t rank);
+/* The very versions of the ranks' files that their indexes are from. */
+struct dio_rank_files dio_step_files(struct dio_step_view *step);
 
-/* Fails if that file has been replaced: for an answer that comes from the index alone. */
+/* Fails if a rank's file has been replaced: for an answer that comes from the index alone. */
 int dio_step_confirm(struct dio_step_view *step, uint32_t rank);

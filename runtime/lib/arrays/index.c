@@ -211,48 +211,68 @@ static bool is_sound(const struct dio_index *index, uint64_t elements_end)
     return position == index->size;
 }
 
-/* `tail` is what has been read already, up to the trailer, which is at `end`. */
-static int load_entries(struct dio_source file, uint64_t end, const struct trailer *trailer,
-                        const struct dio_index *tail, struct dio_index *index)
+static struct trailer trailer_of(const struct dio_tail *tail)
 {
-    size_t size = trailer->index_bytes, known = dio_min(size, tail->size);
-    if (size > DIO_INDEX_MAX_BYTES || size > end)
-        return dio_fail(-EBADMSG, "the index of its arrays is damaged");
-    *index = (struct dio_index){malloc(size + 1), size, size};
-    if (!index->bytes)
-        return dio_fail(-ENOMEM, "out of memory");
-    memcpy(index->bytes + size - known, tail->bytes + tail->size - known, known);
-    int error = known < size ? file.read(file.context, index->bytes, size - known, end - size) : 0;
-    if (!error &&
-        (dio_checksum(index->bytes, size) != trailer->checksum || !is_sound(index, end - size)))
-        return dio_fail(-EBADMSG, "the index of its arrays is damaged");
-    return error;
+    struct trailer trailer = {0};
+    if (tail->size >= TRAILER_BYTES)
+        pack_trailer(&(struct dio_packer){.input = tail->bytes,
+                                          .size = tail->size,
+                                          .used = tail->size - TRAILER_BYTES},
+                     &trailer);
+    return trailer;
 }
 
-int dio_index_load(struct dio_source file, uint64_t file_bytes, struct dio_index *index)
+static bool has_room_for_index(const struct dio_tail *tail, const struct trailer *trailer)
+{
+    return trailer->index_bytes <= dio_min(DIO_INDEX_MAX_BYTES, tail->file_bytes - TRAILER_BYTES);
+}
+
+size_t dio_index_tail_bytes(const struct dio_tail *tail)
+{
+    if (tail->size == 0)
+        return tail->file_bytes < TRAILER_BYTES ? 0 : dio_min(tail->file_bytes, FIRST_READ_BYTES);
+    struct trailer trailer = trailer_of(tail);
+    bool is_plausible =
+        trailer.magic == MAGIC && trailer.version == VERSION && has_room_for_index(tail, &trailer);
+    return dio_max(tail->size, is_plausible ? trailer.index_bytes + TRAILER_BYTES : 0);
+}
+
+int dio_index_parse(const struct dio_tail *tail, struct dio_index *index)
 {
     *index = (struct dio_index){0};
-    if (file_bytes < TRAILER_BYTES)
-        return 0;
-    uint8_t last_bytes[FIRST_READ_BYTES];
-    size_t size = dio_min(file_bytes, sizeof last_bytes);
-    int error = file.read(file.context, last_bytes, size, file_bytes - size);
-    if (error)
-        return error;
-    struct dio_index tail = {last_bytes, size - TRAILER_BYTES};
-    struct trailer trailer = {0};
-    pack_trailer(&(struct dio_packer){.input = last_bytes, .size = size, .used = tail.size},
-                 &trailer);
+    struct trailer trailer = trailer_of(tail);
     if (trailer.magic != MAGIC)
         return 0;
     if (trailer.version != VERSION)
         return dio_fail(-EPROTONOSUPPORT,
                         "its arrays are of format %" PRIu32 ", and this release reads %d",
                         trailer.version, VERSION);
-    error = load_entries(file, file_bytes - TRAILER_BYTES, &trailer, &tail, index);
-    if (error) {
-        free(index->bytes);
-        *index = (struct dio_index){0};
+    size_t size = trailer.index_bytes;
+    if (!has_room_for_index(tail, &trailer) || size > tail->size - TRAILER_BYTES)
+        return dio_fail(-EBADMSG, "the index of its arrays is damaged");
+    struct dio_index stored = {tail->bytes + tail->size - TRAILER_BYTES - size, size};
+    if (dio_checksum(stored.bytes, size) != trailer.checksum ||
+        !is_sound(&stored, tail->file_bytes - TRAILER_BYTES - size))
+        return dio_fail(-EBADMSG, "the index of its arrays is damaged");
+    uint8_t *copy = malloc(size + 1);
+    if (!copy)
+        return dio_fail(-ENOMEM, "out of memory");
+    *index = (struct dio_index){memcpy(copy, stored.bytes, size), size, size};
+    return 0;
+}
+
+int dio_index_load(struct dio_source file, uint64_t file_bytes, struct dio_index *index)
+{
+    *index = (struct dio_index){0};
+    struct dio_tail tail = {.file_bytes = file_bytes};
+    int error = 0;
+    for (size_t size; !error && (size = dio_index_tail_bytes(&tail)) > tail.size;) {
+        free(tail.bytes);
+        tail = (struct dio_tail){malloc(size), size, file_bytes};
+        error = tail.bytes ? file.read(file.context, tail.bytes, size, file_bytes - size)
+                           : dio_fail(-ENOMEM, "out of memory");
     }
+    error = error ? error : dio_index_parse(&tail, index);
+    free(tail.bytes);
     return error;
 }

@@ -59,11 +59,26 @@ int dio_index_seal(struct dio_index *index);
 /* Decodes the entry at `*position`, which starts at 0, and moves on. Returns false at the end. */
 bool dio_index_next(const struct dio_index *index, size_t *position, struct dio_entry *entry);
 
+/* The last bytes of a file, for a reader that fetches them itself. */
+struct dio_tail {
+    uint8_t *bytes;
+    size_t size;
+    uint64_t file_bytes;
+};
+
+/* How long the tail must be to hold the index, as far as it can tell itself. An empty one asks for
+ * enough to hold most. */
+size_t dio_index_tail_bytes(const struct dio_tail *tail);
+
+/* The tail must be that long. Every entry of the result has passed its check. A file of plain bytes
+ * has none. */
+int dio_index_parse(const struct dio_tail *tail, struct dio_index *index);
+
 /* A committed file, however it is reached. `read` gives exactly `size` bytes, or fails. */
 struct dio_source {
     int (*read)(void *context, void *data, size_t size, uint64_t offset);
     void *context;
 };
 
-/* Every entry of the result has passed its check. A file of plain bytes has none. */
+/* Reads the tail, and parses it. */
 int dio_index_load(struct dio_source file, uint64_t file_bytes, struct dio_index *index);

@@ -76,6 +76,8 @@ struct step {
     struct file files[RANKS];
     uint32_t expected[CELLS_MAX], got[CELLS_MAX]; /* 0 where nobody wrote */
     uint64_t visited;
+    struct dio_tile_part parts[CELLS_MAX];
+    size_t part_count;
 };
 
 static void write_rank(struct step *step, struct file *file, uint64_t *seed)
@@ -95,13 +97,21 @@ static void write_rank(struct step *step, struct file *file, uint64_t *seed)
     finish(file);
 }
 
-static int copy_part(void *context, const struct dio_tile *tile, const struct dio_box *part)
+static int add_part(void *context, const struct dio_tile *tile, const struct dio_box *part)
 {
     struct step *step = context;
     step->visited += dio_box_volume(part);
-    return !tile ? 0
-                 : dio_gather((struct dio_source){read_file, &step->files[tile->rank]}, tile, part,
-                              (struct dio_target){&step->wanted, sizeof(uint32_t), step->got});
+    if (tile)
+        step->parts[step->part_count++] = (struct dio_tile_part){tile, *part};
+    return 0;
+}
+
+static int read_ranks(void *context, const struct dio_rank_read *reads, size_t count)
+{
+    struct step *step = context;
+    for (size_t i = 0; i < count; i++)
+        read_file(&step->files[reads[i].rank], reads[i].data, reads[i].size, reads[i].offset);
+    return 0;
 }
 
 static void check_random_step(struct step *step, uint64_t seed)
@@ -118,7 +128,11 @@ static void check_random_step(struct step *step, uint64_t seed)
         assert_int_equal(dio_variable_add(&variable, rank, &index, &step->wanted), 0);
         free(index.bytes);
     }
-    assert_int_equal(dio_variable_each_part(&variable, &step->wanted, copy_part, step), 0);
+    assert_int_equal(dio_variable_each_part(&variable, &step->wanted, add_part, step), 0);
+    assert_int_equal(
+        dio_gather_all((struct dio_rank_files){read_ranks, step}, step->parts, step->part_count,
+                       (struct dio_target){&step->wanted, sizeof(uint32_t), step->got}),
+        0);
     assert_int_equal(step->visited, dio_box_volume(&step->wanted));
     for (uint64_t i = 0; i < step->visited; i++)
         assert_int_equal(step->got[i], step->expected[cell_of(&step->wanted, i, &step->whole)]);
@@ -132,6 +146,70 @@ TEST(each_element_comes_once_and_from_the_right_box)
         check_random_step(step, seed);
         free(step);
     }
+}
+
+/* Files whose every element is its rank and its own place, and a count of what is asked of them. */
+struct requests {
+    uint64_t batches, reads, bytes, largest_batch_bytes;
+};
+
+static int count_reads(void *context, const struct dio_rank_read *reads, size_t count)
+{
+    struct requests *requests = context;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t k = 0; k < reads[i].size / 8; k++)
+            ((uint64_t *)reads[i].data)[k] =
+                (uint64_t)reads[i].rank << 32 | (reads[i].offset / 8 + k);
+        bytes += reads[i].size;
+    }
+    *requests =
+        (struct requests){requests->batches + 1, requests->reads + count, requests->bytes + bytes,
+                          dio_max(requests->largest_batch_bytes, bytes)};
+    return 0;
+}
+
+/* Gets a vector whose boxes are dealt out to the ranks, and lie `pitch` elements apart in a file.
+ */
+static struct requests gather_dealt(uint32_t boxes, uint64_t length, uint32_t ranks, uint64_t pitch)
+{
+    struct dio_tile *tiles = calloc(boxes, sizeof *tiles);
+    struct dio_tile_part *parts = calloc(boxes, sizeof *parts);
+    uint64_t *data = calloc(boxes * length, 8);
+    for (uint32_t i = 0; i < boxes; i++) {
+        tiles[i] = (struct dio_tile){{1, {i * length}, {length}}, i % ranks, i / ranks * pitch * 8};
+        parts[boxes - 1 - i] = (struct dio_tile_part){&tiles[i], tiles[i].box};
+    }
+    struct requests requests = {0};
+    struct dio_target target = {&(struct dio_box){1, {0}, {boxes * length}}, 8, data};
+    assert_int_equal(
+        dio_gather_all((struct dio_rank_files){count_reads, &requests}, parts, boxes, target), 0);
+    for (uint64_t i = 0; i < boxes * length; i++) {
+        const struct dio_tile *tile = &tiles[i / length];
+        assert_int_equal(data[i], (uint64_t)tile->rank << 32 | (tile->offset / 8 + i % length));
+    }
+    free(data);
+    free(parts);
+    free(tiles);
+    return requests;
+}
+
+TEST(boxes_that_lie_close_together_share_a_read_and_files_are_read_side_by_side)
+{
+    assert_int_equal(gather_dealt(4096, 64, 1, 64).reads, 1);
+    struct requests requests = gather_dealt(4096, 64, 32, 100);
+    assert_int_equal(requests.reads, 32);
+    assert_int_equal(requests.batches, 1);
+}
+
+TEST(wide_gaps_are_not_read_and_narrow_ones_take_bounded_memory)
+{
+    struct requests requests = gather_dealt(128, 64, 1, DIO_MIB);
+    assert_int_equal(requests.bytes, 128 * 64 * 8);
+    assert_int_equal(requests.batches, 128 / DIO_GATHER_READS_MAX);
+    requests = gather_dealt(4096, 1, 2, DIO_KIB);
+    assert_in_range(requests.largest_batch_bytes, 7 * DIO_MIB, 8 * DIO_MIB + 8);
+    assert_in_range(requests.reads, 4, 6);
 }
 
 static void write_sample(struct file *file)
@@ -243,6 +321,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_element_comes_once_and_from_the_right_box),
+        cmocka_unit_test(
+            boxes_that_lie_close_together_share_a_read_and_files_are_read_side_by_side),
+        cmocka_unit_test(wide_gaps_are_not_read_and_narrow_ones_take_bounded_memory),
         cmocka_unit_test(a_changed_bit_of_the_index_or_trailer_never_gives_entries),
         cmocka_unit_test(nonsense_under_a_good_checksum_is_refused_or_lies_within_the_file),
         cmocka_unit_test(sizes_that_wrap_around_are_refused),
