@@ -32,6 +32,17 @@ add_executable(benchmark-delay-line contenders/delay_line.c contenders/support.c
 target_link_libraries(benchmark-delay-line PRIVATE dartio_net)
 add_dependencies(benchmarks benchmark-delay-line)
 
+add_executable(benchmark-ranks contenders/ranks.c contenders/gauges.c contenders/payload.c
+  contenders/support.c)
+target_link_libraries(benchmark-ranks PRIVATE dartio_shared dartio_net)
+
+# Beside the programs, where benchmark.py looks.
+add_library(benchmark-slow-fs MODULE slow_fs/slow_fs.c slow_fs/wrappers.c)
+target_link_libraries(benchmark-slow-fs PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(benchmark-slow-fs PROPERTIES
+  PREFIX "" C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+add_dependencies(benchmarks benchmark-ranks benchmark-slow-fs dartio-inspect)
+
 if(TARGET dartio_libhdf5)
   add_contenders(hdf5 dartio_libhdf5)
 endif()

@@ -15,10 +15,12 @@ import machine
 import table
 from case import Case, Outcome, run_case
 from cases import CASES
+from trials import Job
 
 from dartio_testbed.errors import InputError, RunError
 from dartio_testbed.interrupts import Interrupted, raise_on_signals
 
+_FEWEST_STEPS = 2
 _TOY_NOTE = "At toy size: the rows were checked, and the figures mean nothing."
 
 
@@ -29,7 +31,9 @@ def _parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--only", nargs="+", action="extend", metavar="ROW", help="rows, or their first words")
-    add("--rounds", type=int, metavar="N", help="turns for each contender; 3 to 7 by default")
+    add("--rounds", type=int, metavar="N", help="turns for each contender; 1 to 7 by default")
+    add("--shorten", type=int, default=1, metavar="N", help="divide each job's steps by N")
+    add("--call-delay", type=float, metavar="MS", help="of the slow file system; 10 by default")
     add("--toy", action="store_true", help="one tiny round, which checks but does not measure")
     add("--require-all", action="store_true", help="fail if this machine cannot run a row")
     add(
@@ -39,6 +43,10 @@ def _parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.shorten < 1:
+        parser.error("--shorten must be at least 1")
+    if options.call_delay is not None and not 0 <= options.call_delay <= 1000:
+        parser.error("--call-delay must be from 0 to 1000")
     return options
 
 
@@ -56,6 +64,27 @@ def _choose(wanted: Sequence[str] | None, rounds: int | None) -> list[Case]:
     ]
 
 
+def _adjusted(case: Case, options: argparse.Namespace) -> Case:
+    def adjust(job: Job) -> Job:
+        steps = max(job.steps // options.shorten, min(job.steps, _FEWEST_STEPS))
+        delay_ms = job.delay_ms if options.call_delay is None else options.call_delay
+        return replace(job, steps=steps, delay_ms=delay_ms)
+
+    contenders = {name: c._replace(job=adjust(c.job)) for name, c in case.contenders.items()}
+    return replace(case, contenders=contenders)
+
+
+def _note(options: argparse.Namespace) -> str:
+    if options.toy:
+        return _TOY_NOTE
+    note = machine.describe(options.disk)
+    if options.shorten > 1:
+        note += f" Jobs had 1/{options.shorten} of their steps, whatever the rows say."
+    if options.call_delay is not None:
+        note += f" The slow file system added {options.call_delay:g} ms to each call."
+    return note
+
+
 def _save(outcomes: Sequence[Outcome], note: str, directory: Path) -> None:
     lines = [table.HEADING, *map(table.markdown, outcomes), "", note, ""]
     (directory / "table.md").write_text("\n".join(lines))
@@ -67,6 +96,7 @@ def _save(outcomes: Sequence[Outcome], note: str, directory: Path) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     cases = _choose(options.only, options.rounds or (1 if options.toy else None))
+    cases = [_adjusted(case, options) for case in cases]
     if options.toy:
         cases = [replace(c, rows=[replace(r, target=None) for r in c.rows]) for c in cases]
     for directory in filter(None, (options.disk, options.output)):
@@ -80,7 +110,7 @@ def _run(options: argparse.Namespace) -> int:
             f"{programs} has no benchmark-dartio: configure the repository's root with "
             "-DDARTIO_TESTS=ON, and build the target `benchmarks`"
         )
-    note = _TOY_NOTE if options.toy else machine.describe(options.disk)
+    note = _note(options)
 
     print(table.HEADING, flush=True)
     outcomes = []

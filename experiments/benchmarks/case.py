@@ -1,8 +1,9 @@
 """A benchmark case is a few contenders that take turns, and the rows that compare them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -40,6 +41,9 @@ class Target(NamedTuple):
         return value >= self.limit if self.side == "at least" else value <= self.limit
 
 
+at_least, at_most = partial(Target, "at least"), partial(Target, "at most")
+
+
 @dataclass(frozen=True)
 class Row:
     """Its result is `measured` over `baseline`, or `measured` itself if there is no baseline."""
@@ -56,6 +60,19 @@ class Row:
         return {reading.contender for reading in (self.measured, self.baseline) if reading}
 
 
+def versus(
+    name: str,
+    measure: str,
+    against: str,
+    pair: tuple[str, str],
+    quantity: str,
+    target: Target | None = None,
+) -> Row:
+    """One quantity of two contenders."""
+    ours, theirs = (Reading(contender, quantity) for contender in pair)
+    return Row(name, measure, ours, against, theirs, target)
+
+
 class Contender(NamedTuple):
     job: Job
     run: Callable[[Trial], Readings]
@@ -68,6 +85,8 @@ class Case:
     rounds: int
     contenders: Mapping[str, Contender]  # those compared most closely are neighbours
     rows: Sequence[Row]
+    details: Sequence[str] = ()  # quantities that no row shows, to be saved with the samples
+    has_long_trials: bool = False
 
 
 class Absence(NamedTuple):
@@ -103,9 +122,9 @@ def run_case(case: Case, disk: Path, *, toy: bool) -> Outcome:
                 continue
             job, run = case.contenders[name]
             try:
-                # Ctrl-C waits a few seconds for the trial, whose programs then clean up as usual.
+                # Ctrl-C waits a few seconds for a short trial, whose programs then clean up.
                 with (
-                    uninterrupted(),
+                    nullcontext() if case.has_long_trials else uninterrupted(),
                     directories.prepared(job.at_toy_size() if toy else job) as trial,
                 ):
                     rounds[name].append(run(trial))

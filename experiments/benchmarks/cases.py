@@ -3,12 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
+import store_cases
 import wide_area
-from case import Case, Contender, Reading, Row, Target
+from case import Case, Contender, Reading, Row, Target, at_least, at_most, versus
 from trials import KIB, MIB, Job, adios2, application, dartio, dartio_over_uplink, hdf5, iperf3
 from wide_area import Streams
-
-at_least, at_most = partial(Target, "at least"), partial(Target, "at most")
 
 
 def _posix(job: Job, via: str) -> Contender:
@@ -17,19 +16,6 @@ def _posix(job: Job, via: str) -> Contender:
 
 def _adios2(job: Job, via: str) -> Contender:
     return Contender(job, partial(adios2, via=via))
-
-
-def _versus(
-    name: str,
-    measure: str,
-    against: str,
-    pair: tuple[str, str],
-    quantity: str,
-    target: Target | None = None,
-) -> Row:
-    """One quantity of two contenders."""
-    ours, theirs = (Reading(contender, quantity) for contender in pair)
-    return Row(name, measure, ours, against, theirs, target)
 
 
 def _beside_memcpy(
@@ -83,7 +69,7 @@ def small_writes() -> Case:
     job = Job("tmpfs", write_bytes=64, steps=3, beside_memcpy=True)
     contenders = {"dartio": Contender(job, dartio), "fwrite": _posix(job, "fwrite")}
     pair = "dartio", "fwrite"
-    row = _versus(
+    row = versus(
         "small-writes", "dart_write", "fwrite to tmpfs", pair, "accepted GB/s", at_least(3)
     )
     return Case("small-writes", "64 MiB in 64-byte writes", 5, contenders, [row])
@@ -100,8 +86,8 @@ def sst() -> Case:
     }
     cold, warm = ("dartio", "sst"), ("dartio", "preload")  # each against its best settings
     rows = [
-        _versus("sst-cold", "The first ten", "ADIOS2 SST", cold, "cold GB/s", at_least(2)),
-        _versus("sst-warm", "The next ten", "ADIOS2 SST", warm, "warm GB/s", at_least(1.25)),
+        versus("sst-cold", "The first ten", "ADIOS2 SST", cold, "cold GB/s", at_least(2)),
+        versus("sst-warm", "The next ten", "ADIOS2 SST", warm, "warm GB/s", at_least(1.25)),
     ]
     return Case("sst", "dart_write to a server on tcp, 10 x 64 MiB", 5, contenders, rows)
 
@@ -113,7 +99,7 @@ def _beside_fi_read(provider: str, copy: float, lend: float) -> Case:
         "copy": Contender(_TEN_STEPS, partial(dartio, provider=provider)),
     }
     rows = [
-        _versus(f"{provider}-{via}", call, "bare fi_read", (via, "fi_read"), "warm GB/s", target)
+        versus(f"{provider}-{via}", call, "bare fi_read", (via, "fi_read"), "warm GB/s", target)
         for via, call, target in (
             ("copy", "dart_write", at_least(copy)),
             ("lend", "dart_lend", at_least(lend)),
@@ -136,7 +122,7 @@ def relay() -> Case:
         "relay": Contender(_TEN_STEPS, partial(application, program="relay", via="relay")),
     }
     pair = "dartio", "relay"
-    row = _versus("relay", "dart_write", "plain TCP relay", pair, "warm GB/s", at_least(0.75))
+    row = versus("relay", "dart_write", "plain TCP relay", pair, "warm GB/s", at_least(0.75))
     return Case("relay", "Client to server to receiver, 10 x 64 MiB", 5, contenders, [row])
 
 
@@ -147,7 +133,7 @@ def link() -> Case:
         "iperf3": Contender(job, partial(iperf3, link_rate="2gbit")),
     }
     pair = "dartio", "iperf3"
-    row = _versus("link", "64 clients, 8 x 1 MiB each", "iperf3", pair, "cold GB/s", at_least(0.95))
+    row = versus("link", "64 clients, 8 x 1 MiB each", "iperf3", pair, "cold GB/s", at_least(0.95))
     return Case("link", "Over a 2 Gbit/s link", 3, contenders, [row])
 
 
@@ -161,10 +147,8 @@ def wan() -> Case:
     }
     rate, near_enough = "rate MB/s", Target("within", 0.15)
     rows = [
-        _versus(
-            "wan-copy", "512 MiB, 4 streams", "iperf3", ("copy", "iperf3"), rate, at_least(0.9)
-        ),
-        _versus("wan-model", "The model", "dartio-copy", ("model", "copy"), rate, near_enough),
+        versus("wan-copy", "512 MiB, 4 streams", "iperf3", ("copy", "iperf3"), rate, at_least(0.9)),
+        versus("wan-model", "The model", "dartio-copy", ("model", "copy"), rate, near_enough),
     ]
     for count, measure in ((1, "1 stream"), (4, "4 streams")):
         job, narrow = Job("disk", file_bytes=count * 16 * MIB), Streams(count, 128 * KIB)
@@ -172,12 +156,12 @@ def wan() -> Case:
         contenders[ours] = Contender(job, partial(wide_area.copy, streams=narrow))
         contenders[theirs] = Contender(job, partial(wide_area.iperf3, streams=narrow))
         measure = f"Buffers of 128 KiB, {measure}"
-        rows.append(_versus(f"wan-window-{count}", measure, "iperf3", pair, rate))
+        rows.append(versus(f"wan-window-{count}", measure, "iperf3", pair, rate))
     contenders["model-4"] = Contender(job, partial(wide_area.model, streams=narrow))
     pair = "model-4", "copy-4"
     rows += [
-        _versus("wan-window-model", "The model of those 4", "dartio-copy", pair, rate, near_enough),
-        _versus("wan-gain", "Those 4 streams", "1 stream", ("copy-4", "copy-1"), rate),
+        versus("wan-window-model", "The model of those 4", "dartio-copy", pair, rate, near_enough),
+        versus("wan-gain", "Those 4 streams", "1 stream", ("copy-4", "copy-1"), rate),
         Row("wan-ping-idle", "Round trip, idle", Reading("iperf3", "idle ms")),
         Row("wan-ping-iperf3", "Under iperf3", Reading("iperf3", "loaded ms")),
         Row("wan-ping-copy", "Under dartio-copy", Reading("copy", "loaded ms")),
@@ -208,7 +192,7 @@ def zstd() -> Case:
     ):
         rate, link_rate = Reading(name, "cold GB/s"), Reading(name, "on the link GB/s")
         rows += [
-            _versus(f"zstd-{name}", measure, "no operator", (name, "plain"), "cold GB/s", target),
+            versus(f"zstd-{name}", measure, "no operator", (name, "plain"), "cold GB/s", target),
             Row(f"zstd-{name}-ratio", "Its compression ratio", rate, "the link's bytes", link_rate),
         ]
     return Case("zstd", "zstd on a 1 Gbit/s uplink, 4 x 64 MiB", 3, contenders, rows)
@@ -222,7 +206,7 @@ def disk() -> Case:
         "shm": Contender(job, partial(dartio, provider="shm")),
     }
     rows = [
-        _versus(f"disk-{on}", f"On {on}", "write and fsync", (on, "fsync"), "cold GB/s", target)
+        versus(f"disk-{on}", f"On {on}", "write and fsync", (on, "fsync"), "cold GB/s", target)
         for on, target in (("tcp", at_least(1)), ("shm", None))
     ]
     return Case("disk", "Durable files: 16 processes, 32 MiB each", 5, contenders, rows)
@@ -232,7 +216,7 @@ def small_files() -> Case:
     job = Job("disk", file_bytes=4 * KIB, steps=10_000)
     contenders = {"dartio": Contender(job, dartio), "rename": _posix(job, "rename")}
     measure, against, pair = "10,000 of 4 KiB", "write, fsync, rename", ("dartio", "rename")
-    row = _versus("small-files", measure, against, pair, "stored files/s", at_least(2.5))
+    row = versus("small-files", measure, against, pair, "stored files/s", at_least(2.5))
     return Case("small-files", "Durable small files", 3, contenders, [row])
 
 
@@ -243,8 +227,8 @@ def crowd() -> Case:
     contenders = {"many": Contender(many, dartio), "few": Contender(few, dartio)}
     pair = "many", "few"
     rows = [
-        _versus("crowd-warm", "1,024 clients", "8 clients", pair, "warm GB/s", at_least(0.85)),
-        _versus("crowd-cold", "1,024 clients, while connecting", "8 clients", pair, "cold GB/s"),
+        versus("crowd-warm", "1,024 clients", "8 clients", pair, "warm GB/s", at_least(0.85)),
+        versus("crowd-cold", "1,024 clients, while connecting", "8 clients", pair, "cold GB/s"),
     ]
     return Case("crowd", "Many clients, 2,048 x 1 MiB in all", 3, contenders, rows)
 
@@ -290,5 +274,6 @@ CASES = [
     for make in (
         *(blocked, array, small_writes, sst, tcp, shm, relay, link, wan, zstd),
         *(disk, small_files, crowd, idle, memory, felt),
+        *store_cases.MAKERS,
     )
 ]

@@ -57,12 +57,12 @@ def started(
             process.kill()
 
 
-def finish(process: "subprocess.Popen[str]") -> str:
+def finish(process: "subprocess.Popen[str]", patience_s: float = _PATIENCE_S) -> str:
     """Returns its output, or raises its last words."""
     try:
-        output, complaints = process.communicate(timeout=_PATIENCE_S)
+        output, complaints = process.communicate(timeout=patience_s)
     except subprocess.TimeoutExpired:
-        raise RunError(f"a program did not end within {_PATIENCE_S} s") from None
+        raise RunError(f"a program did not end within {patience_s} s") from None
     if process.returncode != 0:
         raise RunError(
             " ".join(complaints.splitlines()[-3:]) or f"exit status {process.returncode}"

@@ -100,7 +100,8 @@ def markdown(outcome: Outcome) -> str:
 
 def _samples(outcome: Outcome) -> Iterable[Sequence[object]]:
     readings = (each for row in outcome.case.rows for each in (row.measured, row.baseline))
-    for reading in dict.fromkeys(filter(None, readings)):
+    details = (Reading(name, each) for name in outcome.rounds for each in outcome.case.details)
+    for reading in dict.fromkeys(filter(None, (*readings, *details))):
         for index, each in enumerate(outcome.rounds[reading.contender]):
             for value in each[reading.quantity]:
                 yield outcome.case.name, *reading, index + 1, f"{value:.6g}"

@@ -50,6 +50,9 @@ class Job:
     beside_memcpy: bool = False
     sweeps: int = 0
     idle_ms: int = 0
+    servers: int = 1
+    delay_ms: float = 0  # added to each file-system call, by the trials of store_trials.py
+    stall_ms: int = 0
 
     @property
     def pass_files(self) -> int:
@@ -69,6 +72,9 @@ class Job:
             buffer_bytes=min(self.buffer_bytes, 8 * MIB),
             sweeps=min(self.sweeps, 2),
             idle_ms=min(self.idle_ms, 40),
+            servers=min(self.servers, 2),
+            delay_ms=min(self.delay_ms, 0.1),
+            stall_ms=min(self.stall_ms, 100),
         )
 
 
@@ -143,16 +149,21 @@ def application(
         *(["--beside-memcpy"] if job.beside_memcpy else []),
         *([f"--dir={trial.files}"] if job.store else []),
     ]
+    return _in_units(job, parse_gauges(harness.run(command, environment)))
+
+
+def parse_gauges(output: str) -> Readings:
     gauges: Readings = defaultdict(list)
-    for line in harness.run(command, environment).splitlines():
+    for line in output.splitlines():
         name, value = line.split()
         gauges[name].append(float(value))
-    return _in_units(job, gauges)
+    return gauges
 
 
 def _in_units(job: Job, gauges: Readings) -> Readings:
     passes_s, blocked_s, memcpy_s = gauges["pass_s"], gauges["blocked_s"], gauges["memcpy_s"]
     return {
+        "pass s": passes_s,
         "cold GB/s": [job.pass_bytes / s / 1e9 for s in passes_s[:1]],
         "warm GB/s": [job.pass_bytes / s / 1e9 for s in passes_s[1:]],
         "stored files/s": [job.pass_files / s for s in passes_s],

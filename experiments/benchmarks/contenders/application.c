@@ -207,6 +207,6 @@ void application_run(const struct job *job)
         }
     }
     await_children();
-    if (job->directory && job->contender->verify)
+    if (job->directory && job->contender->verify && !job->unverified)
         job->contender->verify(job);
 }

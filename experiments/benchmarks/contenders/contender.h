@@ -24,6 +24,7 @@ struct job {
     uint64_t processes, clients, passes, steps;
     uint64_t file_bytes, write_bytes;
     const char *directory; /* where the files end up, or NULL if they are discarded */
+    bool unverified;
     bool beside_memcpy;
     uint64_t sweeps, cpu;
     uint64_t idle_ns, server_pid;
@@ -42,7 +43,8 @@ struct contender {
     /* The other end, in a process of its own. It serves one client. */
     void (*peer)(const struct job *job, int link);
     void (*join)(struct client *client);
-    /* Open, write and close. `bytes` stay as they are until the next drain has returned. */
+    /* Open, write and close. `bytes` stay as they are until the next drain has returned. A
+     * contender that reads fetches the file instead, and checks it. */
     void (*put)(struct client *client, uint64_t file, const uint8_t *bytes);
     void (*drain)(struct client *client);
     void (*leave)(struct client *client);
@@ -118,4 +120,5 @@ uint64_t payload_span_bytes(const struct job *job);
 void payload_check(const uint8_t *bytes, uint64_t file, uint64_t offset, uint64_t size_bytes);
 void payload_spot_check(const uint8_t *bytes, uint64_t file, uint64_t offset, uint64_t size_bytes);
 
+void payload_check_size(const struct job *job, uint64_t file, uint64_t size_bytes);
 void payload_verify_files(const struct job *job);

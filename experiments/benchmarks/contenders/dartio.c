@@ -12,6 +12,7 @@
 
 struct state {
     dart_client *client;
+    uint8_t *file;         /* where a reader puts it */
     dart_ticket tickets[]; /* of the undelivered files */
 };
 
@@ -62,6 +63,25 @@ static void put_array(struct client *client, uint64_t file, const uint8_t *bytes
     check(dart_close(stream, &state->tickets[client->undelivered]));
 }
 
+static void join_to_read(struct client *client)
+{
+    join(client);
+    ((struct state *)client->state)->file = warm_memory(client->job->file_bytes);
+}
+
+static void read_back(struct client *client, uint64_t file, const uint8_t *expected)
+{
+    (void)expected;
+    struct state *state = client->state;
+    char name[24];
+    uint64_t size_bytes;
+    snprintf(name, sizeof name, "%" PRIu64, file);
+    check(dart_size(state->client, name, &size_bytes));
+    payload_check_size(client->job, file, size_bytes);
+    check(dart_read(state->client, name, state->file, size_bytes, 0));
+    payload_spot_check(state->file, file, 0, size_bytes);
+}
+
 static void drain(struct client *client)
 {
     struct state *state = client->state;
@@ -94,5 +114,6 @@ const struct contender contenders[] = {
     {"copy", NULL, join, copy, drain, leave, payload_verify_files},
     {"lend", NULL, join, lend, drain, leave, payload_verify_files},
     {"put", NULL, join, put_array, drain, verify_arrays_and_leave},
+    {"read", NULL, join_to_read, read_back, NULL, leave},
     {0},
 };

@@ -44,6 +44,7 @@ int main(int argc, char **argv)
     const struct dio_option options[] = {
         {"via", "NAME", "the contender", .text = &name},
         {"dir", "DIR", "where the files end up; they are verified there", .text = &job.directory},
+        {"unverified", NULL, "leave that to a run with --via=verify", .flag = &job.unverified},
         {"field", "NAME", "what they hold: noise, waves or blast", .text = &field},
         {"clients", "N", "in all", .number = &job.clients, .least = 1, .most = many},
         {"processes", "N", "that hold them", .number = &job.processes, .least = 1, .most = many},

@@ -70,14 +70,19 @@ void payload_spot_check(const uint8_t *bytes, uint64_t file, uint64_t offset, ui
     }
 }
 
+void payload_check_size(const struct job *job, uint64_t file, uint64_t size_bytes)
+{
+    if (size_bytes != job->file_bytes)
+        fail("file %" PRIu64 " was delivered with %" PRIu64 " bytes", file, size_bytes);
+}
+
 static void verify_file(const struct job *job, uint64_t file)
 {
     struct path path = file_path(job, file, "");
     struct stat status = {0};
     int fd = open(path.text, O_RDONLY);
     require(fd >= 0 && fstat(fd, &status) == 0, path.text);
-    if ((uint64_t)status.st_size != job->file_bytes)
-        fail("file %" PRIu64 " was delivered with %jd bytes", file, (intmax_t)status.st_size);
+    payload_check_size(job, file, (uint64_t)status.st_size);
     uint8_t *bytes = mmap(NULL, job->file_bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
     require(bytes != MAP_FAILED, path.text);
     payload_check(bytes, file, 0, job->file_bytes);

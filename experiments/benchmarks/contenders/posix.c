@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static void allocate_buffer(struct client *client)
@@ -52,10 +53,41 @@ static void put_atomically(struct client *client, uint64_t file, const uint8_t *
     require(rename(partial.text, file_path(client->job, file, "").text) == 0, "rename");
 }
 
+static void allocate_file(struct client *client)
+{
+    client->state = warm_memory(client->job->file_bytes);
+}
+
+static void read_back(struct client *client, uint64_t file, const uint8_t *expected)
+{
+    (void)expected;
+    uint64_t size_bytes = client->job->file_bytes;
+    uint8_t *bytes = client->state;
+    struct path path = file_path(client->job, file, "");
+    struct stat status;
+    int fd = open(path.text, O_RDONLY);
+    require(fd >= 0 && fstat(fd, &status) == 0, path.text);
+    payload_check_size(client->job, file, (uint64_t)status.st_size);
+    for (uint64_t done = 0; done < size_bytes;) {
+        ssize_t count = read(fd, bytes + done, dio_min(BLOCK_BYTES, size_bytes - done));
+        require(count > 0, path.text);
+        done += (uint64_t)count;
+    }
+    require(close(fd) == 0, path.text);
+    payload_spot_check(bytes, file, 0, size_bytes);
+}
+
+static void put_nothing(struct client *client, uint64_t file, const uint8_t *bytes)
+{
+    (void)client, (void)file, (void)bytes;
+}
+
 const struct contender contenders[] = {
     {"fwrite", .join = allocate_buffer, .put = put_by_fwrite, .verify = payload_verify_files},
     {"write", .put = put_in_cache, .verify = payload_verify_files},
     {"fsync", .put = put_on_disk, .verify = payload_verify_files},
     {"rename", .put = put_atomically, .verify = payload_verify_files},
+    {"read", .join = allocate_file, .put = read_back},
+    {"verify", .put = put_nothing, .verify = payload_verify_files},
     {0},
 };

@@ -70,6 +70,21 @@ def test_a_toy_run_has_each_kind_of_contender_deliver_and_leaves_only_its_result
     assert not list((build / "disk").iterdir())
 
 
+def test_a_toy_run_loads_the_store_in_each_way(build):
+    asked = "slow-write-small slow-read-small stall-rename calls-parts-4x16 flat-records"
+    run = benchmark(build, "--only", *asked.split(), "verify-calls", "boxes")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert len(run.rows) == 7
+    assert all(cells[5] and not cells[7] for cells in run.rows.values())
+
+
+def test_a_server_that_evades_the_slow_file_system_fails_the_row(build):
+    wrap(build, "dartio-server", 'LD_PRELOAD= exec "$real" "$@"')
+    run = benchmark(build, "--only", "calls-files-1x16")
+    assert run.returncode == 1
+    assert run.rows["calls-files-1x16"][7].endswith("0 reads and writes were seen, for 12 files")
+
+
 def test_one_wrong_byte_in_a_stored_file_fails_the_row(build):
     """The server discards, and the directory holds files that are right but for that byte."""
     wrap(build, "dartio-server", 'exec "$real" "${@/#--dir=*/--discard}"')
