@@ -14,6 +14,7 @@
 static void destroy(dart_client *client)
 {
     dio_step_free(client->kept_step);
+    dio_known_series_free(client);
     dio_chain_free(client->annotators.chain);
     dio_client_destroy(client->core);
     dio_failures_free(&client->failures);
@@ -71,6 +72,7 @@ int dart_init(const char *options, dart_client **created)
     client->alarm = -1;
     dio_monitor_init(client);
     dio_list_init(&client->streams);
+    dio_list_init(&client->known_series);
 
     int error = allocate(client, options);
     error = error ? error : dio_thread_start(&client->thread, "dartio", dio_progress_run, client);

@@ -33,6 +33,7 @@ struct dart_client {
     dart_stats stats;
     struct dio_trace *trace;         /* NULL unless one is recorded */
     struct dio_step_view *kept_step; /* the last whose arrays were read, or NULL */
+    struct dio_list known_series;
     uint64_t last_ticket;
     unsigned waiting_writers, waiting_readers;
     uint64_t asleep_until_ns; /* the progress thread; 0 while it is awake */
@@ -99,6 +100,10 @@ void dio_abandon_stream(dart_stream *stream, int error, const char *reason);
 
 /* stream.c; without the lock. */
 
+/* dart_open. With a `writer`, the stream is a part of a step. */
+int dio_stream_open(dart_client *client, const char *name, const struct dio_writer *writer,
+                    dart_stream **stream);
+
 /* Appends a part of a typed file. */
 int dio_stream_put(dart_stream *stream, const void *data, size_t size);
 
@@ -116,7 +121,13 @@ int dio_put_elements(dart_stream *stream, const struct dio_entry *box, const voi
 void dio_put_index(dart_stream *stream);
 int dio_check_dims(const char *variable, int ndim, const uint64_t *dims);
 
+/* series.c */
+
+void dio_known_series_free(dart_client *client);
+
 /* read.c */
+
+int dio_normalize(const char *name, char normal[DIO_NAME_MAX_BYTES + 1]);
 
 /* Sees `read` through, for a name that need not be normal. */
 int dio_ask(dart_client *client, const char *name, struct dio_read *read, void *data);

@@ -117,7 +117,8 @@ static int enter_stream(dart_stream *stream, struct dio_call *call)
     return error;
 }
 
-static int open_stream(dart_client *client, const char *name, dart_stream **opened)
+static int open_stream(dart_client *client, const char *name, const struct dio_writer *writer,
+                       dart_stream **opened)
 {
     dart_stream *stream = calloc(1, sizeof *stream);
     if (!stream)
@@ -133,25 +134,27 @@ static int open_stream(dart_client *client, const char *name, dart_stream **open
                             DIO_OPEN_STREAMS_MAX);
         return dio_fail(error, "%s: out of memory", name);
     }
+    if (writer)
+        dio_client_make_part(stream->core, *writer);
     dio_list_init(&stream->in_client);
     dio_list_move_to_end(&client->streams, &stream->in_client);
     *opened = stream;
     return 0;
 }
 
-int dart_open(dart_client *client, const char *name, dart_stream **stream)
+int dio_stream_open(dart_client *client, const char *name, const struct dio_writer *writer,
+                    dart_stream **stream)
 {
     if (!name || !stream)
         return dio_fail(-EINVAL, "the name is NULL, or there is nowhere to put the stream");
     *stream = NULL;
     char normal[DIO_NAME_MAX_BYTES + 1];
-    const char *reason;
-    int error = dio_name_normalize(name, normal, &reason);
+    int error = dio_normalize(name, normal);
     if (error)
-        return dio_fail(error, "'%.200s': %s", name, reason);
+        return error;
     struct dio_call call = dio_trace_enter(client);
     error = dio_enter(client);
-    error = error ? error : dio_leave_for_now(client, open_stream(client, normal, stream));
+    error = error ? error : dio_leave_for_now(client, open_stream(client, normal, writer, stream));
     struct dio_tally *tally = tally_of(*stream);
     if (tally) {
         tally->opened_ns = call.start_ns;
@@ -159,6 +162,11 @@ int dart_open(dart_client *client, const char *name, dart_stream **stream)
     }
     dio_trace_leave(call, tally);
     return error;
+}
+
+int dart_open(dart_client *client, const char *name, dart_stream **stream)
+{
+    return dio_stream_open(client, name, NULL, stream);
 }
 
 static void copy_in(dart_stream *stream, struct dio_span span, const uint8_t *data, uint64_t offset)

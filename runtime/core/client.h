@@ -118,7 +118,8 @@ struct dio_read {
     const char *name;             /* normal */
     uint64_t offset, size_bytes;  /* for DIO_FETCH_BYTES; within DIO_FILE_MAX_BYTES */
     uint64_t version;             /* if not 0, any other version of the file gives -ESTALE */
-    uint64_t at_most;             /* for DIO_FETCH_LATEST_STEP */
+    uint64_t at_most;             /* for the kinds that name a series */
+    bool is_agreed;               /* the latest step: all ranks of the run are to get the same */
     struct dio_metadata metadata; /* for the kinds that make or change something */
 
     /* For the driver to read. */

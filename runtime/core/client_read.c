@@ -339,6 +339,8 @@ static void ask(struct dio_client *client, struct dio_piece *piece,
     message->fetch.read_bytes = read->size_bytes;
     message->fetch.address = piece->allotment.start;
     message->fetch.at_most = read->at_most;
+    if (read->kind == DIO_FETCH_LATEST_STEP && !read->is_agreed)
+        message->fetch.run = 0;
     action->read = read;
     piece->id = message->stream;
     dio_list_move_to_end(&client->asked, &piece->in_queue);

@@ -59,9 +59,9 @@ static bool is_being_made(const struct dio_file_status *status)
 
 int dio_completion_read(int directory, bool whole, struct dio_survey *survey)
 {
-    struct dio_contents contents;
-    int error = dio_contents_load(directory, DIO_COMPLETION_NAME, 0,
-                                  whole ? UINT64_MAX : HEAD_MAX_BYTES, &contents);
+    struct dio_loaded contents;
+    int error =
+        dio_load(directory, DIO_COMPLETION_NAME, 0, whole ? UINT64_MAX : HEAD_MAX_BYTES, &contents);
     struct reading reading = {survey, whole, .file_bytes = contents.status.size_bytes};
     uint64_t offset = 0;
     if (!error)

@@ -17,8 +17,8 @@
 
 static int read_identity(struct dio_directory *directory)
 {
-    struct dio_contents line;
-    int error = dio_contents_load(directory->root, IDENTITY_PATH, 0, IDENTITY_BYTES, &line);
+    struct dio_loaded line;
+    int error = dio_load(directory->root, IDENTITY_PATH, 0, IDENTITY_BYTES, &line);
     if (!error)
         directory->identity =
             dio_checksum(line.bytes ? line.bytes : (const uint8_t *)"", line.size);

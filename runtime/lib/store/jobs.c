@@ -101,8 +101,9 @@ static int publish_part(const struct dio_store *store, struct dio_job *job)
     const struct dio_partial *partial = file->storage;
     struct dio_generation *generation = partial->generation;
     struct series_name series = series_of(file);
-    bool is_plain_bytes = !partial->adoption && dio_tail_is_final(&partial->tail, &file->commit) &&
-                          partial->tail.outline_bytes == 0;
+    bool is_plain_bytes = !partial->adoption &&
+                          dio_ending_is_final(&partial->ending, &file->commit) &&
+                          partial->ending.outline_bytes == 0;
     struct dio_publication part = {series.text, partial->step.step, file->open.writer.rank,
                                    partial->tag, !is_plain_bytes};
     if (store->observer)

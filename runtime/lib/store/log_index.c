@@ -246,7 +246,7 @@ struct refresh {
 };
 
 static void take_contents(struct dio_log_index *index, uint64_t segment, uint64_t offset,
-                          const struct dio_contents *contents)
+                          const struct dio_loaded *contents)
 {
     int error = dio_record_each_in(contents->bytes, contents->size, &offset, take_record,
                                    &(struct reading){index, segment});
@@ -268,11 +268,11 @@ static int read_segment(void *context, size_t i)
     pthread_mutex_unlock(&index->lock);
     int directory = refresh->segments.directory;
     struct dio_segment_name name = dio_segment_name(DIO_LOG_SEGMENT, segment);
-    struct dio_contents contents;
+    struct dio_loaded contents;
     if (offset > 0 && dio_fs_status(directory, name.text, DIO_FS_FRESH, &contents.status) == 0 &&
         contents.status.size_bytes == offset)
         return 0;
-    int error = dio_contents_load(directory, name.text, offset, UINT64_MAX, &contents);
+    int error = dio_load(directory, name.text, offset, UINT64_MAX, &contents);
     pthread_mutex_lock(&index->lock);
     if (!error && index->clearings == refresh->clearings)
         take_contents(index, segment, offset, &contents);

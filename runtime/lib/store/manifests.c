@@ -21,6 +21,9 @@ static int take_entry(void *context, const char *entry)
     else if (dio_parse_aside_name(entry, &aside))
         dio_array_add(&listing->asides, aside);
     listing->has_completion |= strcmp(entry, DIO_COMPLETION_NAME) == 0;
+    listing->has_partials |=
+        strncmp(entry, DIO_RESERVED_PREFIX, strlen(DIO_RESERVED_PREFIX)) == 0 &&
+        strstr(entry, ".partial");
     return 0;
 }
 
@@ -85,9 +88,9 @@ static int read_manifest(void *context, size_t index)
     uint64_t id = manifests->listing.manifests.items[index], offset = 0;
     if (reading->marked_only && !dio_segment_is_marked(id))
         return 0;
-    struct dio_contents contents;
-    int error = dio_contents_load(reading->directory, dio_segment_name(DIO_MANIFEST, id).text, 0,
-                                  UINT64_MAX, &contents);
+    struct dio_loaded contents;
+    int error = dio_load(reading->directory, dio_segment_name(DIO_MANIFEST, id).text, 0, UINT64_MAX,
+                         &contents);
     struct source source = {reading, id};
     pthread_mutex_lock(&reading->lock);
     if (!error && dio_record_each_in(contents.bytes, contents.size, &offset, take_record, &source))

@@ -9,7 +9,7 @@ struct dio_step_listing {
     dio_numbers ranks; /* ascending */
     dio_numbers manifests;
     DIO_ARRAY(struct dio_aside) asides;
-    bool has_completion;
+    bool has_completion, has_partials;
 };
 
 int dio_step_list(int directory, struct dio_step_listing *listing);

@@ -45,8 +45,8 @@ void dio_partial_let_go(struct dio_directory *directory, struct dio_file *file)
     dio_descriptors_close(directory, &partial->open);
     dio_folder_release(&partial->final_folder);
     dio_chunks_free(&partial->chunks);
-    free(partial->tail.outline);
-    partial->tail = (struct dio_tail){0};
+    free(partial->ending.outline);
+    partial->ending = (struct dio_ending){0};
 }
 
 /* `fd` may be the error from opening it. */
@@ -222,15 +222,16 @@ static int read_block(void *context, void *data, size_t size, uint64_t offset)
     return 0;
 }
 
-/* Leaves `tail` as it was unless the file could end so. */
-static void take_tail(struct dio_source source, uint64_t position, uint64_t offset,
-                      struct dio_tail *tail)
+/* Leaves `ending` as it was unless the file could end so. */
+static void take_ending(struct dio_source source, uint64_t position, uint64_t offset,
+                        struct dio_ending *ending)
 {
     struct dio_index index;
     if (dio_index_load(source, offset, &index) == 0) {
-        *tail = (struct dio_tail){position, offset};
-        tail->outline = index.size > 0 ? dio_must_allocate(DIO_OUTLINE_MAX_BYTES) : NULL;
-        tail->outline_bytes = tail->outline ? (uint32_t)dio_outline_make(&index, tail->outline) : 0;
+        *ending = (struct dio_ending){position, offset};
+        ending->outline = index.size > 0 ? dio_must_allocate(DIO_OUTLINE_MAX_BYTES) : NULL;
+        ending->outline_bytes =
+            ending->outline ? (uint32_t)dio_outline_make(&index, ending->outline) : 0;
     }
     free(index.bytes);
 }
@@ -238,17 +239,17 @@ static void take_tail(struct dio_source source, uint64_t position, uint64_t offs
 static void note_block(struct dio_partial *partial, struct block block)
 {
     const struct dio_extent *extent = block.extent;
-    struct dio_tail tail = {0};
+    struct dio_ending ending = {0};
     if (partial->is_part)
-        take_tail((struct dio_source){read_block, &block}, extent->position + extent->length,
-                  extent->offset + extent->length, &tail);
+        take_ending((struct dio_source){read_block, &block}, extent->position + extent->length,
+                    extent->offset + extent->length, &ending);
     pthread_mutex_lock(&partial->lock);
     partial->in_pieces |= extent->offset % partial->chunks.chunk_bytes != 0;
     dio_chunks_note(&partial->chunks, extent);
-    uint8_t *unused = tail.outline;
-    if (tail.position > partial->tail.position) {
-        unused = partial->tail.outline;
-        partial->tail = tail;
+    uint8_t *unused = ending.outline;
+    if (ending.position > partial->ending.position) {
+        unused = partial->ending.outline;
+        partial->ending = ending;
     }
     pthread_mutex_unlock(&partial->lock);
     free(unused);
@@ -384,11 +385,11 @@ int dio_partial_finish(struct dio_directory *directory, struct dio_file *file)
     if (!error && (file->open.position > 0 || partial->chunks.end != commit->size_bytes))
         error = dio_fs_truncate(partial->open.fd, commit->size_bytes);
     error = error ? error : finish_chunks(directory, partial, commit->size_bytes);
-    if (!error && partial->is_part && !dio_tail_is_final(&partial->tail, commit)) {
-        free(partial->tail.outline);
-        partial->tail = (struct dio_tail){0};
-        take_tail((struct dio_source){read_own, partial}, commit->position, commit->size_bytes,
-                  &partial->tail);
+    if (!error && partial->is_part && !dio_ending_is_final(&partial->ending, commit)) {
+        free(partial->ending.outline);
+        partial->ending = (struct dio_ending){0};
+        take_ending((struct dio_source){read_own, partial}, commit->position, commit->size_bytes,
+                    &partial->ending);
     }
     error = error ? error : dio_metadata_set_times(partial->open.fd, &file->open.metadata);
     return error ? error : sync_file(directory, partial, true);

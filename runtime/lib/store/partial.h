@@ -16,15 +16,16 @@ struct dio_descriptors {
 };
 
 /* The end of a part, which has its index. Usually the last block shows it, without a read. */
-struct dio_tail {
+struct dio_ending {
     uint64_t position, offset; /* where that block ends; 0 if there is none */
     uint8_t *outline;
     uint32_t outline_bytes;
 };
 
-static inline bool dio_tail_is_final(const struct dio_tail *tail, const struct dio_commit *commit)
+static inline bool dio_ending_is_final(const struct dio_ending *ending,
+                                       const struct dio_commit *commit)
 {
-    return tail->position == commit->position && tail->offset == commit->size_bytes;
+    return ending->position == commit->position && ending->offset == commit->size_bytes;
 }
 
 /* How far an earlier epoch has got. */
@@ -64,7 +65,7 @@ struct dio_partial {
     bool in_pieces; /* some chunk must be read back for its checksum */
     uint64_t cached_bytes;
     struct dio_chunks chunks;
-    struct dio_tail tail;
+    struct dio_ending ending;
 };
 
 void dio_partial_init(struct dio_file *file);
@@ -75,7 +76,8 @@ int dio_partial_write(struct dio_directory *directory, struct dio_file *file,
                       const struct dio_extent *extent, const uint8_t *payload);
 int dio_partial_sync(struct dio_directory *directory, struct dio_file *file);
 
-/* Gives it its size, times, checksums and tail, and syncs it. Its entry may not be durable yet. */
+/* Gives it its size, times, checksums and ending, and syncs it. Its entry may not be durable yet.
+ */
 int dio_partial_finish(struct dio_directory *directory, struct dio_file *file);
 
 /* Refuses a final name that a rename would, or that is a symbolic link of somebody else's. `holder`

@@ -225,9 +225,9 @@ int dio_path_each_entry(int directory, const char *suffix,
                        &(struct selection){suffix, visit, context});
 }
 
-int dio_contents_read(int fd, uint64_t offset, uint64_t most_bytes, struct dio_contents *contents)
+int dio_load_from(int fd, uint64_t offset, uint64_t most_bytes, struct dio_loaded *contents)
 {
-    *contents = (struct dio_contents){0};
+    *contents = (struct dio_loaded){0};
     int error = dio_fs_status(fd, "", DIO_FS_FRESH, &contents->status);
     uint64_t size_bytes = contents->status.size_bytes;
     if (error || size_bytes <= offset)
@@ -237,12 +237,12 @@ int dio_contents_read(int fd, uint64_t offset, uint64_t most_bytes, struct dio_c
     return contents->bytes ? dio_fs_read(fd, contents->bytes, &contents->size, offset) : -ENOMEM;
 }
 
-int dio_contents_load(int directory, const char *entry, uint64_t offset, uint64_t most_bytes,
-                      struct dio_contents *contents)
+int dio_load(int directory, const char *entry, uint64_t offset, uint64_t most_bytes,
+             struct dio_loaded *contents)
 {
-    *contents = (struct dio_contents){0};
+    *contents = (struct dio_loaded){0};
     int fd = dio_fs_open(directory, entry, O_RDONLY, 0);
-    int error = fd < 0 ? fd : dio_contents_read(fd, offset, most_bytes, contents);
+    int error = fd < 0 ? fd : dio_load_from(fd, offset, most_bytes, contents);
     dio_fs_close(&fd);
     return dio_fs_is_gone(error) ? -ENOENT : error;
 }

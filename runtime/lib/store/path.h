@@ -63,13 +63,13 @@ int dio_path_sync_ancestors(int root, const char *name);
 int dio_path_each_entry(int directory, const char *suffix,
                         int (*visit)(void *context, const char *entry), void *context);
 
-struct dio_contents {
+struct dio_loaded {
     uint8_t *bytes; /* for the caller to free, even after a failure */
     size_t size;
     struct dio_file_status status;
 };
 
 /* Reads a file from `offset` to its end, or `most_bytes` of it. */
-int dio_contents_read(int fd, uint64_t offset, uint64_t most_bytes, struct dio_contents *contents);
-int dio_contents_load(int directory, const char *entry, uint64_t offset, uint64_t most_bytes,
-                      struct dio_contents *contents);
+int dio_load_from(int fd, uint64_t offset, uint64_t most_bytes, struct dio_loaded *contents);
+int dio_load(int directory, const char *entry, uint64_t offset, uint64_t most_bytes,
+             struct dio_loaded *contents);

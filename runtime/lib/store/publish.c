@@ -56,9 +56,9 @@ static void describe_part(struct dio_file *file, struct dio_record *record)
     partial->final_folder->cached.users++;
     partial->in_manifest = true;
     record->writer.run_order = partial->run_order;
-    record->has_outline = dio_tail_is_final(&partial->tail, &file->commit);
-    record->outline = partial->tail.outline;
-    record->outline_bytes = partial->tail.outline_bytes;
+    record->has_outline = dio_ending_is_final(&partial->ending, &file->commit);
+    record->outline = partial->ending.outline;
+    record->outline_bytes = partial->ending.outline_bytes;
 }
 
 static int append(struct dio_directory *directory, const struct dio_file *file,

@@ -249,8 +249,8 @@ static void visit_if_wanted(void *context, const struct dio_record *record)
 int dio_record_each(int fd, const struct dio_stream_id *stream, dio_record_visitor *visit,
                     void *context)
 {
-    struct dio_contents contents;
-    int error = dio_contents_read(fd, 0, UINT64_MAX, &contents);
+    struct dio_loaded contents;
+    int error = dio_load_from(fd, 0, UINT64_MAX, &contents);
     if (!error)
         dio_record_each_in(contents.bytes, contents.size, &(uint64_t){0}, visit_if_wanted,
                            &(struct filter){stream, visit, context});

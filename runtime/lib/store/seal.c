@@ -66,9 +66,9 @@ static int load_record(int root, int parent, struct loading *loading)
     snprintf(
         path, sizeof path, "%s%s", seal->in_log ? DIO_LOG_PATH : "",
         dio_segment_name(seal->in_log ? DIO_LOG_SEGMENT : DIO_MANIFEST, seal->place.segment).text);
-    struct dio_contents contents;
-    int error = dio_contents_load(seal->in_log ? root : parent, path, seal->place.offset,
-                                  seal->place.size_bytes, &contents);
+    struct dio_loaded contents;
+    int error = dio_load(seal->in_log ? root : parent, path, seal->place.offset,
+                         seal->place.size_bytes, &contents);
     if (!error)
         dio_record_each_in(contents.bytes, contents.size, &(uint64_t){0}, copy_checksums, loading);
     free(contents.bytes);

@@ -105,10 +105,9 @@ static int write_kept(struct filter *filter, bool is_private)
 
 static int filter_segment(struct filter *filter, uint64_t id)
 {
-    struct dio_contents contents;
-    int error = dio_contents_load(filter->emptied.directory,
-                                  dio_segment_name(filter->emptied.kind, id).text, 0, UINT64_MAX,
-                                  &contents);
+    struct dio_loaded contents;
+    int error = dio_load(filter->emptied.directory, dio_segment_name(filter->emptied.kind, id).text,
+                         0, UINT64_MAX, &contents);
     filter->is_private = dio_segment_is_private(&contents.status);
     struct dio_record_batch *kept = &filter->kept[filter->is_private];
     size_t kept_before = kept->size;
