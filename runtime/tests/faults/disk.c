@@ -1,161 +1,331 @@
-#include "world.h"
+/* What the file system's servers hold, and what a power cut leaves of it. */
+#include "disk.h"
 
+#include "base/checksum.h"
+
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#define COMMIT_INTERVAL_NS (5 * DIO_SECOND_NS) /* ext4's, and so Lustre's */
 
 enum {
-    INODES_MAX = 2048,
-    ENTRIES_MAX = 512,
-    CHANGES_MAX = 4096,
-    RECORDS_MAX = 1024,
+    UNCOMMITTED_MAX = 4096,
+    NUMBERS_MAX = 1 << 14,
+    SECTOR_BYTES = 8,
 };
 
-struct directory {
-    struct entry {
-        struct path path;
-        struct inode *inode;
-    } entries[ENTRIES_MAX];
-    size_t count;
-};
+struct disk disk;
+struct disk_tally disk_tally;
 
-/* One atomic change to the directory. */
-struct change {
-    struct path removed, added;
-    struct inode *inode; /* of `added`, or NULL */
-};
+static struct inode *inodes, *destination;
+static bool numbers_taken[NUMBERS_MAX];
+static uint64_t last_number;
 
+/* The changes of names that a power cut may undo. */
 static struct {
-    struct inode inodes[INODES_MAX];
-    struct directory cached, durable;
-    struct change changes[CHANGES_MAX]; /* that are in `cached` only */
-    struct log_record records[RECORDS_MAX];
-    uint32_t fences[CLIENTS_MAX + 1][2 * STREAMS_MAX];
-    size_t inode_count, change_count, record_count, durable_record_count;
-} disk;
+    struct change {
+        struct entry *entry;
+        struct inode *before;
+        uint64_t time_ns;
+        bool continues;
+    } ring[UNCOMMITTED_MAX];
+    uint64_t committed, made;
+} journal;
 
-void disk_format(void)
+/* Files. */
+
+uint64_t disk_stamp_ns(void)
 {
-    disk.inode_count = disk.change_count = disk.record_count = disk.durable_record_count = 0;
-    disk.cached.count = disk.durable.count = 0;
-    memset(disk.fences, 0, sizeof disk.fences);
+    bool by_node = this_process && !is_nfs();
+    uint64_t time_ns =
+        now_ns + (by_node ? this_process->node->unix_time_ns : disk.habits.unix_time_ns);
+    return time_ns - time_ns % disk.habits.tick_ns;
 }
 
-struct inode *disk_new_inode(void)
+static uint64_t take_number(void)
 {
-    require(disk.inode_count < INODES_MAX, "files are made without end");
-    return memset(&disk.inodes[disk.inode_count++], 0, sizeof(struct inode));
+    uint64_t number = disk.habits.reuses_inodes ? 1 : last_number + 1;
+    while (numbers_taken[number % NUMBERS_MAX])
+        number++;
+    numbers_taken[number % NUMBERS_MAX] = true;
+    disk_tally.reused_inodes += number <= last_number;
+    last_number = dio_max(last_number, number);
+    return number;
 }
 
-static struct entry *find(struct directory *directory, struct path path)
+struct inode *inode_create(mode_t mode)
 {
-    for (struct entry *entry = directory->entries; entry < directory->entries + directory->count;
-         entry++) {
-        if (dio_same_stream(entry->path.stream, path.stream) &&
-            entry->path.stream.epoch == path.stream.epoch &&
-            strcmp(entry->path.name, path.name) == 0)
-            return entry;
+    static struct dio_file_status first;
+    if (!first.device)
+        first = (struct dio_file_status){.owner = geteuid(), .group = getegid(), .device = 1};
+    struct inode *inode = driver_allocate(sizeof *inode);
+    *inode = (struct inode){inodes, first, .holds_number = true};
+    inode->status.mode = mode;
+    inode->status.inode = take_number();
+    inode->status.birth_ns = disk_stamp_ns();
+    inode_touch(inode, true);
+    return inodes = inode;
+}
+
+void inode_touch(struct inode *inode, bool is_modified)
+{
+    inode->version++;
+    inode->status.changed_ns = disk_stamp_ns();
+    if (is_modified)
+        inode->status.modified_ns = inode->status.changed_ns;
+}
+
+/* An NFS server does not know who has a file open. */
+void inode_release(struct inode *inode)
+{
+    if (inode->holds_number && inode->status.links == 0 && (inode->opens == 0 || is_nfs()))
+        inode->holds_number = numbers_taken[inode->status.inode % NUMBERS_MAX] = false;
+}
+
+void image_resize(struct image *image, uint64_t size)
+{
+    if (size >= image->capacity) {
+        image->capacity = 2 * size + 64;
+        uint8_t *bytes = driver_allocate(image->capacity);
+        if (image->bytes)
+            memcpy(bytes, image->bytes, image->size);
+        free(image->bytes);
+        image->bytes = bytes;
     }
-    return NULL;
+    if (size > image->size)
+        memset(image->bytes + image->size, 0, size - image->size);
+    image->size = size;
 }
 
-static void apply(struct directory *directory, const struct change *change)
+void image_write(struct image *image, const void *bytes, size_t size, uint64_t offset)
 {
-    const struct path gone[] = {change->removed, change->added};
-    for (size_t i = 0; i < DIO_COUNT(gone); i++) {
-        struct entry *entry = find(directory, gone[i]);
-        if (entry)
-            *entry = directory->entries[--directory->count];
+    if (size == 0)
+        return;
+    image_resize(image, dio_max(image->size, offset + size));
+    memcpy(image->bytes + offset, bytes, size);
+}
+
+static void image_copy(struct image *to, const struct image *from)
+{
+    to->size = 0;
+    image_write(to, from->bytes, from->size, 0);
+}
+
+void inode_write_back(struct inode *inode)
+{
+    image_copy(&inode->durable, &inode->cached);
+    inode->dirty_on = NULL;
+}
+
+/* Names. */
+
+/* A directory is in the order of its names' hashes, as on ext4. */
+struct entry *entry_of(struct inode *directory, const char *name, size_t length)
+{
+    uint64_t hash = dio_checksum(name, length) * (2 * directory->status.inode + 1);
+    struct entry **link = &directory->entries;
+    while (*link && (*link)->hash < hash)
+        link = &(*link)->next;
+    if (*link && (*link)->hash == hash)
+        return *link;
+    struct entry *entry = driver_allocate(sizeof *entry + length + 1);
+    *entry = (struct entry){*link, directory, .hash = hash};
+    memcpy(entry->name, name, length);
+    return *link = entry;
+}
+
+static struct change *change_at(uint64_t position)
+{
+    return &journal.ring[position % UNCOMMITTED_MAX];
+}
+
+void disk_commit(uint64_t changes)
+{
+    while (changes < journal.made && change_at(changes)->continues)
+        changes++;
+    journal.committed = dio_max(journal.committed, changes);
+}
+
+static void commit_old_changes(void)
+{
+    while (journal.committed < journal.made &&
+           change_at(journal.committed)->time_ns + COMMIT_INTERVAL_NS < now_ns)
+        disk_commit(journal.committed + 1);
+}
+
+static void point(struct entry *entry, struct inode *inode)
+{
+    if (entry->inode) {
+        entry->inode->status.links--;
+        entry->directory->subdirectories -= S_ISDIR(entry->inode->status.mode);
     }
-    require(directory->count < ENTRIES_MAX, "partial files pile up");
-    if (change->inode)
-        directory->entries[directory->count++] = (struct entry){change->added, change->inode};
+    entry->inode = inode;
+    if (inode) {
+        inode->status.links++;
+        entry->directory->subdirectories += S_ISDIR(inode->status.mode);
+        inode->parent = entry->directory;
+    }
 }
 
-static void change_directory(struct change change)
+void entry_set(struct entry *entry, struct inode *inode, bool continues)
 {
-    require(disk.change_count < CHANGES_MAX, "the directory is never synced");
-    trace("disk",
-          change.added.name[0] ? "rename"
-          : change.inode       ? "link"
-                               : "unlink",
-          change.removed.stream, 0);
-    apply(&disk.cached, &change);
-    disk.changes[disk.change_count++] = change;
+    commit_old_changes();
+    require(journal.made - journal.committed < UNCOMMITTED_MAX, "names change without end");
+    struct inode *before = entry->inode;
+    *change_at(journal.made++) = (struct change){entry, before, now_ns, continues};
+    point(entry, inode);
+    struct inode *concerned[] = {entry->directory, before, inode};
+    for (size_t i = 0; i < DIO_COUNT(concerned); i++) {
+        if (concerned[i]) {
+            concerned[i]->last_change = journal.made;
+            inode_touch(concerned[i], i == 0);
+            inode_release(concerned[i]);
+        }
+    }
+    if (is_nfs())
+        disk_commit(journal.made);
 }
 
-struct inode *disk_find(struct path path, bool durably)
+/* The view from outside. */
+
+static struct inode *durable_inode(const struct entry *entry)
 {
-    const struct entry *entry = find(durably ? &disk.durable : &disk.cached, path);
-    return entry ? entry->inode : NULL;
+    for (uint64_t i = journal.committed; i < journal.made; i++) {
+        if (change_at(i)->entry == entry)
+            return change_at(i)->before;
+    }
+    return entry->inode;
 }
 
-void disk_link(struct path path, struct inode *inode)
+const struct inode *disk_find(const char *name, bool durably)
 {
-    if (inode || disk_find(path, false))
-        change_directory((struct change){path, path, inode});
-}
-
-bool disk_rename(struct path from, struct path to)
-{
-    struct inode *inode = disk_find(from, false);
-    if (inode)
-        change_directory((struct change){from, to, inode});
+    commit_old_changes();
+    struct inode *inode = destination;
+    while (inode && *name) {
+        size_t length = strcspn(name, "/");
+        const struct entry *entry = entry_of(inode, name, length);
+        inode = durably ? durable_inode(entry) : entry->inode;
+        name += length + (name[length] == '/');
+    }
     return inode;
 }
 
-static void persist_changes(size_t count)
+static void walk(const struct inode *directory, char *name, size_t length,
+                 void (*visit)(const char *name, const struct inode *inode))
 {
-    for (size_t i = 0; i < count; i++)
-        apply(&disk.durable, &disk.changes[i]);
-    disk.change_count = 0;
+    for (const struct entry *entry = directory->entries; entry; entry = entry->next) {
+        if (!entry->inode)
+            continue;
+        int added = snprintf(name + length, PATH_MAX - length, "/%s", entry->name);
+        visit(name + 1, entry->inode);
+        walk(entry->inode, name, length + (size_t)added, visit);
+    }
 }
 
-void disk_sync_directory(void)
+void disk_walk(void (*visit)(const char *name, const struct inode *inode))
 {
-    persist_changes(disk.change_count);
+    char name[PATH_MAX];
+    walk(destination, name, 0, visit);
 }
 
-size_t disk_partial_count(void)
+/* Losses. */
+
+/* The size and each sector may or may not have been written back. */
+static void tear(struct inode *inode)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < disk.cached.count; i++)
-        count += disk.cached.entries[i].path.name[0] == '\0';
-    return count;
+    struct image *cached = &inode->cached, *durable = &inode->durable;
+    uint64_t kept_in_4 = random_below(5);
+    if (random_below(4) < kept_in_4)
+        image_resize(durable, cached->size);
+    uint64_t size = dio_min(durable->size, cached->size);
+    for (uint64_t at = 0; at < size; at += SECTOR_BYTES) {
+        if (random_below(4) < kept_in_4)
+            image_write(durable, cached->bytes + at, dio_min(SECTOR_BYTES, size - at), at);
+    }
+    image_copy(cached, durable);
+    inode->dirty_on = NULL;
+    inode->version++;
+    disk_tally.torn_files += inode->status.links > 0 && kept_in_4 < 4;
 }
 
-void disk_log(struct log_record record, bool sync)
+void disk_lose_node(const struct node *node)
 {
-    require(disk.record_count < RECORDS_MAX, "the log grows without end");
-    trace("disk", record.renamed ? "log renamed" : "log sealed", record.stream, 0);
-    disk.records[disk.record_count++] = record;
-    if (sync)
-        disk.durable_record_count = disk.record_count;
+    for (struct inode *inode = inodes; inode; inode = inode->next) {
+        if (inode->dirty_on == node)
+            tear(inode);
+        inode->seen[node->index].expires_ns = 0;
+        inode->is_synced_to_mds[node->index] = false;
+        for (struct entry *entry = inode->entries; entry; entry = entry->next)
+            entry->seen[node->index].version = 0;
+    }
 }
 
-const struct log_record *disk_log_entry(size_t index)
-{
-    return index < disk.record_count ? &disk.records[index] : NULL;
-}
-
-uint32_t *disk_fence(struct dio_stream_id stream)
-{
-    return &disk.fences[stream.client][(stream.serial + 3) % DIO_COUNT(disk.fences[0])];
-}
-
-/* Of what was not synced, any bytes may have reached the disk, and any first few changes. */
 void disk_lose_power(void)
 {
-    trace("disk", "power lost", (struct dio_stream_id){0}, 0);
-    for (struct inode *inode = disk.inodes; inode < disk.inodes + disk.inode_count; inode++) {
-        for (size_t i = 0; i < FILE_BYTES; i++) {
-            if (inode->cached.bytes[i] != inode->durable.bytes[i] && one_in(2))
-                inode->durable.bytes[i] = inode->cached.bytes[i];
-        }
-        inode->durable.size = one_in(2) ? inode->cached.size : inode->durable.size;
-        memset(inode->durable.bytes + inode->durable.size, 0, FILE_BYTES - inode->durable.size);
-        inode->cached = inode->durable;
+    commit_old_changes();
+    if (one_in(2))
+        disk_commit(journal.committed + random_below(journal.made - journal.committed + 1));
+    for (; journal.made > journal.committed; journal.made--) {
+        struct change *change = change_at(journal.made - 1);
+        trace("disk", "forgets a change of %s", change->entry->name);
+        point(change->entry, change->before);
+        disk_tally.lost_names++;
     }
-    persist_changes(random_below(disk.change_count + 1));
-    disk.cached = disk.durable;
-    disk.record_count -= random_below(disk.record_count - disk.durable_record_count + 1);
-    disk.durable_record_count = disk.record_count;
+    memset(numbers_taken, 0, sizeof numbers_taken);
+    for (struct inode *inode = inodes; inode; inode = inode->next) {
+        inode->last_change = 0;
+        inode->holds_number = inode->status.links > 0;
+        numbers_taken[inode->status.inode % NUMBERS_MAX] |= inode->holds_number;
+    }
+}
+
+/* The whole. */
+
+static struct habits random_habits(void)
+{
+    static const enum dio_fs_kind kinds[] = {DIO_FS_OTHER, DIO_FS_LUSTRE, DIO_FS_NFS};
+    struct habits habits = {kinds[random_below(DIO_COUNT(kinds))]};
+    habits.locks = (enum lock_reach)random_below(LOCKS_ABSENT + 1);
+    habits.latency_ms = one_in(4) ? 20 : 1 + random_below(3);
+    bool has_whole_seconds = habits.kind == DIO_FS_LUSTRE || one_in(4);
+    habits.tick_ns = has_whole_seconds ? DIO_SECOND_NS : 4 * DIO_MILLISECOND_NS;
+    habits.unix_time_ns = UNIX_TIME_NS + (one_in(2) ? random_ns(6 * DAY_MS) : 0);
+    habits.file_cache_ns = 3 * DIO_SECOND_NS + (one_in(2) ? random_ns(57000) : 0);
+    habits.directory_cache_ns = 30 * DIO_SECOND_NS + random_ns(30000);
+    habits.reuses_inodes = habits.kind != DIO_FS_LUSTRE && !one_in(4);
+    habits.keeps_births = habits.kind != DIO_FS_NFS && !one_in(4);
+    habits.counts_subdirectories = !one_in(4);
+    return habits;
+}
+
+static struct inode *make_directory(struct inode *parent, const char *name)
+{
+    struct inode *directory = inode_create(S_IFDIR | 0755);
+    entry_set(entry_of(parent, name, strlen(name)), directory, false);
+    return directory;
+}
+
+void disk_format(void)
+{
+    disk = (struct disk){random_habits()};
+    disk.root = inode_create(S_IFDIR | 0755);
+    disk.root->parent = disk.root;
+    disk.root->status.links = 1;
+    destination = make_directory(make_directory(disk.root, "scratch"), "out");
+    disk_commit(journal.made);
+}
+
+void disk_destroy(void)
+{
+    for (struct inode *inode; (inode = inodes); free(inode)) {
+        inodes = inode->next;
+        for (struct entry *entry; (entry = inode->entries); free(entry))
+            inode->entries = entry->next;
+        free(inode->cached.bytes);
+        free(inode->durable.bytes);
+    }
+    memset(numbers_taken, 0, sizeof numbers_taken);
+    last_number = journal.committed = journal.made = 0;
 }

@@ -31,15 +31,15 @@ bool staging_answers(const struct staging *staging)
 void election_step(struct staging *staging)
 {
     struct dio_election *election = &staging->election;
-    if (staging->draining || world.now_ns < election->due_ns)
+    if (staging->draining || now_ns < election->due_ns)
         return;
     bool had_master = staging->master && !election->is_master;
     if (election->follows) {
         bool takes_report = staging_answers(staging->master) && staging->master->election.is_master;
-        dio_election_heard(election, takes_report, world.now_ns);
-    } else if (dio_election_has_candidate(election, contact_find(staging), world.now_ns)) {
+        dio_election_heard(election, takes_report, now_ns);
+    } else if (dio_election_has_candidate(election, contact_find(staging), now_ns)) {
         staging->master = world.contact[election->candidate];
-        dio_election_heard(election, staging_answers(staging->master), world.now_ns);
+        dio_election_heard(election, staging_answers(staging->master), now_ns);
     }
     tally.successions += had_master && election->is_master;
 }

@@ -5,29 +5,86 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum {
+    SEEDS_TO_REACH_ALL = 1000
+};
+
+struct figure {
+    const uint64_t *count;
+    const char *what;
+};
+
+/* A driver that no longer reaches these would pass for ever. */
+static const struct figure hard_cases[] = {
+    {&tally.faults, "faults"},
+    {&tally.committed, "streams committed"},
+    {&tally.failed, "streams failed with cause"},
+    {&tally.timed_out, "streams timed out"},
+    {&tally.takeovers, "partial files taken over"},
+    {&tally.replays, "commits answered from their records"},
+    {&tally.fenced, "writers fenced off"},
+    {&tally.reopens, "endpoints reopened"},
+    {&tally.reads, "reads"},
+    {&tally.stale_fetches, "fetches of a replaced file"},
+    {&tally.damaged_pushes, "damaged pushes"},
+    {&tally.claims, "claims kept"},
+    {&tally.redirects, "redirections"},
+    {&tally.failovers, "moves to another server"},
+    {&tally.successions, "new masters"},
+    {&tally.steps, "steps completed"},
+    {&tally.steps_pruned, "steps removed"},
+    {&tally.parts_set_aside, "parts given back by a pruner"},
+    {&tally.restarts, "ranks restarted"},
+    {&tally.restarts_in_flux, "of them while parts were still arriving"},
+    {&tally.runs_gone_back, "of them from a run that had gone back"},
+    {&tally.relaunches_delayed, "ranks that waited to join their run"},
+    {&tally.rivals_refused, "rival runs refused"},
+    {&disk_tally.calls, "calls on the file system"},
+    {&disk_tally.stalls, "stalled calls"},
+    {&disk_tally.stale_handles, "stale handles"},
+    {&disk_tally.stale_names, "names from a cache that was out of date"},
+    {&disk_tally.stale_attributes, "attributes from a cache that was out of date"},
+    {&disk_tally.silly_renames, "open files removed on NFS"},
+    {&disk_tally.unseen_locks, "locks that another node did not see"},
+    {&disk_tally.reused_inodes, "inode numbers used again"},
+    {&disk_tally.failed_syncs, "failed syncs"},
+    {&disk_tally.lost_names, "changes of names lost with the power"},
+    {&disk_tally.torn_files, "files torn"},
+};
+
+/* The checks say why. */
+static const struct figure excused_cases[] = {
+    {&tally.rivals_admitted, "rival runs admitted"},
+    {&tally.relaunches_refused, "relaunches refused"},
+    {&tally.restarts_failed, "restarts whose step changed before it was read"},
+    {&tally.partials_left, "hidden files left by a power cut"},
+};
+
+/* Returns whether none is 0. */
+static bool print_figures(const struct figure *figures, size_t count)
+{
+    bool has_all = true;
+    for (size_t i = 0; i < count; i++) {
+        printf("%12" PRIu64 " %s\n", *figures[i].count, figures[i].what);
+        has_all &= *figures[i].count > 0;
+    }
+    return has_all;
+}
+
 int main(int argc, char **argv)
 {
-    uint64_t count = argc > 1 ? strtoull(argv[1], NULL, 10) : 5000;
+    uint64_t count = argc > 1 ? strtoull(argv[1], NULL, 10) : SEEDS_TO_REACH_ALL;
     uint64_t first_seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
     tracing = count == 1;
     for (uint64_t seed = first_seed; seed < first_seed + count; seed++)
         world_run(seed);
 
-    printf("%" PRIu64 " seeds, %" PRIu64 " faults: %" PRIu64 " streams committed, %" PRIu64
-           " failed with cause (%" PRIu64 " timed out); %" PRIu64 " takeovers, %" PRIu64
-           " commits answered from the log, %" PRIu64 " writers fenced off, %" PRIu64
-           " endpoints reopened\n",
-           count, tally.faults, tally.committed, tally.failed, tally.timed_out, tally.takeovers,
-           tally.replays, tally.fenced, tally.reopens);
-    printf("%" PRIu64 " reads, %" PRIu64 " fetches of a replaced file, %" PRIu64
-           " damaged pushes; %" PRIu64 " claims kept\n",
-           tally.reads, tally.stale_fetches, tally.damaged_pushes, tally.claims);
-    printf("%" PRIu64 " redirections, %" PRIu64 " moves to another server, %" PRIu64
-           " new masters\n",
-           tally.redirects, tally.failovers, tally.successions);
-    /* A driver that no longer reaches the hard cases would pass for ever. */
-    bool reached_all = tally.timed_out && tally.takeovers && tally.replays && tally.fenced &&
-                       tally.reopens && tally.stale_fetches && tally.damaged_pushes &&
-                       tally.claims && tally.redirects && tally.failovers && tally.successions;
-    return count >= 1000 && !reached_all;
+    printf("%" PRIu64 " seeds have met:\n", count);
+    bool has_reached_all = print_figures(hard_cases, DIO_COUNT(hard_cases));
+    puts("and have excused:");
+    print_figures(excused_cases, DIO_COUNT(excused_cases));
+    if (count < SEEDS_TO_REACH_ALL || has_reached_all)
+        return 0;
+    puts("the seeds no longer reach all of the hard cases");
+    return 1;
 }

@@ -1,11 +1,12 @@
 #include "world.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct packet *pipe_push(struct pipe *pipe, const struct dio_message *message)
 {
-    struct packet *packet = calloc(1, sizeof *packet);
+    struct packet *packet = driver_allocate(sizeof *packet);
     packet->message = *message;
     strncat(packet->text, message->text ? message->text : "", sizeof packet->text - 1);
     *(pipe->first ? &pipe->last->next : &pipe->first) = packet;
@@ -32,28 +33,36 @@ void pipe_clear(struct pipe *pipe)
         continue;
 }
 
-uint64_t checksum(const uint8_t *bytes, size_t size)
+static int64_t detail_of(const struct dio_message *message)
 {
-    uint64_t fnv1a = 0xcbf29ce484222325U;
-    for (size_t i = 0; i < size; i++)
-        fnv1a = (fnv1a ^ bytes[i]) * 0x100000001b3U;
-    return fnv1a;
+    switch (message->type) {
+    case DIO_OPEN:
+        return (int64_t)message->open.position;
+    case DIO_EXTENT:
+        return (int64_t)message->extent.position;
+    case DIO_ACK:
+        return (int64_t)message->ack.durable;
+    case DIO_FETCH:
+        return message->fetch.kind;
+    case DIO_FETCHED:
+    case DIO_REWIND:
+    case DIO_RESULT:
+        return message->failure.error;
+    default:
+        return 0;
+    }
 }
 
 void trace_message(const char *hearer, const struct dio_message *message)
 {
-    static const char *const names[] = {"open",   "extent", "commit", "abort",
-                                        "detach", "ack",    "rewind", "result"};
-    if (message->type == DIO_FETCH)
-        trace(hearer, "fetch", message->stream, message->fetch.kind);
-    if (message->type == DIO_FETCHED)
-        trace(hearer, "fetched", message->stream, message->fetched.failure.error);
-    if (message->type < DIO_OPEN || message->type > DIO_RESULT)
-        return;
-    int64_t detail = message->type == DIO_OPEN     ? (int64_t)message->open.position
-                     : message->type == DIO_EXTENT ? (int64_t)message->extent.position
-                     : message->type == DIO_ACK    ? (int64_t)message->ack.durable
-                     : message->type > DIO_ACK     ? message->failure.error
-                                                   : 0;
-    trace(hearer, names[message->type - DIO_OPEN], message->stream, detail);
+    static const char *const names[DIO_MESSAGE_TYPES_END] = {
+        [DIO_OPEN] = "open",      [DIO_EXTENT] = "extent", [DIO_COMMIT] = "commit",
+        [DIO_ABORT] = "abort",    [DIO_DETACH] = "detach", [DIO_ACK] = "ack",
+        [DIO_REWIND] = "rewind",  [DIO_RESULT] = "result", [DIO_FETCH] = "fetch",
+        [DIO_FETCHED] = "fetched"};
+    if (names[message->type])
+        trace(hearer, "hears %s %" PRIu64 ".%" PRId64 " epoch %u (%" PRId64 ") %s",
+              names[message->type], message->stream.client,
+              (int64_t)(message->stream.serial - FIRST_SERIAL), message->stream.epoch,
+              detail_of(message), message->text);
 }

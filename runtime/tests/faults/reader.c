@@ -1,34 +1,18 @@
-/* An application's threads that read files back, its own or others', and claim its rank. */
+/* An application's threads that ask the destination for something. */
 #include "world.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void choose_range(struct reader *reader, const struct inode *inode)
+void reader_start(struct application *application, struct reader *reader, struct dio_read read)
 {
-    uint64_t size = inode && !one_in(10) ? inode->cached.size : random_below(2 * BLOCK_BYTES);
-    reader->read.offset = one_in(2) ? random_below(size + 1) : 0;
-    reader->read.size_bytes = size - reader->read.offset;
-}
-
-static bool start_read(struct application *application, struct reader *reader)
-{
-    *reader = (struct reader){.owner = (int)random_below(world.client_count)};
-    reader->name = (int)random_below(NAMES);
-    struct path path = final_path(reader->owner, reader->name);
-    const struct inode *inode = disk_find(path, false);
-    if (!dio_client_has_claim(application->core) && one_in(4))
-        reader->read.kind = DIO_FETCH_CLAIM;
-    else if (inode || one_in(8))
-        choose_range(reader, inode);
-    else
-        return false;
-    reader->read.name = memcpy(reader->path, path.name, sizeof reader->path);
+    snprintf(reader->path, sizeof reader->path, "%s", read.name);
+    reader->read = read;
+    reader->read.name = reader->path;
+    reader->started_ns = now_ns;
     reader->reading = true;
-    application->reads_to_start--;
-    checker_read_started(application, reader);
-    dio_client_start_read(application->core, &reader->read, world.now_ns);
-    return true;
+    dio_client_start_read(application->core, &reader->read, now_ns);
 }
 
 static void copy_landed(struct application *application, struct reader *reader)
@@ -36,7 +20,7 @@ static void copy_landed(struct application *application, struct reader *reader)
     const struct dio_landed *landed = &reader->landed;
     uint8_t *copy = reader->bytes + landed->read_offset;
     memcpy(copy, application->landing + landed->start, landed->length);
-    bool intact = checksum(copy, landed->length) == landed->checksum;
+    bool intact = dio_checksum(copy, landed->length) == landed->checksum;
     tally.damaged_pushes += !intact;
     dio_client_return_landed(application->core, landed, intact);
     reader->copying = false;
@@ -44,28 +28,34 @@ static void copy_landed(struct application *application, struct reader *reader)
 
 static void end_read(struct reader *reader)
 {
+    snprintf(reader->reason, sizeof reader->reason, "%s", dio_read_outcome(&reader->read).reason);
     free(reader->read.reason);
+    reader->read.reason = NULL;
     reader->reading = false;
 }
 
-bool readers_step(struct application *application)
+bool reader_step(struct application *application, struct reader *reader)
 {
-    if (application->reads_to_start == 0 && readers_are_idle(application))
-        return false;
-    struct reader *reader = &application->readers[random_below(READERS)];
-    if (!reader->reading)
-        return application->reads_to_start > 0 && !application_is_done(application) && one_in(16) &&
-               start_read(application, reader);
     if (reader->copying) {
         copy_landed(application, reader);
     } else if (reader->read.stage == DIO_READ_FINISHED) {
-        world.returned_ns = world.now_ns;
-        checker_read_finished(reader);
+        world.returned_ns = now_ns;
         end_read(reader);
+        world.program->answered(application, reader);
     } else {
         return reader->copying = dio_read_take_landed(&reader->read, &reader->landed);
     }
     return true;
+}
+
+bool read_gave(const struct reader *reader, const struct contents *contents)
+{
+    const struct dio_read *read = &reader->read;
+    if (contents->size != read->answer.size_bytes)
+        return false;
+    if (contents->size < read->offset + read->size_bytes)
+        return read->error == -ERANGE;
+    return !read->error && !memcmp(contents->bytes + read->offset, reader->bytes, read->size_bytes);
 }
 
 bool readers_are_idle(const struct application *application)

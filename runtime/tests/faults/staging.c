@@ -15,8 +15,7 @@ static void start_pull(struct staging *staging, const struct dio_server_action *
     struct pull *pull = &staging->pulls[action->slot.index];
     require_unused(staging, action->slot);
     *pull = (struct pull){
-        true,        action->type == DIO_SERVER_PUSH, action->slot, action->user, action->message,
-        world.now_ns};
+        true, action->type == DIO_SERVER_PUSH, action->slot, action->user, action->message, now_ns};
     if (take_fault(&world.stalled_pulls))
         pull->lands_ns += 1200 * DIO_MILLISECOND_NS;
 }
@@ -54,9 +53,9 @@ static bool land_pull(struct staging *staging, struct pull *pull)
     if (take_fault(&world.corruptions) || (pull->is_push && one_in(50)))
         target[0] ^= 1;
     pull->in_flight = false;
-    dio_server_pull_done(staging->core, pull->slot, succeeded, world.now_ns);
+    dio_server_pull_done(staging->core, pull->slot, succeeded, now_ns);
     if (one_in(10)) /* an earlier completion comes again */
-        dio_server_pull_done(staging->core, staging->last_pulled, one_in(2), world.now_ns);
+        dio_server_pull_done(staging->core, staging->last_pulled, one_in(2), now_ns);
     staging->last_pulled = pull->slot;
     return true;
 }
@@ -67,13 +66,13 @@ static bool run_fabric(struct staging *staging)
         memset(staging->pulls, 0, sizeof staging->pulls);
         staging->reopening = false;
         tally.reopens++;
-        dio_server_fabric_reopened(staging->core, world.now_ns);
+        dio_server_fabric_reopened(staging->core, now_ns);
         return true;
     }
     bool moved = false;
     for (size_t i = 0; i < SLOTS_MAX; i++) {
         struct pull *pull = &staging->pulls[i];
-        if (pull->in_flight && pull->lands_ns <= world.now_ns)
+        if (pull->in_flight && pull->lands_ns <= now_ns)
             moved |= !one_in(3) || land_pull(staging, pull);
     }
     return moved;
@@ -84,22 +83,21 @@ static void drop_uplink(struct staging *staging)
     staging->uplink->server_end = false;
     staging->uplink = NULL;
     memset(staging->sending, 0, sizeof staging->sending);
-    dio_server_uplink_down(staging->core, 0, world.now_ns);
+    dio_server_uplink_down(staging->core, 0, now_ns);
 }
 
 static bool connect_uplink(struct staging *staging)
 {
-    if (world.now_ns < staging->reconnect_ns)
+    if (now_ns < staging->reconnect_ns)
         return false;
-    staging->reconnect_ns = world.now_ns + DIO_RECONNECT_NS;
-    if (!staging->storage->core || !is_awake(staging->storage->life))
+    staging->reconnect_ns = now_ns + DIO_RECONNECT_NS;
+    if (!daemon_answers(staging->daemon))
         return false;
     struct uplink *uplink = calloc(1, sizeof *uplink);
-    *uplink = (struct uplink){world.uplinks, .storage = staging->storage, .server_end = true,
-                              .storage_end = true};
-    dio_destination_link_up(&uplink->link);
+    *uplink = (struct uplink){world.uplinks, .daemon = staging->daemon, .server_end = true,
+                              .daemon_end = true, .heartbeat.type = DIO_HEARTBEAT};
     world.uplinks = staging->uplink = uplink;
-    dio_server_uplink_up(staging->core, 0, world.now_ns);
+    dio_server_uplink_up(staging->core, 0, now_ns);
     return true;
 }
 
@@ -114,7 +112,7 @@ static bool send_down(struct staging *staging)
         memcpy(sent->payload, staging->slots[packet.slot.index], BLOCK_BYTES);
         staging->sending[packet.slot.index] = false;
         for (uint64_t times = one_in(10) ? 2 : 1; times > 0; times--)
-            dio_server_send_done(staging->core, packet.slot, world.now_ns);
+            dio_server_send_done(staging->core, packet.slot, now_ns);
     }
     return true;
 }
@@ -131,16 +129,16 @@ static bool run_uplink(struct staging *staging)
     struct uplink *uplink = staging->uplink;
     if (!uplink)
         return connect_uplink(staging);
-    struct packet packet = {.message.type = DIO_HEARTBEAT};
+    struct packet packet = {.message = uplink->heartbeat};
     bool replied = pipe_pop(&uplink->up, &packet);
-    if (!replied && (!uplink->storage_end || uplink->broken)) {
+    if (!replied && (!uplink->daemon_end || uplink->broken)) {
         drop_uplink(staging);
         return true;
     }
     if (packet.fills_slot)
         load(staging, &packet);
-    if (replied || is_awake(staging->storage->life))
-        dio_server_uplink_receive(staging->core, 0, &packet.message, world.now_ns);
+    if (replied || is_awake(staging->daemon->life))
+        dio_server_uplink_receive(staging->core, 0, &packet.message, now_ns);
     bool has_room = !uplink->down.first || !uplink->down.first->next || one_in(4);
     return (has_room && send_down(staging)) || replied;
 }
@@ -148,7 +146,7 @@ static bool run_uplink(struct staging *staging)
 static void drop_client(struct staging *staging, struct connection *connection)
 {
     connection->server_end = false;
-    dio_server_peer_lost(staging->core, connection->peer, world.now_ns);
+    dio_server_peer_lost(staging->core, connection->peer, now_ns);
 }
 
 static bool listen(struct staging *staging)
@@ -159,8 +157,7 @@ static bool listen(struct staging *staging)
         if (each->staging != staging || !each->server_end)
             continue;
         if (pipe_pop(&each->down, &packet))
-            require(dio_server_receive(staging->core, each->peer, &packet.message, world.now_ns) ==
-                        0,
+            require(dio_server_receive(staging->core, each->peer, &packet.message, now_ns) == 0,
                     "a server found its client's message senseless");
         else if ((!each->client_end || each->broken) && one_in(4))
             drop_client(staging, each);
@@ -209,29 +206,7 @@ static void carry_out(struct staging *staging, const struct dio_server_action *a
     }
 }
 
-bool staging_step(struct staging *staging)
-{
-    if (!is_awake(&staging->life))
-        return false;
-    if (!staging->core) {
-        staging->core = dio_server_create(&world.server_config);
-        staging->last_pulled.index = SLOTS_MAX; /* none yet */
-        contact_add(staging);
-    }
-    election_step(staging);
-    bool moved = listen(staging);
-    moved |= run_fabric(staging);
-    moved |= run_uplink(staging);
-    dio_server_tick(staging->core, world.now_ns);
-    struct dio_server_action action = {0};
-    while (dio_server_next_action(staging->core, &action, world.now_ns))
-        carry_out(staging, &action);
-    if (dio_server_is_drained(staging->core))
-        staging_kill(staging);
-    return moved;
-}
-
-void staging_kill(struct staging *staging)
+static void go_down(struct staging *staging)
 {
     for (struct connection *each = world.connections; each; each = each->next) {
         if (each->staging == staging) {
@@ -242,8 +217,43 @@ void staging_kill(struct staging *staging)
     if (staging->uplink)
         staging->uplink->server_end = false;
     dio_server_destroy(staging->core);
-    *staging = (struct staging){{true, world.now_ns + random_below(200) * DIO_MILLISECOND_NS},
-                                .storage = staging->storage};
+    *staging = (struct staging){{true, now_ns + random_ns(200)}, .daemon = staging->daemon};
+}
+
+void staging_kill(struct staging *staging)
+{
+    go_down(staging);
     if (!world.has_receiver)
-        storage_kill(staging->storage);
+        daemon_kill(staging->daemon);
+}
+
+static void staging_end(struct staging *staging)
+{
+    go_down(staging);
+    if (!world.has_receiver)
+        daemon_close(staging->daemon);
+}
+
+bool staging_step(struct staging *staging)
+{
+    if (!is_awake(&staging->life))
+        return false;
+    if (!staging->core) {
+        if (!world.has_receiver && !daemon_answers(staging->daemon))
+            return false;
+        staging->core = dio_server_create(&world.server_config);
+        staging->last_pulled.index = SLOTS_MAX; /* none yet */
+        contact_add(staging);
+    }
+    election_step(staging);
+    bool moved = listen(staging);
+    moved |= run_fabric(staging);
+    moved |= run_uplink(staging);
+    dio_server_tick(staging->core, now_ns);
+    struct dio_server_action action = {0};
+    while (dio_server_next_action(staging->core, &action, now_ns))
+        carry_out(staging, &action);
+    if (dio_server_is_drained(staging->core))
+        staging_end(staging);
+    return moved;
 }

@@ -1,70 +1,48 @@
 /* One run: a random installation, a random series of faults, and then peace. */
 #include "world.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
+
+#define DEFAULT_TIMEOUT_NS (60 * DIO_SECOND_NS)
+#define SHORT_TIMEOUT_NS (8 * DIO_SECOND_NS)
 
 struct world world;
 struct tally tally;
-bool tracing;
-
-void trace(const char *where, const char *what, struct dio_stream_id stream, int64_t detail)
-{
-    if (tracing)
-        printf("%8.3f %-8s %-14s %" PRIu64 ".%" PRIu64 " epoch %u (%" PRId64 ")\n",
-               (double)world.now_ns / 1e9, where, what, stream.client, stream.serial + 3,
-               stream.epoch, detail);
-}
-
-void violation(const char *what)
-{
-    printf("seed %" PRIu64 ", at %.3f s: %s\nrun it alone with: fault-driver 1 %" PRIu64 "\n",
-           world.seed, (double)world.now_ns / 1e9, what, world.seed);
-    fflush(stdout);
-    _Exit(1);
-}
-
-uint64_t random_below(uint64_t limit)
-{
-    uint64_t splitmix = world.random_state += 0x9e3779b97f4a7c15U;
-    splitmix = (splitmix ^ (splitmix >> 30)) * 0xbf58476d1ce4e5b9U;
-    splitmix = (splitmix ^ (splitmix >> 27)) * 0x94d049bb133111ebU;
-    return ((splitmix ^ (splitmix >> 31)) >> 32) * limit >> 32;
-}
-
-bool one_in(uint64_t n)
-{
-    return random_below(n) == 0;
-}
-
-bool take_fault(int *pending)
-{
-    bool strikes = *pending > 0;
-    *pending -= strikes;
-    return strikes;
-}
 
 bool is_awake(const struct life *life)
 {
-    return life->running && world.now_ns >= life->resumes_ns;
+    return life->running && now_ns >= life->resumes_ns;
 }
 
-static struct dio_throttle random_throttle(void)
+struct dio_throttle random_throttle(void)
 {
     struct dio_throttle throttle = {.max_pulls = 1 + (uint32_t)random_below(SLOTS_MAX)};
     throttle.phase_aware = one_in(2);
-    throttle.max_defer_ns =
-        one_in(4) ? TIMEOUT_NS + DIO_SECOND_NS : random_below(200) * DIO_MILLISECOND_NS;
+    throttle.max_defer_ns = one_in(4) ? world.timeout_ns + DIO_SECOND_NS : random_ns(200);
     return throttle;
 }
 
-static void build(uint64_t seed)
+void node_boot(struct node *node)
 {
-    world = (struct world){.seed = seed, .random_state = seed * 0x2545f4914f6cdd1dU};
-    world.client_count = 1 + random_below(CLIENTS_MAX);
+    node->boot_id = random_u64();
+    node->uptime_ns = random_ns(DAY_MS);
+}
+
+static void build_nodes(void)
+{
+    world.node_count = one_in(4) ? 1 : NODES_MAX;
+    uint64_t skew_ms = one_in(3) ? 10 : one_in(2) ? DAY_MS / 4 : 6 * DAY_MS;
+    for (int i = 0; i < NODES_MAX; i++) {
+        world.nodes[i] = (struct node){i, .unix_time_ns = UNIX_TIME_NS + random_ns(skew_ms)};
+        node_boot(&world.nodes[i]);
+    }
+}
+
+static void build_servers(void)
+{
     world.server_count = 1 + random_below(SERVERS_MAX);
-    world.has_receiver = world.receiver.running = one_in(2);
+    world.has_receiver = world.receiver.running = one_in(3);
+    world.daemon_count = world.has_receiver ? 1 : world.server_count;
     world.server_config = (struct dio_server_config){.block_bytes = BLOCK_BYTES, .uplinks = 1};
     world.server_config.buffers = 1 + (uint32_t)random_below(SLOTS_MAX);
     world.server_config.link_min_bytes = (uint32_t)random_below(5) * BLOCK_BYTES;
@@ -73,170 +51,135 @@ static void build(uint64_t seed)
     for (size_t i = 0; i < world.server_count; i++) {
         struct staging *staging = &world.stagings[i];
         staging->life.running = true;
-        staging->storage = &world.storages[world.has_receiver ? 0 : i];
-        staging->storage->life = world.has_receiver ? &world.receiver : &staging->life;
+        staging->daemon = &world.daemons[world.has_receiver ? 0 : i];
+        staging->daemon->life = world.has_receiver ? &world.receiver : &staging->life;
     }
-    for (size_t i = 0; i < world.client_count; i++)
-        application_start(&world.applications[i], (int)i);
+}
+
+static void build(uint64_t seed)
+{
+    static const char *const kinds[] = {
+        [DIO_FS_OTHER] = "POSIX", [DIO_FS_NFS] = "NFS", [DIO_FS_LUSTRE] = "Lustre"};
+    static const char *const locks[] = {"global", "local", "no"};
+    chance_reset(seed);
+    bool has_series = seed % 2;
+    world = (struct world){has_series ? &checkpoints : &plain_files};
+    /* A relaunch may have to wait for a lease to lapse. */
+    world.timeout_ns = has_series || one_in(4) ? DEFAULT_TIMEOUT_NS : SHORT_TIMEOUT_NS;
+    world.keep_steps = has_series && !one_in(3) ? 1 + random_below(2) : 0;
+    build_nodes();
+    build_servers();
     disk_format();
-    checker_reset();
+    trace("world", "%zu servers, %zu daemons, %zu nodes, --keep %d, %s with %s locks",
+          world.server_count, world.daemon_count, world.node_count, (int)world.keep_steps,
+          kinds[disk.habits.kind], locks[disk.habits.locks]);
+    world.program->start();
 }
 
-static void kill_destinations(void)
+/* Time passes quickly when nothing else does, but no thread oversleeps. */
+static void pass_time(uint64_t duration_ns)
 {
-    if (world.has_receiver) {
-        storage_kill(&world.storages[0]);
-        world.receiver.resumes_ns = world.now_ns + random_below(200) * DIO_MILLISECOND_NS;
+    uint64_t until_ns = now_ns + duration_ns;
+    for (size_t i = 0; i < world.daemon_count; i++) {
+        const struct daemon *daemon = &world.daemons[i];
+        if (daemon->has_started && is_awake(daemon->life))
+            until_ns = dio_min(until_ns, daemon->process.due_ns);
     }
-    for (size_t i = 0; i < world.server_count && !world.has_receiver; i++)
-        staging_kill(&world.stagings[i]);
+    now_ns = dio_max(until_ns, now_ns + DIO_MILLISECOND_NS);
 }
 
-/* Long enough for the others to give up on the process, and mostly too short for a timeout. */
-static uint64_t stop(struct life *life)
-{
-    if (one_in(4)) {
-        world.long_outage = true;
-        life->resumes_ns = world.now_ns + TIMEOUT_NS + random_below(2000) * DIO_MILLISECOND_NS;
-        return 2 * TIMEOUT_NS;
-    }
-    life->resumes_ns =
-        world.now_ns + TIMEOUT_NS / 2 + (one_in(2) ? 1500 : 1100) * DIO_MILLISECOND_NS;
-    return TIMEOUT_NS;
-}
-
-static void upset_client(struct application *application)
-{
-    if (one_in(10)) {
-        application_kill(application);
-    } else if (application->connection) {
-        application->connection->broken = true;
-        pipe_clear(one_in(2) ? &application->connection->up : &application->connection->down);
-    }
-}
-
-static void upset_server(struct staging *staging)
-{
-    if (one_in(2) || !staging->core) {
-        staging_kill(staging);
-    } else if (one_in(4)) {
-        dio_server_set_throttle(staging->core, random_throttle());
-    } else if (one_in(2)) {
-        dio_server_shed(staging->core, 1,
-                        (char[]){(char)('0' + random_below(world.server_count)), 0});
-    } else {
-        staging->draining = true;
-        contact_remove(staging);
-        dio_server_drain(staging->core, world.now_ns);
-    }
-}
-
-/* Returns how long the next fault should wait at least. */
-static uint64_t strike(void)
-{
-    struct staging *staging = &world.stagings[random_below(world.server_count)];
-    struct application *application = &world.applications[random_below(world.client_count)];
-    switch (random_below(12)) {
-    case 0:
-    case 1:
-        upset_server(staging);
-        break;
-    case 2:
-        kill_destinations();
-        break;
-    case 3:
-    case 4:
-        kill_destinations();
-        disk_lose_power();
-        checker_inspect_disk();
-        break;
-    case 5:
-        upset_client(application);
-        break;
-    case 6:
-        if (staging->uplink && world.has_receiver && one_in(3))
-            pipe_push(&staging->uplink->up,
-                      &(struct dio_message){DIO_LEAVE, .leave.closing = true});
-        else if (staging->uplink)
-            staging->uplink->broken = true;
-        break;
-    case 7:
-        ++*(one_in(2) ? &world.corruptions : one_in(6) ? &world.failed_syncs : &world.failed_pulls);
-        break;
-    case 8:
-        world.stalled_pulls = 1;
-        return 2 * DIO_SECOND_NS;
-    case 9:
-        return stop(one_in(2) ? &application->life : staging->storage->life);
-    default:
-        return stop(&staging->life);
-    }
-    return 0;
-}
-
-static bool applications_are_done(void)
-{
-    for (size_t i = 0; i < world.client_count; i++) {
-        if (!application_is_done(&world.applications[i]))
-            return false;
-    }
-    return true;
-}
-
-/* Time passes quickly when nothing else does. Returns whether anything moved. */
-static bool step(void)
+/* Returns whether anything moved. */
+static bool step(uint64_t idle_ms)
 {
     bool moved = false;
-    for (size_t i = 0; i < world.client_count; i++)
+    for (size_t i = 0; i < APPLICATIONS; i++)
         moved |= application_step(&world.applications[i]);
-    for (size_t i = 0; i < world.server_count; i++) {
+    for (size_t i = 0; i < world.server_count; i++)
         moved |= staging_step(&world.stagings[i]);
-        if (world.storages[i].life)
-            moved |= storage_step(&world.storages[i]);
-    }
-    world.now_ns += (moved ? 1 : 15) * DIO_MILLISECOND_NS;
+    for (size_t i = 0; i < world.daemon_count; i++)
+        moved |= daemon_step(&world.daemons[i]);
+    pass_time(moved ? 0 : idle_ms * DIO_MILLISECOND_NS);
     return moved;
 }
 
-/* The destination, or the servers too, go down for good: every wait must end all the same. */
-static void black_out(void)
+static void note_fault(uint64_t duration_ns)
 {
-    world.blackout = true;
-    bool hung = one_in(2);
-    if (!hung)
-        kill_destinations();
-    world.storage_crashed = true;
-    for (size_t i = 0; i < world.server_count; i++)
-        world.stagings[i].storage->life->running = false;
+    world.returned_ns = now_ns;
+    world.calm_ns = dio_max(world.calm_ns, now_ns + duration_ns);
 }
 
-static void run_applications(void)
+/* Returns whether a fault still lies in wait, or is not over yet. */
+static bool follow_faults(void)
 {
-    uint64_t faults_left = random_below(12), steps_per_fault = 10 + random_below(120);
-    bool ends_in_blackout = one_in(25);
-    uint64_t calm_until_ns = 0;
-    while (!applications_are_done()) {
-        require(world.now_ns < world.returned_ns + 5 * TIMEOUT_NS, "no hangs: a wait never ends");
-        if (!step() || world.now_ns < calm_until_ns || !one_in(steps_per_fault))
+    for (size_t i = 0; i < world.daemon_count; i++) {
+        if (world.daemons[i].process.is_ambushed)
+            note_fault(fault_ambush(&world.daemons[i]));
+    }
+    world.calm_ns = dio_max(world.calm_ns, disk.stalled_until_ns);
+    return disk.stalls + disk.ambushes > 0 || now_ns < world.calm_ns;
+}
+
+static void run_applications(uint64_t faults, bool ends_in_blackout)
+{
+    uint64_t steps_per_fault = 10 + random_below(200);
+    world.returned_ns = now_ns;
+    while (world.program->step()) {
+        require(now_ns < world.returned_ns + 5 * world.timeout_ns, "no hangs: a wait never ends");
+        bool moved = step(15);
+        if (follow_faults() || !moved || !one_in(steps_per_fault))
             continue;
-        if (faults_left > 0) {
-            faults_left--;
+        if (faults > 0) {
+            faults--;
             tally.faults++;
-            world.returned_ns = world.now_ns;
-            calm_until_ns = world.now_ns + strike();
+            note_fault(fault_strike());
         } else if (ends_in_blackout && !world.blackout) {
-            black_out();
+            fault_black_out();
+        }
+    }
+}
+
+static void rest(uint64_t duration_ns)
+{
+    for (uint64_t end_ns = now_ns + duration_ns; now_ns < end_ns;)
+        step(100);
+}
+
+/* Time for stopped processes to wake, and for what they leave to expire. */
+static void make_peace(void)
+{
+    disk.stalls = disk.ambushes = disk.failed_syncs = 0;
+    rest(4 * world.timeout_ns + 60 * DIO_SECOND_NS);
+    world.is_at_peace = true;
+    trace("world", "is at peace");
+}
+
+static void audit(void)
+{
+    world.long_outage = disk.has_failed_sync = false;
+    world.program->start_audit();
+    run_applications(0, false);
+    rest(world.timeout_ns);
+}
+
+static void close_stores(void)
+{
+    uint64_t deadline_ns = now_ns + world.timeout_ns;
+    for (size_t i = 0; i < world.daemon_count; i++) {
+        struct daemon *daemon = &world.daemons[i];
+        for (daemon_close(daemon); daemon->has_started; now_ns += DIO_MILLISECOND_NS) {
+            require(now_ns < deadline_ns, "no hangs: a store never closes");
+            daemon_step(daemon);
         }
     }
 }
 
 static void tear_down(void)
 {
-    for (size_t i = 0; i < world.client_count; i++)
+    for (size_t i = 0; i < APPLICATIONS; i++)
         application_kill(&world.applications[i]);
     for (size_t i = 0; i < world.server_count; i++) {
         staging_kill(&world.stagings[i]);
-        storage_kill(&world.storages[i]);
+        daemon_kill(&world.daemons[i]);
     }
     for (struct connection *each; (each = world.connections); free(each)) {
         world.connections = each->next;
@@ -249,18 +192,23 @@ static void tear_down(void)
         pipe_clear(&each->down);
         pipe_clear(&each->up);
     }
+    disk_destroy();
 }
 
 void world_run(uint64_t seed)
 {
     build(seed);
-    run_applications();
-    /* Time for stopped processes to wake, and for what they leave to expire. */
-    for (uint64_t end_ns = world.now_ns + 5 * TIMEOUT_NS; world.now_ns < end_ns;) {
-        if (!step())
-            world.now_ns += 80 * DIO_MILLISECOND_NS;
-    }
-    checker_conclude();
+    uint64_t faults = random_below(12);
+    run_applications(faults, one_in(25));
+    make_peace();
+    checker_inspect_disk();
+    checker_inspect_servers();
     group_conclude();
+    if (!world.blackout) {
+        audit();
+        close_stores();
+        world.program->conclude();
+        checker_inspect_remains();
+    }
     tear_down();
 }

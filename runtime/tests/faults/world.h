@@ -1,35 +1,37 @@
 /*
- * The core's third driver: clients, servers and destinations in one thread, over a network and a
- * disk that fail as a seed dictates. Blocks are a few bytes, so that thousands of runs take
- * seconds.
+ * The core's third driver: clients, servers and the whole store in one thread, over a network and a
+ * disk that fail as a seed dictates. Blocks are a few bytes, so that hundreds of runs take a
+ * second.
  *
  * Each part moves one small step at a time, in random order, so a fault can land between any two.
  */
 #pragma once
 
+#include "base/checksum.h"
 #include "core/client.h"
-#include "core/destination.h"
 #include "core/election.h"
 #include "core/failover.h"
 #include "core/server.h"
+#include "disk.h"
+#include "store/store.h"
+#include "store/survey.h"
 
 enum {
     BLOCK_BYTES = 16,
     FILE_BYTES = 160,
     BUFFER_BYTES_MAX = 120,
-    CLIENTS_MAX = 3,
+    RANKS_MAX = DIO_SMALL_STEP_WRITERS + 2, /* so that some steps get a completion record */
+    CLIENTS_MAX = 128,                      /* that one run starts */
+    APPLICATIONS = RANKS_MAX + 1,           /* the last is an auditor, or a rival run */
     SERVERS_MAX = 3,
     SLOTS_MAX = 8,
     THREADS = 3, /* of an application, each with one stream open */
-    NAMES = 2,   /* of an application; it writes them again and again */
-    STREAMS_MAX = 12,
     LOANS_MAX = 256,
-    READERS = 2, /* further threads of an application */
-    READS_MAX = 4,
-    LANDING_BYTES = 8192, /* more of the landing area than those reads can reach */
+    READERS = 2,          /* further threads of an application */
+    LANDING_BYTES = 8192, /* more of the landing area than their reads can reach */
 };
 
-#define TIMEOUT_NS (8 * DIO_SECOND_NS)
+#define FIRST_SERIAL (UINT64_MAX - 2) /* of a client's streams, so that they wrap */
 
 struct contents {
     uint8_t bytes[FILE_BYTES];
@@ -43,7 +45,7 @@ struct packet {
     struct dio_message message;
     struct dio_slot_ref slot;
     bool fills_slot; /* it answers a fetch of bytes */
-    char text[80];
+    char text[160];
     uint8_t payload[BLOCK_BYTES];
 };
 
@@ -55,7 +57,6 @@ struct packet *pipe_push(struct pipe *pipe, const struct dio_message *message);
 bool pipe_pop(struct pipe *pipe, struct packet *packet);
 void trace_message(const char *hearer, const struct dio_message *message);
 void pipe_clear(struct pipe *pipe);
-uint64_t checksum(const uint8_t *bytes, size_t size);
 
 /* Either end learns that the other has gone only after reading what is in its pipe. */
 struct connection {
@@ -70,13 +71,12 @@ struct connection {
 struct uplink {
     struct uplink *next;
     struct pipe unsent, down, up;
-    struct storage *storage;
-    struct dio_link link;
-    struct dio_task task;
-    struct packet packet; /* that the task is for */
-    bool task_ran;
+    struct daemon *daemon;
+    struct dio_store_link link;
+    struct task *thread; /* that serves it */
+    struct dio_message heartbeat;
     bool claims[CLIENTS_MAX];
-    bool server_end, storage_end, broken;
+    bool server_end, daemon_end, broken;
 };
 
 /* When a process is down or stopped. */
@@ -95,7 +95,8 @@ struct loan {
 
 struct thread {
     struct dio_client_stream *stream;
-    int name;
+    size_t file; /* the program's number for it */
+    uint64_t size_min;
     struct contents contents;
     uint64_t append_offset;
     struct contents unwritten;
@@ -106,8 +107,9 @@ struct thread {
 
 struct reader {
     struct dio_read read;
-    int owner, name; /* of the file */
-    char path[8];
+    char path[24], reason[160];
+    uint64_t started_ns;
+    size_t file;           /* the program's number for it */
     size_t versions_known; /* it must find the last of these that commits, or a later one */
     uint8_t bytes[FILE_BYTES];
     struct dio_landed landed;
@@ -122,7 +124,7 @@ struct place {
 };
 
 struct application {
-    int index;
+    char name[12];
     struct life life;
     struct dio_client *core;
     struct dio_client_config config;
@@ -131,22 +133,30 @@ struct application {
     struct staging *joined, *suggested;
     uint8_t buffer[BUFFER_BYTES_MAX];
     struct loan loans[LOANS_MAX];
-    uint64_t loan_count, streams_to_open;
+    uint64_t loan_count;
     struct thread threads[THREADS];
     struct reader readers[READERS];
-    uint64_t reads_to_start;
     struct place places[DIO_FETCH_WINDOW];
     uint8_t landing[LANDING_BYTES];
 };
 
-void application_start(struct application *application, int index);
+/* `identity` has the run, the rank and the number of ranks. */
+void application_start(struct application *application, struct dio_client_config identity);
 bool application_step(struct application *application);
-bool application_is_done(const struct application *application);
 void application_kill(struct application *application);
+
+/* writer.c */
+
+void writer_open(struct application *application, struct thread *thread, const char *name);
+bool writer_step(struct application *application, struct thread *thread);
 
 /* reader.c */
 
-bool readers_step(struct application *application);
+void reader_start(struct application *application, struct reader *reader, struct dio_read read);
+bool reader_step(struct application *application, struct reader *reader);
+
+/* Whether a finished read is what a file with these contents would give. */
+bool read_gave(const struct reader *reader, const struct contents *contents);
 bool readers_are_idle(const struct application *application);
 void readers_kill(struct application *application);
 void landing_offer(struct application *application, const struct dio_message *fetch);
@@ -166,7 +176,7 @@ struct pull {
 struct staging {
     struct life life;
     struct dio_server *core;
-    struct storage *storage;
+    struct daemon *daemon;
     struct uplink *uplink;
     uint8_t slots[SLOTS_MAX][BLOCK_BYTES];
     bool sending[SLOTS_MAX]; /* or loading */
@@ -193,78 +203,91 @@ void election_step(struct staging *staging);
 struct staging *group_assign(struct staging *staging);
 void group_conclude(void);
 
-/* storage.c: a destination. */
+/* daemon.c: the store, in a receiver or in a server. */
 
-struct storage {
+struct daemon {
     struct life *life; /* its server's, or the receiver's */
-    struct dio_destination *core;
-    struct dio_job job;
-    struct dio_file *job_cursor;
-    int job_phase;
-    bool in_job;
+    struct process process;
+    struct dio_store *store; /* once it is open */
+    bool has_started, is_closing;
 };
 
-bool storage_step(struct storage *storage);
-void storage_kill(struct storage *storage);
+bool daemon_step(struct daemon *daemon);
+bool daemon_answers(const struct daemon *daemon);
 
-/* disk.c: one directory that all destinations share. Only what was synced outlives the power. */
+/* After either it starts again, on any node. */
+void daemon_close(struct daemon *daemon);
+void daemon_kill(struct daemon *daemon);
 
-struct inode {
-    struct contents cached, durable;
+/* What the applications do, together with the checks that go with it. These know what applications
+ * did and what is on the disk, and nothing of the protocol. */
+
+struct program {
+    uint64_t writes_per_stream, streams_per_abort; /* on average */
+
+    void (*start)(void);
+    bool (*step)(void); /* starts and ends applications; false once all have done their work */
+    void (*crash)(struct application *application);
+
+    /* When the faults are over, fresh applications find out what has been kept. */
+    void (*start_audit)(void);
+    void (*conclude)(void);
+
+    bool (*step_application)(struct application *application);
+    void (*closed)(struct application *application, const struct thread *thread, uint64_t ticket);
+    void (*committed)(struct application *application, const struct dio_outcome *outcome);
+    void (*answered)(struct application *application, struct reader *reader);
+    void (*inspect_disk)(void);
 };
 
-struct path {
-    struct dio_stream_id stream; /* of a partial file */
-    char name[8];                /* of a final one */
-};
+extern const struct program plain_files; /* files.c */
+extern const struct program checkpoints; /* runs.c */
 
-struct log_record {
-    struct dio_stream_id stream;
-    bool renamed; /* otherwise sealed */
-    char name[8];
-    struct inode *inode;
-};
+/* checker.c: what holds for every program. */
 
-void disk_format(void);
-struct inode *disk_new_inode(void);
-struct inode *disk_find(struct path path, bool durably);
-void disk_link(struct path path, struct inode *inode); /* NULL unlinks */
-bool disk_rename(struct path from, struct path to);
-void disk_sync_directory(void);
-size_t disk_partial_count(void);
-void disk_log(struct log_record record, bool sync);
-const struct log_record *disk_log_entry(size_t index);
-uint32_t *disk_fence(struct dio_stream_id stream);
-void disk_lose_power(void);
+bool holds(const struct image *image, const struct contents *contents);
+void checker_stream_failed(const struct application *application,
+                           const struct dio_outcome *outcome);
 
-/* checker.c: knows what applications did and what is on the disk, and nothing of the protocol. */
+/* Whether a fault accounts for the read's failure. */
+bool checker_excuses(const struct reader *reader);
+void checker_inspect_servers(void);
 
-void checker_reset(void);
-void checker_closed(const struct application *application, uint64_t ticket, int name,
-                    const struct contents *contents);
-void checker_finished(const struct application *application, const struct dio_outcome *outcome);
-void checker_read_started(const struct application *application, struct reader *reader);
-void checker_read_finished(const struct reader *reader);
-void checker_inspect_disk(void);
-void checker_conclude(void);
-struct path final_path(int application, int name);
+/* When every daemon has closed its store. */
+void checker_inspect_remains(void);
+
+/* faults.c */
+
+/* Returns how long the next fault should wait at least. */
+uint64_t fault_strike(void);
+uint64_t fault_ambush(struct daemon *daemon);
+void fault_black_out(void);
 
 /* world.c */
 
 struct tally {
     uint64_t committed, failed, timed_out, faults, takeovers, replays, fenced, reopens;
     uint64_t reads, stale_fetches, damaged_pushes, claims, redirects, failovers, successions;
+    uint64_t steps, restarts, restarts_in_flux, steps_pruned, parts_set_aside, runs_gone_back;
+    uint64_t rivals_refused, relaunches_delayed;
+
+    /* Cases that are excused. */
+    uint64_t rivals_admitted, relaunches_refused, partials_left, restarts_failed;
 };
 
 struct world {
-    uint64_t seed, random_state, now_ns;
+    const struct program *program;
+    uint64_t timeout_ns, keep_steps;
     uint64_t returned_ns; /* when a call last came to an end, or a fault excused a new wait */
+    uint64_t calm_ns;     /* when the last fault was over, or will be */
+    uint64_t clients_started;
     struct dio_server_config server_config;
-    size_t client_count, server_count;
+    size_t server_count, daemon_count, node_count;
     bool has_receiver;
-    struct application applications[CLIENTS_MAX];
+    struct application applications[APPLICATIONS];
     struct staging stagings[SERVERS_MAX];
-    struct storage storages[SERVERS_MAX];
+    struct daemon daemons[SERVERS_MAX];
+    struct node nodes[NODES_MAX];
     struct staging *contact[SERVERS_MAX];
     size_t contact_count;
     struct life receiver;
@@ -272,28 +295,14 @@ struct world {
     struct uplink *uplinks;
 
     /* Small faults that wait for their next occasion. */
-    int corruptions, failed_pulls, stalled_pulls, failed_syncs;
-    bool sync_failed, storage_crashed, long_outage, blackout;
+    int corruptions, failed_pulls, stalled_pulls;
+    bool long_outage, blackout, has_lost_power, is_at_peace;
 };
 
 extern struct world world;
 extern struct tally tally;
 
-uint64_t random_below(uint64_t limit);
-bool one_in(uint64_t n);
-bool take_fault(int *pending);
 bool is_awake(const struct life *life);
+struct dio_throttle random_throttle(void);
+void node_boot(struct node *node);
 void world_run(uint64_t seed);
-
-/* A line of the transcript, which a run of one seed prints. */
-extern bool tracing;
-void trace(const char *where, const char *what, struct dio_stream_id stream, int64_t detail);
-
-/* Prints the seed and exits. */
-_Noreturn void violation(const char *what);
-
-static inline void require(bool condition, const char *what)
-{
-    if (!condition)
-        violation(what);
-}
