@@ -9,7 +9,6 @@
 struct lookup {
     const char *variable, *name;
     bool found;
-    uint32_t rank;
     struct dio_entry entry;
 
     bool wants_values;
@@ -27,13 +26,13 @@ static bool is_attribute_of(const struct dio_entry *entry, const char *variable)
 static int look_in(void *context, uint32_t rank, const struct dio_index *index)
 {
     struct lookup *lookup = context;
-    if (lookup->found && lookup->rank < rank)
+    (void)rank;
+    if (lookup->found)
         return 0;
     size_t position = 0;
     for (struct dio_entry entry; dio_index_next(index, &position, &entry);) {
         if (is_attribute_of(&entry, lookup->variable) && strcmp(entry.name, lookup->name) == 0) {
             lookup->found = true;
-            lookup->rank = rank;
             lookup->entry = entry;
         }
     }
@@ -61,11 +60,12 @@ static int look_up(struct dio_step_view *step, void *context)
 {
     struct lookup *lookup = context;
     lookup->found = false;
-    int error = dio_step_search(step, (struct dio_step_search){look_in, is_found, lookup});
+    struct dio_query query = dio_query_attribute(lookup->variable, lookup->name);
+    int error =
+        dio_step_search(step, (struct dio_step_search){query, NULL, look_in, is_found, lookup});
     if (!error && !lookup->found)
         return dio_fail(-ENOENT, "%.255s has no attribute '%.255s'",
                         lookup->variable[0] ? lookup->variable : "the step", lookup->name);
-    error = error ? error : dio_step_confirm(step, lookup->rank);
     return error || !lookup->wants_values ? error : copy_values(lookup);
 }
 
@@ -98,8 +98,7 @@ int dart_get_attribute(dart_client *client, const char *series, uint64_t step, c
 
 struct listing {
     const char *variable; /* whose attributes are wanted, or NULL for the variables */
-    struct dio_step_view *step;
-    void *names; /* a tree of copies, for tsearch */
+    void *names;          /* a tree of copies, for tsearch */
 };
 
 static int compare_names(const void *a, const void *b)
@@ -121,7 +120,8 @@ static int add_name(struct listing *listing, const char *name)
 static int add_names(void *context, uint32_t rank, const struct dio_index *index)
 {
     struct listing *listing = context;
-    int error = dio_step_confirm(listing->step, rank);
+    (void)rank;
+    int error = 0;
     size_t position = 0;
     for (struct dio_entry entry; !error && dio_index_next(index, &position, &entry);) {
         if (listing->variable && is_attribute_of(&entry, listing->variable))
@@ -136,8 +136,10 @@ static int collect_names(struct dio_step_view *step, void *context)
 {
     struct listing *listing = context;
     tdestroy(listing->names, free);
-    *listing = (struct listing){listing->variable, step};
-    return dio_step_search(step, (struct dio_step_search){add_names, NULL, listing});
+    listing->names = NULL;
+    struct dio_query query = listing->variable ? dio_query_attribute(listing->variable, NULL)
+                                               : (struct dio_query){DIO_QUERY_ANYTHING};
+    return dio_step_search(step, (struct dio_step_search){query, NULL, add_names, NULL, listing});
 }
 
 struct recipient {

@@ -64,14 +64,27 @@ static bool is_settled(void *context)
             dio_variable_each_part(&get->variable, &get->box, refuse_gap, get) == 0);
 }
 
-static int find(struct dio_step_view *step, struct get *get, bool (*has_enough)(void *context))
+static int search(struct dio_step_view *step, struct get *get, const struct dio_box *region,
+                  bool (*has_enough)(void *context))
 {
     free(get->variable.tiles);
     get->variable = (struct dio_variable){get->name};
-    int error = dio_step_search(step, (struct dio_step_search){add_boxes, has_enough, get});
-    if (!error && !get->variable.found)
-        return dio_step_lacks(step, get->name);
-    return error;
+    return dio_step_search(step, (struct dio_step_search){dio_query_boxes(get->name, region),
+                                                          get->name, add_boxes, has_enough, get});
+}
+
+static int find_anywhere(struct dio_step_view *step, void *context)
+{
+    struct get *get = context;
+    int error = search(step, get, NULL, is_found);
+    return error || is_found(get) ? error : dio_step_lacks(step, get->name);
+}
+
+/* If no part has anything of the box, any that has the variable can tell why. */
+static int find_box(struct dio_step_view *step, struct get *get)
+{
+    int error = search(step, get, &get->box, is_settled);
+    return error || is_found(get) ? error : find_anywhere(step, get);
 }
 
 static int add_part(void *context, const struct dio_tile *tile, const struct dio_box *part)
@@ -94,10 +107,8 @@ static int add_part(void *context, const struct dio_tile *tile, const struct dio
 static int get_box(struct dio_step_view *step, void *context)
 {
     struct get *get = context;
-    int error = find(step, get, is_settled);
+    int error = find_box(step, get);
     error = error ? error : check_request(get);
-    if (!error && dio_box_volume(&get->box) == 0) /* no read would notice a step written anew */
-        return dio_step_confirm(step, get->variable.first_rank);
     get->part_count = 0;
     error = error ? error : dio_variable_each_part(&get->variable, &get->box, add_part, get);
     if (error)
@@ -121,13 +132,6 @@ int dart_get(dart_client *client, const char *series, uint64_t step, const char 
     return error;
 }
 
-static int get_info(struct dio_step_view *step, void *context)
-{
-    struct get *get = context;
-    int error = find(step, get, is_found);
-    return error ? error : dio_step_confirm(step, get->variable.first_rank);
-}
-
 int dart_inquire(dart_client *client, const char *series, uint64_t step, const char *variable,
                  dart_info *info)
 {
@@ -135,7 +139,7 @@ int dart_inquire(dart_client *client, const char *series, uint64_t step, const c
         return dio_fail(-EINVAL,
                         "the variable's name is NULL, or there is nowhere to put the answer");
     struct get get = {variable};
-    int error = dio_with_step(client, series, step, get_info, &get);
+    int error = dio_with_step(client, series, step, find_anywhere, &get);
     if (!error)
         *info = get.variable.info;
     free(get.variable.tiles);

@@ -59,7 +59,14 @@ static int add_notes(void *context, uint32_t rank, const struct dio_index *index
                           "has no summary; give every writer the option operators=summary");
         dio_totals_add(&tally->totals, &totals);
     }
-    return dio_step_confirm(tally->step, rank);
+    return 0;
+}
+
+static int search(struct tally *tally,
+                  int (*visit)(void *context, uint32_t rank, const struct dio_index *index))
+{
+    return dio_step_search(tally->step, (struct dio_step_search){dio_query_boxes(tally->name, NULL),
+                                                                 tally->name, visit, NULL, tally});
 }
 
 /* The second search meets the boxes in the order in which the first made tiles of them. */
@@ -73,7 +80,7 @@ static int add_up(struct tally *tally)
         return dio_fail(-ENOMEM, "out of memory");
     int error = dio_variable_each_part(&tally->variable, &whole, count_shown, tally);
     if (!error)
-        error = dio_step_search(tally->step, (struct dio_step_search){add_notes, NULL, tally});
+        error = search(tally, add_notes);
     free(tally->shown);
     return error;
 }
@@ -83,7 +90,7 @@ static int summarize(struct dio_step_view *step, void *context)
     struct tally tally = *(struct tally *)context;
     tally.step = step;
     tally.variable.name = tally.name;
-    int error = dio_step_search(step, (struct dio_step_search){add_boxes, NULL, &tally});
+    int error = search(&tally, add_boxes);
     if (!error)
         error = tally.variable.found ? add_up(&tally) : dio_step_lacks(step, tally.name);
     if (!error)

@@ -1,7 +1,8 @@
 /*
  * Reading back. A read asks for the file's version, and then for pieces of that version, each with
  * a place in the landing area for the server to push it to. Whatever goes wrong on the way, the
- * pieces without an answer are asked for again.
+ * pieces without an answer are asked for again. A read that knows its version begins with the
+ * pieces.
  *
  * Pushes land apart from the buffer, so that a stray one can never change a checkpoint that has
  * not been checksummed yet.
@@ -11,6 +12,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Between these, the landing area is as large as the buffer. */
 #define LANDING_MIN_BYTES (2 * DIO_MIB)
@@ -235,6 +237,8 @@ bool dio_reads_receive(struct dio_client *client, const struct dio_message *mess
     struct dio_read *read = piece->read;
     const struct dio_fetched *answer = &message->fetched;
     if (answer->failure.error) {
+        if (read->version) /* which will not come back */
+            read->restarts = RETRIES_MAX;
         fail(read, answer->failure.error, message->text);
         free_piece(client, piece);
     } else if (piece->length == 0) {
@@ -265,10 +269,16 @@ static bool wants_a_piece(struct dio_client *client, const struct dio_read *read
 {
     if (read->error)
         return false;
-    bool of_a_file = read->kind == DIO_FETCH_BYTES || read->kind == DIO_FETCH_SIZE;
+    bool of_a_file = read->kind == DIO_FETCH_BYTES || read->kind == DIO_FETCH_SIZE ||
+                     read->kind == DIO_FETCH_LOCATE;
     if (read->stage == DIO_READ_NEW)
         return !of_a_file || !dio_commit_order_is_pending(client, read->name, read->started_ns);
     return read->stage == DIO_READ_ANSWERED && read->next_offset < end_of(read);
+}
+
+static bool needs_no_opening(const struct dio_read *read)
+{
+    return read->size_bytes > 0 && (read->version || read->kind == DIO_FETCH_LOCATE);
 }
 
 static struct dio_piece *cut_piece(struct dio_client *client, struct dio_read *read)
@@ -277,6 +287,10 @@ static struct dio_piece *cut_piece(struct dio_client *client, struct dio_read *r
     if (!piece) {
         end_with(client, read, -ENOMEM, "out of memory");
         return NULL;
+    }
+    if (read->stage == DIO_READ_NEW && needs_no_opening(read)) {
+        read->stage = DIO_READ_ANSWERED;
+        read->answer.version = read->version;
     }
     if (read->stage == DIO_READ_NEW) {
         read->stage = DIO_READ_ASKING;
@@ -341,6 +355,8 @@ static void ask(struct dio_client *client, struct dio_piece *piece,
     message->fetch.at_most = read->at_most;
     if (read->kind == DIO_FETCH_LATEST_STEP && !read->is_agreed)
         message->fetch.run = 0;
+    if (read->query)
+        memcpy(message->fetch.query, read->query, DIO_QUERY_BYTES);
     action->read = read;
     piece->id = message->stream;
     dio_list_move_to_end(&client->asked, &piece->in_queue);

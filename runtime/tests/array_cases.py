@@ -8,12 +8,13 @@ import itertools
 import re
 import tracemalloc
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from installed import Installation, run
-from rig import BUILD, MIB, ROOT, Rig
+from rig import BUILD, MIB, ROOT, Rig, eventually
 
 import dartio
 from dartio._library import TYPES, c
@@ -142,17 +143,111 @@ def test_a_step_written_anew_is_not_answered_from_memory(writers, reader):
         }[question](length)
 
 
-def test_the_search_widens_past_its_first_256_writers(rig, reader):
-    """One writer at a time, for each has an endpoint."""
-    ranks = 300
-    for rank in range(ranks):
-        client = connect(rig, rank=rank, ranks=ranks, run="crowd", buffer="4KiB")
-        with client, client.open_step("crowd", 1) as stream:
-            stream.put("a", [rank], ranks, ranks - 1 - rank)
-            if rank == 2:
-                stream.put("rare", 5)
-    assert reader.get("crowd", 1, "rare") == 5
-    assert reader.get("crowd", 1, "a").tolist() == list(reversed(range(ranks)))
+class Crowd:
+    """A step of more ranks than one answer of the destination lists. Each has a cube of a field."""
+
+    RANKS_ALONG, CELLS_ALONG = 6, 4
+
+    def __init__(self, home):
+        self.rig = Rig(home)
+        self.shape = (self.RANKS_ALONG * self.CELLS_ALONG,) * 3
+        self.field = np.arange(np.prod(self.shape), dtype="f8").reshape(self.shape)
+        self.ranks = self.RANKS_ALONG**3
+
+    def cubes(self, edge):
+        for start in itertools.product(range(0, self.shape[0], edge), repeat=3):
+            yield start, self.field[tuple(slice(first, first + edge) for first in start)]
+
+    def write(self):
+        """One writer at a time, for each has an endpoint."""
+        server = self.rig.server()
+        for rank, (start, cube) in enumerate(self.cubes(self.CELLS_ALONG)):
+            client = connect(self.rig, rank=rank, ranks=self.ranks, run="crowd", buffer="4KiB")
+            with client, client.open_step("crowd", 1) as stream:
+                stream.put("field", cube, self.shape, start)
+                stream.put("rank", rank)
+                stream.put("odd", [1.0 if rank == self.ranks - 1 else 1], self.ranks, rank)
+                if rank >= self.ranks - 2:
+                    stream.put("rare", rank)
+                    stream.put_attribute("rare", rank)
+        assert server.drain() == 0
+
+    def calls(self, work):
+        """The calls about the series that a new server makes for `work`."""
+        trace = self.rig.home / "trace"
+        traced = "%file,%fstat,read,pread64,preadv,getdents64,lseek,fcntl,/fadvise,close"
+        strace = ["strace", "-D", "-f", "-y", "-s0", "--seccomp-bpf", "-e", traced, "-o", trace]
+        server = self.rig.server(prefix=strace)
+        with connect(self.rig) as client:
+            work(client)
+        assert server.drain() == 0
+        ended = re.compile(rf"^{server.pid} +\+\+\+ exited", re.M)
+        eventually(lambda: ended.search(trace.read_text()), "the end of the trace")
+        lines = trace.read_text().splitlines()
+        return [line for line in lines if re.search(r'[/"]crowd\b', line) and "resumed" not in line]
+
+
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    crowd = Crowd(tmp_path_factory.mktemp("many"))
+    crowd.write()
+    yield crowd
+    crowd.rig.close()
+
+
+def test_getting_boxes_costs_little_more_than_reading_the_files_that_hold_them(crowd):
+    def read_own_files(client):
+        for rank in range(crowd.ranks):
+            client.read(f"crowd/1/{rank}", crowd.CELLS_ALONG**3 * 8)
+
+    def get_cubes(edge, client):
+        for start, cube in crowd.cubes(edge):
+            box = client.get("crowd", 1, "field", start, out=np.empty(cube.shape))
+            assert np.array_equal(box, cube)
+
+    reading = len(crowd.calls(read_own_files))
+    for edge in crowd.CELLS_ALONG, 3 * crowd.CELLS_ALONG:
+        getting = len(crowd.calls(partial(get_cubes, edge)))
+        assert crowd.ranks < getting <= 3 * reading
+
+
+def test_among_many_ranks_the_lowest_wins_and_only_parts_that_matter_are_opened(crowd):
+    last = crowd.ranks - 1
+
+    def ask(client):
+        assert client.get("crowd", 1, "rank") == 0
+        assert client.get("crowd", 1, "rare") == last - 1
+        assert client.attributes("crowd", 1) == {"rare": last - 1}
+        with fails(errno.ENOENT, "has no variable"):
+            client.inquire("crowd", 1, "absent")
+        with fails(errno.EINVAL, f"rank 0 has int64 ({crowd.ranks}), and rank {last} float64"):
+            client.get("crowd", 1, "odd", 7, out=np.zeros(1, "i8"))
+
+    touched = re.findall(r"crowd/1/(\d+)", "".join(crowd.calls(ask)))
+    assert set(map(int, touched)) == {0, last - 1, last}
+
+
+def test_a_box_may_span_more_parts_than_one_answer_lists(crowd):
+    server = crowd.rig.server()
+    with connect(crowd.rig) as client:
+        assert np.array_equal(client.get("crowd", 1, "field"), crowd.field)
+        assert client.variables("crowd", 1) == ["field", "odd", "rank", "rare"]
+    assert server.drain() == 0
+
+
+def test_a_get_waits_for_the_client_s_own_part(rig):
+    with launch(rig, 1) as (client,):
+        for value in range(3):
+            with client.open_step("own-part", 1) as stream:
+                stream.put("a", value)
+            assert client.get("own-part", 1, "a") == value
+
+
+def test_thousands_of_boxes_in_an_index_longer_than_the_first_read(writers, reader):
+    field = np.arange(64.0**2).reshape(64, 64)
+    cells = [("a", field[i, j, None, None], field.shape, (i, j)) for i, j in np.ndindex(64, 64)]
+    write(writers, "cells", cells[::2], cells[1::2])
+    assert np.array_equal(reader.get("cells", 1, "a"), field)
 
 
 def test_python_s_own_values_buffers_and_attributes(writers, reader):

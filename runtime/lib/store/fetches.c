@@ -4,6 +4,7 @@
 #include "store/claims.h"
 #include "store/explain.h"
 #include "store/latest.h"
+#include "store/locate.h"
 #include "store/metadata.h"
 #include "store/pins.h"
 #include "store/reader.h"
@@ -61,6 +62,9 @@ static int read_from(struct dio_generation *generation, struct fetch *self)
     case DIO_FETCH_LATEST_STEP:
     case DIO_FETCH_STEP:
         return find_step(generation, self);
+    case DIO_FETCH_LOCATE:
+        return dio_locate(&directory->catalog, self->text, asked, self->payload->bytes,
+                          &self->answer);
     case DIO_FETCH_DIGEST:
         return dio_digest_committed(&directory->catalog, self->text, asked->at_most, &self->answer);
     default:
