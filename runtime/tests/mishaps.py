@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from rig import DartError, eventually
+from rig import BUILD, DartError, eventually
 
 # Message types, as in core/message.h.
 EXTENT, COMMIT, ACK, RESULT = 11, 12, 15, 17
@@ -37,6 +37,13 @@ def strace(rig, calls, *options, inject=None):
         *("-E", NO_LEAK_CHECK),  # it needs ptrace for itself
         *options,
     ]
+
+
+def other_node(local_locks="", clock_lead_s=0):
+    """A prefix that runs a program as if on a node of its own: see shim/other_node.c."""
+    habits = f"NODE_LOCAL_LOCKS={local_locks}", f"NODE_CLOCK_LEAD_S={clock_lead_s}"
+    asan = "ASAN_OPTIONS=verify_asan_link_order=0"
+    return ["env", f"LD_PRELOAD={BUILD}/lib/other-node.so", asan, *habits]
 
 
 def copy_contact(original, copy, **changes):

@@ -1,8 +1,10 @@
 """Cooperating servers."""
 
+import signal
+
 import pytest
-from mishaps import await_status
-from rig import MIB, delivered, eventually, partials, payload
+from mishaps import FOR_EVER, await_status, other_node, strace
+from rig import MIB, PATIENCE_S, delivered, eventually, partials, payload
 
 
 def start_group(rig, count, *arguments):
@@ -79,6 +81,68 @@ def test_clients_move_off_a_server_that_stays_overloaded_while_another_idles(rig
     overloaded.terminate()  # the rest need not crawl
     assert crowd.wait() == 0
     assert rig.run("dartio-workload", *plan, "--verify", rig.out).returncode == 0
+
+
+def listed(rig):
+    return [line.split()[1] for line in rig.contact.read_text().splitlines() if "address" in line]
+
+
+def beside_contact(rig):
+    return sorted(path.name for path in rig.home.glob(f"{rig.contact.name}*"))
+
+
+def start_member(rig, host, prefix):
+    arguments = ("--contact", rig.contact, "--discard", "--join", "--buffers", "2")
+    return rig.start("dartio-server", *arguments, "--listen", host, prefix=prefix)
+
+
+def start_holding_the_lock(rig, delay):
+    """A server that is held up as it syncs its draft of the contact file."""
+    holder = start_member(rig, "127.0.0.2", strace(rig, "fsync", inject=f"delay_enter={delay}"))
+    drafts = f"{rig.contact.name}.lock/*"
+    eventually(lambda: any(draft.stat().st_size for draft in rig.home.glob(drafts)), "its draft")
+    return holder
+
+
+def test_servers_that_start_and_stop_together_need_no_locks_and_no_common_clock(rig):
+    # Each is slow to write the file, so that the others come while it does.
+    slowly = strace(rig, "fsync", "--seccomp-bpf", inject="delay_enter=200ms")
+    nodes = [[*slowly, *other_node("flock,fcntl", clock_lead_s=3600 * i)] for i in range(4)]
+    servers = [start_member(rig, "127.0.0.1", node) for node in nodes]
+    await_group(rig, 4)
+    assert (len(listed(rig)), len(masters(rig))) == (4, 1)
+    for server in servers:
+        server.terminate()
+    assert [server.wait(PATIENCE_S) for server in servers] == [0] * 4
+    assert beside_contact(rig) == []
+
+
+@pytest.mark.slow
+def test_a_server_that_stands_still_loses_the_lock_and_cannot_overwrite_its_successor(rig):
+    sleeper = start_holding_the_lock(rig, FOR_EVER)
+    sleeper.send_signal(signal.SIGSTOP)
+    sleeper.untrace()
+    successor = rig.server("--discard", "--join")
+    sleeper.thaw()
+    assert sleeper.wait(PATIENCE_S) == 1
+    assert "another took its lock" in sleeper.log
+    assert (listed(rig), beside_contact(rig)) == ([successor.address], [rig.contact.name])
+
+
+@pytest.mark.slow
+def test_a_server_that_is_only_slow_keeps_the_lock(rig):
+    start_holding_the_lock(rig, "12s")
+    start_member(rig, "127.0.0.3", ())
+    await_group(rig, 2)
+    assert [address.split(":")[0] for address in listed(rig)] == ["127.0.0.2", "127.0.0.3"]
+
+
+def test_a_server_that_cannot_start_lets_go_of_the_lock(rig):
+    rig.contact.with_suffix(".contact.lock").touch()  # and a file of that name stops nobody
+    server = rig.server("--discard")
+    for arguments in ([], ["--join", "--listen", server.address]):
+        refused = rig.run("dartio-server", "--contact", rig.contact, "--discard", *arguments)
+        assert (refused.returncode, beside_contact(rig)) == (2, [rig.contact.name])
 
 
 def test_a_server_that_does_not_fit_the_group_is_refused(rig):

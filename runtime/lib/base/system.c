@@ -5,10 +5,16 @@
 #include "base/units.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -114,6 +120,20 @@ int dio_read_at(int fd, void *bytes, size_t *size, uint64_t offset)
             *size = done;
     }
     return 0;
+}
+
+static bool is_missing_when_asked_afresh(const char *path)
+{
+    struct statx status;
+    return statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_MTIME, &status) != 0 && errno == ENOENT;
+}
+
+void dio_refresh_directory(const char *path)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    for (char *nearest = copy; is_missing_when_asked_afresh(nearest) && strcmp(nearest, ".") != 0;)
+        nearest = dirname(nearest);
 }
 
 void dio_close(int *fd)

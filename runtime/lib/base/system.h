@@ -29,5 +29,9 @@ void dio_alarm_set(int alarm, uint64_t time_ns);
 int dio_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 int dio_read_at(int fd, void *bytes, size_t *size, uint64_t offset);
 
+/* Makes this node see the names that others have since made in the directory, or the directory
+ * itself. NFS would otherwise repeat "no such file" for up to a minute. */
+void dio_refresh_directory(const char *path);
+
 /* Closes `*fd` unless it is negative, and makes it so. */
 void dio_close(int *fd);

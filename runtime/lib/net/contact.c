@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -169,6 +170,9 @@ static int read_from(int fd, enum dio_role role, struct dio_contact *contact)
 int dio_contact_read(const char *path, enum dio_role role, struct dio_contact *contact)
 {
     *contact = (struct dio_contact){0};
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    dio_refresh_directory(dirname(copy));
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return dio_fail_errno("contact file %s", path);
@@ -188,20 +192,15 @@ static void print_contact(FILE *file, const struct dio_contact *contact)
         fprintf(file, "address %s\n", contact->addresses[i].text);
 }
 
-int dio_contact_write(const char *path, const struct dio_contact *contact)
+int dio_contact_write(int fd, const struct dio_contact *contact)
 {
-    char temporary[PATH_MAX];
-    snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
-    int fd = mkostemp(temporary, O_CLOEXEC);
-    FILE *file = fd >= 0 ? fdopen(fd, "w") : NULL;
+    char *text = NULL;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
     if (!file)
-        return dio_fail_errno("cannot write the contact file %s", path);
+        return -ENOMEM;
     print_contact(file, contact);
-    int error = 0;
-    if (fflush(file) != 0 || fsync(fd) != 0 || rename(temporary, path) != 0) {
-        error = dio_fail_errno("cannot write the contact file %s", path);
-        unlink(temporary);
-    }
-    fclose(file);
+    int error = fclose(file) == 0 ? dio_write_at(fd, text, size, 0) : -ENOMEM;
+    free(text);
     return error;
 }

@@ -35,8 +35,8 @@ int dio_contact_parse(const char *text, size_t size, enum dio_role role,
                       struct dio_contact *contact);
 int dio_contact_read(const char *path, enum dio_role role, struct dio_contact *contact);
 
-/* Replaces the file atomically, with mode 0600. */
-int dio_contact_write(const char *path, const struct dio_contact *contact);
+/* Into an empty file, for dio_contact_publish. Fails without a message. */
+int dio_contact_write(int fd, const struct dio_contact *contact);
 
 int dio_contact_add(struct dio_contact *contact, const char *address);
 void dio_contact_remove(struct dio_contact *contact, size_t index);

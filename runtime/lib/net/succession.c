@@ -6,26 +6,10 @@
 #include "net/admission.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define PROBE_NS DIO_SECOND_NS
-
-int dio_contact_lock(const char *path)
-{
-    char lock_path[PATH_MAX];
-    snprintf(lock_path, sizeof lock_path, "%s.lock", path);
-    int lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (lock < 0)
-        return dio_fail_errno("cannot write beside the contact file %s", path);
-    /* A file system without locks leaves only servers that start in the same instant at risk. */
-    flock(lock, LOCK_EX);
-    return lock;
-}
 
 /* A secret that others could read or have planted is no secret. */
 static bool is_private(const char *path)

@@ -3,11 +3,9 @@
 
 #include "net/contact.h"
 
-/* Serialises daemons that change one contact file. Closing the result unlocks. */
-int dio_contact_lock(const char *path);
-
 /* Reads what an earlier daemon left at `path`, keeping its secret and those of its addresses that
- * may still be alive, or else makes a new secret. Will not take over a file of any other kind. */
+ * may still be alive, or else makes a new secret. Will not take over a file of any other kind.
+ * The caller holds its lock. */
 struct dio_inheritance {
     struct dio_contact contact;
     struct dio_address last_address; /* empty if there was none */

@@ -8,6 +8,7 @@
 #include "check/check.h"
 #include "common/store_options.h"
 #include "net/acceptor.h"
+#include "net/contact_lock.h"
 #include "net/succession.h"
 #include "receiver/link.h"
 
@@ -105,25 +106,39 @@ static int listen_as_before(const struct options *options, const struct dio_addr
     return listener;
 }
 
+/* Returns the listener. */
+static int take_over_contact(const struct options *options, struct dio_contact_lock *lock,
+                             struct dio_inheritance *found)
+{
+    int error = dio_contact_inherit(options->contact_path, DIO_ROLE_RECEIVER, found);
+    if (error)
+        return error;
+    if (found->answering > 0)
+        return dio_fail(-EEXIST, "a receiver is running at %s", options->contact_path);
+    struct dio_address address;
+    int listener = listen_as_before(options, &found->last_address, &address);
+    if (listener < 0)
+        return listener;
+    dio_set_socket_buffers(listener, options->link.socket_buffer_bytes); /* streams inherit them */
+    found->contact.address_count = 0;
+    error = dio_contact_add(&found->contact, address.text);
+    error = error ? error : dio_contact_publish(lock, &found->contact);
+    return error ? error : listener;
+}
+
 static struct dio_acceptor *start_listening(const struct options *options)
 {
-    struct dio_inheritance found;
-    int lock = dio_contact_lock(options->contact_path);
-    if (lock < 0 || dio_contact_inherit(options->contact_path, DIO_ROLE_RECEIVER, &found) != 0)
+    struct dio_contact_lock *lock;
+    if (dio_contact_lock(options->contact_path, &lock) != 0)
         dio_die(2);
-    if (found.answering > 0)
-        dio_exit_usage("a receiver is running at %s", options->contact_path);
-    struct dio_address address;
-    int listener = listen_as_before(options, &found.last_address, &address);
-    dio_set_socket_buffers(listener, options->link.socket_buffer_bytes); /* streams inherit them */
-    found.contact.address_count = 0;
-    if (listener < 0 || dio_contact_add(&found.contact, address.text) != 0 ||
-        dio_contact_write(options->contact_path, &found.contact) != 0)
+    struct dio_inheritance found;
+    int listener = take_over_contact(options, lock, &found);
+    dio_contact_unlock(lock);
+    if (listener < 0)
         dio_die(2);
     struct dio_acceptor *acceptor =
         dio_acceptor_open(listener, &found.contact.credentials, &options->link);
     dio_contact_free(&found.contact);
-    dio_close(&lock);
     return acceptor;
 }
 

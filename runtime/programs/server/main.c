@@ -121,7 +121,7 @@ static void start_listening(struct server *server)
     int listener = dio_listen(&options->listen, &server->address);
     if (listener < 0 || timeline_open(&server->timeline, options->timeline_path,
                                       options->timeline_interval_ns) != 0)
-        dio_die(2);
+        membership_give_up(server->membership, 2);
     server->acceptor =
         dio_acceptor_open(listener, membership_credentials(server->membership), NULL);
     for (uint32_t i = 0; i < server->uplink_count; i++)

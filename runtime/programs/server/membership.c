@@ -7,6 +7,7 @@
 #include "core/election.h"
 #include "core/group.h"
 #include "net/admission.h"
+#include "net/contact_lock.h"
 #include "net/succession.h"
 #include "server/status.h"
 
@@ -22,7 +23,7 @@ struct membership {
     const char *contact_path;
     struct dio_contact contact; /* until entered */
     struct dio_credentials credentials;
-    int lock;
+    struct dio_contact_lock *lock; /* until entered */
     const char *address;
     struct status_snapshot *snapshot;
     struct dio_queue *main;
@@ -73,11 +74,17 @@ struct membership *membership_apply(const char *contact_path, bool join,
                                     const struct dio_report *report)
 {
     struct membership *membership = dio_must_allocate(sizeof *membership);
-    *membership =
-        (struct membership){contact_path, .lock = dio_contact_lock(contact_path), .stop_event = -1};
-    if (membership->lock < 0 || inherit(membership, join, report) != 0)
-        dio_die(2);
+    *membership = (struct membership){contact_path, .stop_event = -1};
+    if (dio_contact_lock(contact_path, &membership->lock) != 0 ||
+        inherit(membership, join, report) != 0)
+        membership_give_up(membership, 2);
     return membership;
+}
+
+void membership_give_up(struct membership *membership, int status)
+{
+    dio_contact_unlock(membership->lock);
+    dio_die(status);
 }
 
 const struct dio_credentials *membership_credentials(const struct membership *membership)
@@ -148,10 +155,10 @@ void membership_enter(struct membership *membership, const char *address,
         dio_contact_remove(contact, dio_contact_find(contact, address));
     snapshot->master = snapshot->settled = contact->address_count == 0;
     if (dio_contact_add(contact, address) != 0 ||
-        dio_contact_write(membership->contact_path, contact) != 0)
-        dio_die(1);
+        dio_contact_publish(membership->lock, contact) != 0)
+        membership_give_up(membership, 1);
     dio_contact_free(contact);
-    dio_close(&membership->lock);
+    dio_contact_unlock(membership->lock);
     if (snapshot->master) /* nobody can come before it */
         return;
     membership->stop_event = dio_must_open_event();
@@ -162,19 +169,19 @@ void membership_resign(struct membership *membership)
 {
     if (membership->stop_event >= 0)
         dio_event_signal(membership->stop_event);
-    int lock = dio_contact_lock(membership->contact_path);
+    struct dio_contact_lock *lock;
+    if (dio_contact_lock(membership->contact_path, &lock) != 0)
+        return; /* the address stays, as a killed server's would */
     struct dio_contact contact;
     dio_contact_read(membership->contact_path, DIO_ROLE_SERVER, &contact);
     size_t index = dio_contact_find(&contact, membership->address);
     if (index < contact.address_count) {
         dio_contact_remove(&contact, index);
-        if (contact.address_count == 0)
-            unlink(membership->contact_path);
-        else if (dio_contact_write(membership->contact_path, &contact) != 0)
+        if (dio_contact_publish(lock, &contact) != 0)
             dio_log("%s", dio_error_text());
     }
     dio_contact_free(&contact);
-    dio_close(&lock);
+    dio_contact_unlock(lock);
 }
 
 void membership_free(struct membership *membership)

@@ -18,6 +18,9 @@ struct membership *membership_apply(const char *contact_path, bool join,
 
 const struct dio_credentials *membership_credentials(const struct membership *membership);
 
+/* Unlocks, and exits like dio_die: for a server that has applied and cannot start after all. */
+_Noreturn void membership_give_up(struct membership *membership, int status);
+
 /* Lists `address` and unlocks: from now on the server must answer. */
 void membership_enter(struct membership *membership, const char *address,
                       struct status_snapshot *snapshot, struct dio_queue *main);

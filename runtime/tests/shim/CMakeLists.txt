@@ -7,3 +7,10 @@ set_target_properties(fabric_shim PROPERTIES
 # It has its own fabric.c, so the linker takes none from the archives.
 add_executable(careless-read careless_read.c)
 target_link_libraries(careless-read PRIVATE dartio_check)
+
+# Without a sanitizer, whose own start-up would call it too early.
+add_library(other-node MODULE other_node.c)
+target_compile_options(other-node PRIVATE -fno-sanitize=all)
+target_link_options(other-node PRIVATE -fno-sanitize=all)
+target_link_libraries(other-node PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(other-node PROPERTIES PREFIX "")
