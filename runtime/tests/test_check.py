@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from fabrics import in_step, on_shim
-from mishaps import Namespace, await_status
-from rig import KIB, MIB, delivered, eventually, partials
+from mishaps import Namespace, await_status, other_node, strace
+from rig import KIB, MIB, PATIENCE_S, delivered, eventually, partials
 
 SMALL_BUFFER = ("env", "DARTIO_BUFFER=8MiB")
 
@@ -35,9 +35,11 @@ def test_a_node_is_described_and_nothing_is_made(rig):
         "efa: domain efa_1-rdm",
         "cxi at cxi0 registered a pool of 64 MiB, and read a block",
         "new/out can be made",
+        "other node     not tested; run this with --pair",
         *("ulimit -n", "ulimit -l", "/dev/shm", "huge pages"),
     ):
         assert report.count(line) == 1
+    assert not re.search("flock|fcntl|clocks", report)
     assert not list(rig.home.iterdir())
 
 
@@ -84,6 +86,96 @@ def test_an_interrupted_check_leaves_nothing(rig):
     assert not list(Path("/dev/shm").glob(f"dartio-*-{checker.pid}-*"))
     eventually(lambda: not partials(rig.out))
     assert delivered(rig.out) == {}
+
+
+def test_the_file_system_is_named_and_a_read_only_one_is_fit_for_a_restart(rig):
+    node = Namespace(rig)
+    rig.out.mkdir()
+    node.run(f"mount -t tmpfs scratch {rig.out}")
+
+    def report(folder):
+        return check(rig, "--dir", rig.out / folder, daemon="dartio-receiver", prefix=node.prefix)
+
+    assert "is writable, on tmpfs, which no reboot survives" in report(".")
+    node.run(f"mkdir -p {rig.out}/empty {rig.out}/full/ckpt")
+    node.run(f"mount -o remount,ro {rig.out}")
+    assert re.search("note +--dir .*, on tmpfs, is read-only .* restart", report("full"))
+    for unfit in ("empty", "absent"):
+        assert "Read-only file system; choose another" in fixes(report(unfit))["--dir"]
+
+
+def start_pair(rig, prefix, *arguments):
+    """A receiver's check is the quicker, for it opens no fabric."""
+    arguments = ("--check", "--pair", "--dir", rig.out, *arguments)
+    return rig.start("dartio-receiver", *arguments, prefix=prefix, stdout=subprocess.PIPE)
+
+
+def findings(checker):
+    """The last verdict and words on each topic."""
+    report = checker.communicate(timeout=PATIENCE_S)[0].decode()
+    assert checker.returncode == bool(fixes(report)), report
+    lines = re.findall(r"(?m)^(ok|note|FIX) +(\S.*?)  +(.*)", report)
+    return {topic: f"{verdict}: {words}" for verdict, topic, words in lines}
+
+
+@pytest.mark.parametrize("local_locks", ["", "flock", "flock,fcntl"])
+def test_a_pair_finds_how_far_locks_reach_and_how_clocks_differ(rig, local_locks):
+    rig.out.mkdir()
+    nodes = other_node(local_locks), other_node(local_locks, clock_lead_s=3600)
+    checkers = [start_pair(rig, node, "--contact", rig.out / "contact") for node in nodes]
+    for checker, lead_s in zip(checkers, (3600, -3600), strict=True):
+        found = findings(checker)
+        assert checker.returncode == 0
+        assert found["new file"] == found["rename"] == "ok: seen here at once"
+        assert found["--contact"].endswith("share it")
+        for kind, topic in (("flock", "flock"), ("fcntl", "fcntl locks")):
+            expected = "note: local to each node" if kind in local_locks else "ok: the other node's"
+            assert found[topic].startswith(expected)
+        least_s, most_s = re.match(r"note: .* by (\S+) to (\S+) s", found["clocks"]).groups()
+        assert float(least_s) <= lead_s <= float(most_s)
+    assert not list(rig.out.iterdir())
+
+
+def test_a_pair_names_a_lock_that_one_node_refuses(rig):
+    rig.out.mkdir()
+    refusing = [*strace(rig, "flock", inject="error=ENOSYS"), *other_node()]
+    first, second = map(findings, [start_pair(rig, node) for node in (refusing, other_node())])
+    assert first["flock"].startswith("note: refused here (Function not implemented)")
+    assert second["flock"].startswith("note: refused on the other node")
+    assert first["clocks"].startswith("ok")
+
+
+def test_a_pair_on_one_node_claims_nothing(rig):
+    rig.out.mkdir()
+    for found in map(findings, [start_pair(rig, ()) for _ in range(2)]):
+        assert found["other node"].startswith("FIX: not tested: both checks run on this node")
+        assert not {"new file", "rename", "flock", "fcntl locks", "clocks"} & set(found)
+    assert not list(rig.out.iterdir())
+
+
+def test_a_check_whose_partner_is_dead_or_that_is_interrupted_leaves_nothing(rig):
+    def start_waiting():
+        checker = start_pair(rig, other_node())
+        eventually(lambda: list(rig.out.glob("*/*")))
+        return checker
+
+    rig.out.mkdir()
+    start_waiting().crash()
+    found = findings(start_pair(rig, other_node(), "--timeout", "1s"))
+    assert found["other node"].startswith("FIX: no other check came")
+    assert not list(rig.out.iterdir())
+
+    assert start_waiting().drain() == 1
+    assert not list(rig.out.iterdir())
+
+
+def test_a_pair_needs_a_directory_and_two_processes(rig):
+    for prefix, arguments, message in [
+        ((), ["--check", "--pair"], "needs --check, and --dir"),
+        (("env", "SLURM_STEP_NUM_TASKS=4"), ["--check", "--pair", "--dir", "."], "two processes"),
+    ]:
+        refused = rig.run("dartio-server", *arguments, prefix=prefix)
+        assert (refused.returncode, message in refused.stderr) == (2, True), refused.stderr
 
 
 @pytest.fixture

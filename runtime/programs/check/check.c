@@ -1,13 +1,23 @@
 #include "check/check.h"
 
 #include "base/daemon.h"
+#include "base/launcher.h"
+#include "base/options.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-struct check check_begin(uint64_t timeout_ns)
+void check_validate_pair(bool pair, bool check, bool has_directory)
 {
-    return (struct check){timeout_ns, dio_daemon_start()};
+    if (pair && !(check && has_directory))
+        dio_exit_usage("--pair needs --check, and --dir DIR for the two checks to meet in");
+    if (pair && dio_launcher_ranks() > 2)
+        dio_exit_usage("--pair takes two processes, one on each node, as from srun -N 2 -n 2");
+}
+
+struct check check_begin(uint64_t timeout_ns, bool is_paired)
+{
+    return (struct check){timeout_ns, is_paired, dio_daemon_start()};
 }
 
 void check_say(struct check *check, enum verdict verdict, const char *topic, const char *format,

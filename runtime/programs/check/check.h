@@ -9,9 +9,12 @@
 #include "net/socket.h"
 
 #define CHECK_TIMEOUT_NS (10 * DIO_SECOND_NS)
+#define CHECK_PAIR_TIMEOUT_NS (60 * DIO_SECOND_NS) /* time to type it in a second terminal */
+#define CHECK_PAIR_HELP "for --check on two nodes at once: test the file system between them"
 
 struct check {
-    uint64_t timeout_ns; /* for each transfer */
+    uint64_t timeout_ns; /* for each transfer, and each wait for the other node */
+    bool is_paired;      /* the same command runs on another node */
     int signal_fd;
     unsigned problems;
 };
@@ -24,7 +27,10 @@ enum verdict {
 
 /* check.c */
 
-struct check check_begin(uint64_t timeout_ns);
+/* Exits with a message unless --pair makes sense, or was not given. */
+void check_validate_pair(bool pair, bool check, bool has_directory);
+
+struct check check_begin(uint64_t timeout_ns, bool is_paired);
 void check_say(struct check *check, enum verdict verdict, const char *topic, const char *format,
                ...) __attribute__((format(printf, 4, 5)));
 
@@ -42,12 +48,21 @@ int check_end(const struct check *check);
 /* How many `peers` the limit on descriptors allows, and how many it must. */
 void check_descriptors(struct check *check, const char *peers, uint64_t allowed, uint64_t wanted);
 void check_memory(struct check *check, bool uses_shm);
+uint64_t check_free_bytes(const char *directory);
 bool check_is_loopback(const char *address);
 
 /* Returns whether a daemon could listen there. */
 bool check_listen(struct check *check, const struct dio_endpoint_name *name);
-void check_contact_directory(struct check *check, const char *contact_path);
-void check_destination(struct check *check, const char *directory);
+
+/* directories.c */
+
+/* Either may be NULL. */
+void check_directories(struct check *check, const char *destination, const char *contact_path);
+
+/* coherence.c: these meet the other node's check in a directory that exists. */
+
+void check_destination_between_nodes(struct check *check, const char *directory);
+void check_contact_between_nodes(struct check *check, const char *directory);
 
 /* providers.c */
 

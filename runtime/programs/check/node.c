@@ -1,23 +1,14 @@
-/* The limits of this node, and its file systems. */
-#include "base/clock.h"
+/* The limits of this node. */
 #include "base/daemon.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "base/units.h"
 #include "check/check.h"
-#include "core/name.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -48,7 +39,7 @@ static void check_locked_memory(struct check *check)
                   in_words(locked.rlim_cur).text);
 }
 
-static uint64_t free_bytes(const char *directory)
+uint64_t check_free_bytes(const char *directory)
 {
     struct statvfs space;
     return statvfs(directory, &space) == 0 ? (uint64_t)space.f_bavail * space.f_frsize : 0;
@@ -56,7 +47,7 @@ static uint64_t free_bytes(const char *directory)
 
 static void check_dev_shm(struct check *check, bool uses_shm)
 {
-    uint64_t has_bytes = access("/dev/shm", W_OK) == 0 ? free_bytes("/dev/shm") : 0;
+    uint64_t has_bytes = access("/dev/shm", W_OK) == 0 ? check_free_bytes("/dev/shm") : 0;
     uint64_t needs_bytes = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * SHM_BYTES_PER_CORE;
     if (has_bytes >= needs_bytes)
         check_say(check, CHECK_OK, "/dev/shm", "%s free", in_words(has_bytes).text);
@@ -112,64 +103,4 @@ bool check_listen(struct check *check, const struct dio_endpoint_name *name)
     else
         check_say(check, CHECK_OK, "--listen", "%s", any_port.host);
     return true;
-}
-
-/* It has no name by the time it is returned, so it cannot be left behind. */
-static int open_scratch_file(const char *directory)
-{
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/" DIO_RESERVED_PREFIX "-check-XXXXXX", directory);
-    int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    unlink(path);
-    return fd;
-}
-
-void check_contact_directory(struct check *check, const char *contact_path)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s", contact_path);
-    const char *directory = dirname(path);
-    int fd = open_scratch_file(directory);
-    if (fd < 0)
-        check_say(check, CHECK_FIX, "--contact", "cannot write in %s: %s; choose another path",
-                  directory, dio_strerror(fd));
-    else if (flock(fd, LOCK_EX) != 0)
-        check_say(check, CHECK_NOTE, "--contact",
-                  "%s has no flock, so start the servers of a group one by one", directory);
-    else
-        check_say(check, CHECK_OK, "--contact", "%s is writable and has flock", directory);
-    dio_close(&fd);
-}
-
-/* A daemon would make what is missing, and a check must not. */
-static const char *nearest_existing(char *path)
-{
-    struct stat status;
-    while (lstat(path, &status) != 0 && errno == ENOENT && strcmp(path, ".") != 0)
-        path = dirname(path);
-    return path;
-}
-
-void check_destination(struct check *check, const char *directory)
-{
-    static const char block[4096];
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s", directory);
-    const char *existing = nearest_existing(path);
-    int fd = open_scratch_file(existing);
-    uint64_t start_ns = dio_now_ns();
-    int error = fd < 0 ? fd : dio_write_at(fd, block, sizeof block, 0);
-    if (!error && fdatasync(fd) != 0)
-        error = -errno;
-    double sync_ms = (double)(dio_now_ns() - start_ns) / DIO_MILLISECOND_NS;
-    dio_close(&fd);
-    if (error)
-        check_say(check, CHECK_FIX, "--dir", "cannot write in %s: %s; choose another directory",
-                  existing, dio_strerror(error));
-    else
-        check_say(check, CHECK_OK, "--dir", "%s %s, with %s free; a sync took %.1f ms", directory,
-                  strcmp(existing, directory) == 0 ? "is writable" : "can be made",
-                  in_words(free_bytes(existing)).text, sync_ms);
 }

@@ -49,7 +49,10 @@ static void run_and_report(struct check *check, const struct trial *trial, const
     int error = trial_run(check, trial);
     if (error == -ENXIO && provider)
         dio_fabric_advise(provider, error);
-    if (error)
+    if (error == -EROFS)
+        check_say(check, CHECK_NOTE, "transfer",
+                  "%s: not tried, as it is fit only for a restart: %s", peer, dio_error_text());
+    else if (error)
         check_say(check, CHECK_FIX, "transfer", "%s: %s", peer, dio_error_text());
     else
         check_say(check, CHECK_OK, "transfer", "%s: %s sent, verified and removed in %.0f ms", peer,

@@ -85,8 +85,9 @@ static int hear(struct course *course, const struct dio_message *message)
                             : "the link to the destination broke");
     case DIO_RESULT:
         course->over = true;
-        return message->failure.error == DIO_ERROR_ABORTED ? 0
-                                                           : dio_fail(-EIO, "%s", message->text);
+        if (message->failure.error == DIO_ERROR_ABORTED)
+            return 0;
+        return dio_fail(message->failure.error == -EROFS ? -EROFS : -EIO, "%s", message->text);
     default:
         return 0;
     }

@@ -16,5 +16,6 @@ struct trial {
     const struct dio_region *region;
 };
 
-/* Fails with a message, and with -ENXIO if the server could not read the payload. */
+/* Fails with a message: with -ENXIO if the server could not read the payload, and with -EROFS if
+ * the destination is read-only. */
 int trial_run(const struct check *check, const struct trial *trial);

@@ -35,7 +35,7 @@ struct options {
     struct dio_chain_text operators;
     struct dio_endpoint_name listen;
     struct dio_link_options link;
-    bool discard, check;
+    bool discard, check, pair;
     uint64_t timeout_ns;
 };
 
@@ -64,21 +64,24 @@ static struct options parse_options(int argc, char **argv)
          .each = dio_chain_text_add, .context = &options.operators},
         {"check", NULL, "check this node, and try a transfer with the receiver in FILE",
          .flag = &options.check},
-        {"timeout", "DURATION", "for that transfer (10s)", .number = &options.timeout_ns,
-         DIO_QUANTITY_NANOSECONDS, DIO_TIMEOUT_MIN_NS, DIO_TIMEOUT_MAX_NS},
+        {"pair", NULL, CHECK_PAIR_HELP, .flag = &options.pair},
+        {"timeout", "DURATION", "for that transfer (10s), or for --pair (60s)",
+         .number = &options.timeout_ns, DIO_QUANTITY_NANOSECONDS, DIO_TIMEOUT_MIN_NS,
+         DIO_TIMEOUT_MAX_NS},
         {NULL},
     };
     dio_parse_command_line(argc, argv,
                            "usage: dartio-receiver --contact FILE (--dir DIR | --discard) [...]\n"
-                           "       dartio-receiver --check [--contact FILE] [...]\n\n"
+                           "       dartio-receiver --check [--pair] [--contact FILE] [...]\n\n"
                            "Verifies, stores and commits the streams that servers send it.",
                            table);
     if (!options.contact_path && !options.check)
         dio_exit_usage("--contact FILE is required; see --help");
     if (options.timeout_ns && !options.check)
         dio_exit_usage("--timeout needs --check; clients take DARTIO_TIMEOUT");
+    check_validate_pair(options.pair, options.check, options.store.directory);
     if (!options.timeout_ns)
-        options.timeout_ns = CHECK_TIMEOUT_NS;
+        options.timeout_ns = options.pair ? CHECK_PAIR_TIMEOUT_NS : CHECK_TIMEOUT_NS;
     if (options.store.directory ? options.discard : !options.discard && !options.check)
         dio_exit_usage("give either --dir DIR or --discard");
     store_options_validate(&options.store, "");
@@ -215,17 +218,14 @@ static struct dio_pipeline *load_operators(const struct options *options)
 static int run_check(const struct options *options)
 {
     dio_pipeline_release(load_operators(options));
-    struct check check = check_begin(options->timeout_ns);
+    struct check check = check_begin(options->timeout_ns, options->pair);
     bool as_sender = options->contact_path && !options->store.directory && !options->discard;
     check_providers(&check, false);
     check_descriptors(&check, "servers", dio_descriptor_limit() / 2, LINKS_WANTED);
     check_memory(&check, false);
     if (!as_sender)
         check_listen(&check, &options->listen);
-    if (options->store.directory)
-        check_destination(&check, options->store.directory);
-    if (options->contact_path && !as_sender)
-        check_contact_directory(&check, options->contact_path);
+    check_directories(&check, options->store.directory, as_sender ? NULL : options->contact_path);
     if (options->contact_path)
         check_receiver(&check, options->contact_path, &options->link, as_sender);
     return check_end(&check);

@@ -24,7 +24,7 @@ int server_check(const struct server_options *options)
         dio_die(2);
     dio_pipeline_release(pipeline);
 
-    struct check check = check_begin(options->timeout_ns);
+    struct check check = check_begin(options->timeout_ns, options->pair);
     bool has_destination =
         options->store.directory || options->discard || options->receiver_contact_path;
     bool as_client = options->contact_path && !has_destination;
@@ -35,10 +35,7 @@ int server_check(const struct server_options *options)
     check_memory(&check, !as_client && dio_fabric_is_shm(options->provider));
     if (!as_client && check_listen(&check, &options->listen) && has_libfabric)
         check_own_fabric(&check, options);
-    if (options->store.directory)
-        check_destination(&check, options->store.directory);
-    if (options->contact_path && !as_client)
-        check_contact_directory(&check, options->contact_path);
+    check_directories(&check, options->store.directory, as_client ? NULL : options->contact_path);
     if (options->receiver_contact_path)
         check_receiver(&check, options->receiver_contact_path, &options->link, true);
     if (options->contact_path && has_libfabric)

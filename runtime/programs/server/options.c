@@ -17,7 +17,7 @@ static const char usage[] =
     "usage: dartio-server --contact FILE (--dir DIR | --discard | --to RECEIVER_CONTACT) [...]\n"
     "       dartio-server --contact FILE (--status [--json] | --wait-ready N | --set "
     "KEY=VALUE...)\n"
-    "       dartio-server --check [--contact FILE] [...]\n\n"
+    "       dartio-server --check [--pair] [--contact FILE] [...]\n\n"
     "Pulls streams out of clients' memory and passes them to a directory or a receiver.";
 
 static int add_remote_glob(void *context, const char *glob)
@@ -97,6 +97,9 @@ static void validate(struct server_options *options, const char *listen, const c
         dio_exit_usage("--contact FILE is required; see --help");
     if (options->timeout_ns && !options->check && !options->wait_ready)
         dio_exit_usage("--timeout needs --wait-ready or --check; clients take DARTIO_TIMEOUT");
+    check_validate_pair(options->pair, options->check, options->store.directory);
+    if (!options->timeout_ns && options->pair)
+        options->timeout_ns = CHECK_PAIR_TIMEOUT_NS;
     if (!options->timeout_ns)
         options->timeout_ns = options->check ? CHECK_TIMEOUT_NS : 60 * DIO_SECOND_NS;
     options->status |= options->json;
@@ -188,13 +191,14 @@ void server_options_parse(int argc, char **argv, struct server_options *o)
          DIO_TIMEOUT_MAX_NS},
         {"check", NULL, "check this node, and try a transfer with the servers in FILE",
          .flag = &o->check},
+        {"pair", NULL, CHECK_PAIR_HELP, .flag = &o->pair},
         {"status", NULL, "print the state of the running servers", .flag = &o->status},
         {"json", NULL, "print it as JSON", .flag = &o->json},
         {"set", "KEY=VALUE", "change max-pulls, phase-aware (on, off), max-defer or operators",
          .each = add_change, .context = &o->changes},
         {"wait-ready", "N", "return when N servers answer",
          .number = &o->wait_ready, DIO_QUANTITY_COUNT, 1, DIO_GROUP_MAX},
-        {"timeout", "DURATION", "for --wait-ready (60s), or each transfer of --check (10s)",
+        {"timeout", "DURATION", "for --wait-ready and --pair (60s), or each transfer of --check (10s)",
          .number = &o->timeout_ns, DIO_QUANTITY_NANOSECONDS, DIO_TIMEOUT_MIN_NS, DIO_TIMEOUT_MAX_NS},
         {NULL},
     };

@@ -25,7 +25,7 @@ struct server_options {
     const char *contact_path;
 
     /* Asking a running server, instead of being one. */
-    bool status, json, check;
+    bool status, json, check, pair;
     uint64_t wait_ready, timeout_ns;
     struct setting_changes changes;
 

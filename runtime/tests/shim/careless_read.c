@@ -9,7 +9,7 @@ int main(int argc, char **argv)
 {
     if (argc != 3)
         return 2;
-    struct check check = check_begin(60 * DIO_SECOND_NS);
+    struct check check = check_begin(60 * DIO_SECOND_NS, false);
     check_read_here(&check, argv[1], argv[2], 1, DIO_BLOCK_MIN_BYTES);
     return check_end(&check);
 }
