@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("DARTIO_BUILD_DIR", ROOT / "build" / "test")).resolve()
 EMULATOR = os.environ.get("DARTIO_TEST_EMULATOR", "").split()  # for another machine's build
-PATIENCE_S = 90  # only ever reached when something is broken
+PATIENCE_S = int(os.environ.get("DARTIO_TEST_PATIENCE_S", 90))  # reached only by what is broken
 KIB, MIB = 2**10, 2**20
 
 _CACHE = BUILD / "CMakeCache.txt"
