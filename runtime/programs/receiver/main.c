@@ -8,6 +8,7 @@
 #include "check/check.h"
 #include "common/store_options.h"
 #include "net/acceptor.h"
+#include "net/contact_lock.h"
 #include "net/succession.h"
 #include "receiver/link.h"
 
@@ -34,7 +35,7 @@ struct options {
     struct dio_chain_text operators;
     struct dio_endpoint_name listen;
     struct dio_link_options link;
-    bool discard, check;
+    bool discard, check, pair;
     uint64_t timeout_ns;
 };
 
@@ -64,21 +65,24 @@ static struct options parse_options(int argc, char **argv)
          .each = dio_chain_text_add, .context = &options.operators},
         {"check", NULL, "check this node, and try a transfer with the receiver in FILE",
          .flag = &options.check},
-        {"timeout", "DURATION", "for that transfer (10s)", .number = &options.timeout_ns,
-         DIO_QUANTITY_NANOSECONDS, DIO_TIMEOUT_MIN_NS, DIO_TIMEOUT_MAX_NS},
+        {"pair", NULL, CHECK_PAIR_HELP, .flag = &options.pair},
+        {"timeout", "DURATION", "for that transfer (10s), or for --pair (60s)",
+         .number = &options.timeout_ns, DIO_QUANTITY_NANOSECONDS, DIO_TIMEOUT_MIN_NS,
+         DIO_TIMEOUT_MAX_NS},
         {NULL},
     };
     dio_parse_command_line(argc, argv,
                            "usage: dartio-receiver --contact FILE (--dir DIR | --discard) [...]\n"
-                           "       dartio-receiver --check [--contact FILE] [...]\n\n"
+                           "       dartio-receiver --check [--pair] [--contact FILE] [...]\n\n"
                            "Verifies, stores and commits the streams that servers send it.",
                            table);
     if (!options.contact_path && !options.check)
         dio_exit_usage("--contact FILE is required; see --help");
     if (options.timeout_ns && !options.check)
         dio_exit_usage("--timeout needs --check; clients take DARTIO_TIMEOUT");
+    check_validate_pair(options.pair, options.check, options.store.directory);
     if (!options.timeout_ns)
-        options.timeout_ns = CHECK_TIMEOUT_NS;
+        options.timeout_ns = options.pair ? CHECK_PAIR_TIMEOUT_NS : CHECK_TIMEOUT_NS;
     if (options.store.directory ? options.discard : !options.discard && !options.check)
         dio_exit_usage("give either --dir DIR or --discard");
     store_options_validate(&options.store, "");
@@ -106,25 +110,39 @@ static int listen_as_before(const struct options *options, const struct dio_addr
     return listener;
 }
 
+/* Returns the listener. */
+static int take_over_contact(const struct options *options, struct dio_contact_lock *lock,
+                             struct dio_inheritance *found)
+{
+    int error = dio_contact_inherit(options->contact_path, DIO_ROLE_RECEIVER, found);
+    if (error)
+        return error;
+    if (found->answering > 0)
+        return dio_fail(-EEXIST, "a receiver is running at %s", options->contact_path);
+    struct dio_address address;
+    int listener = listen_as_before(options, &found->last_address, &address);
+    if (listener < 0)
+        return listener;
+    dio_set_socket_buffers(listener, options->link.socket_buffer_bytes); /* streams inherit them */
+    found->contact.address_count = 0;
+    error = dio_contact_add(&found->contact, address.text);
+    error = error ? error : dio_contact_publish(lock, &found->contact);
+    return error ? error : listener;
+}
+
 static struct dio_acceptor *start_listening(const struct options *options)
 {
-    struct dio_inheritance found;
-    int lock = dio_contact_lock(options->contact_path);
-    if (lock < 0 || dio_contact_inherit(options->contact_path, DIO_ROLE_RECEIVER, &found) != 0)
+    struct dio_contact_lock *lock;
+    if (dio_contact_lock(options->contact_path, &lock) != 0)
         dio_die(2);
-    if (found.answering > 0)
-        dio_exit_usage("a receiver is running at %s", options->contact_path);
-    struct dio_address address;
-    int listener = listen_as_before(options, &found.last_address, &address);
-    dio_set_socket_buffers(listener, options->link.socket_buffer_bytes); /* streams inherit them */
-    found.contact.address_count = 0;
-    if (listener < 0 || dio_contact_add(&found.contact, address.text) != 0 ||
-        dio_contact_write(options->contact_path, &found.contact) != 0)
+    struct dio_inheritance found;
+    int listener = take_over_contact(options, lock, &found);
+    dio_contact_unlock(lock);
+    if (listener < 0)
         dio_die(2);
     struct dio_acceptor *acceptor =
         dio_acceptor_open(listener, &found.contact.credentials, &options->link);
     dio_contact_free(&found.contact);
-    dio_close(&lock);
     return acceptor;
 }
 
@@ -201,17 +219,14 @@ static struct dio_pipeline *load_operators(const struct options *options)
 static int run_check(const struct options *options)
 {
     dio_pipeline_release(load_operators(options));
-    struct check check = check_begin(options->timeout_ns);
+    struct check check = check_begin(options->timeout_ns, options->pair);
     bool as_sender = options->contact_path && !options->store.directory && !options->discard;
     check_providers(&check, false);
     check_descriptors(&check, "servers", dio_descriptor_limit() / 2, LINKS_WANTED);
     check_memory(&check, false);
     if (!as_sender)
         check_listen(&check, &options->listen);
-    if (options->store.directory)
-        check_destination(&check, options->store.directory);
-    if (options->contact_path && !as_sender)
-        check_contact_directory(&check, options->contact_path);
+    check_directories(&check, options->store.directory, as_sender ? NULL : options->contact_path);
     if (options->contact_path)
         check_receiver(&check, options->contact_path, &options->link, as_sender);
     return check_end(&check);
