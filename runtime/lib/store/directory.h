@@ -30,7 +30,7 @@ struct dio_directory {
     struct dio_targets targets;
     atomic_bool has_links; /* into targets, though maybe not into this daemon's */
     bool keeps_cache;      /* somebody is about to read the files */
-    bool prunes;
+    uint64_t keep_steps;
 };
 
 /* Creates what is missing. Fails with a message, and must be closed even then. */

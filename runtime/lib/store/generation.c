@@ -25,7 +25,7 @@ static int open_directory(struct dio_directory *directory, const struct dio_stor
 {
     int error = dio_directory_open(directory, config->directory);
     directory->keeps_cache = config->on_commit != NULL;
-    directory->prunes = config->keep_steps > 0;
+    directory->keep_steps = config->keep_steps;
     if (!error && !directory->refusal && (config->target_count > 0 || config->max_writers > 0))
         error = dio_directory_manage(directory, config->targets, config->target_count,
                                      (uint32_t)config->max_writers);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "store/fence.h"
 #include "store/identify.h"
-#include "store/latest.h"
+#include "store/retention.h"
 
 #include <stdio.h>
 
@@ -100,20 +100,20 @@ static enum dio_adoption weigh(struct dio_catalog *catalog, const struct dio_fil
     return has_name(catalog, name, seal) ? DIO_ADOPTED_NAMED : DIO_ADOPTED_NOTHING;
 }
 
-/* --keep takes a step's records with it. A part whose acknowledged bytes have gone, with a later
- * step of its run complete, has either been pruned or would be. */
+/* --keep takes a step's records with it. A part whose acknowledged bytes have gone, and whose place
+ * later steps have taken, has either been pruned or would be. */
 static bool has_been_pruned(struct dio_directory *directory, const struct dio_file *file)
 {
     const struct dio_partial *partial = file->storage;
     struct dio_catalog *catalog = &directory->catalog;
-    if (!directory->prunes || !partial->is_part || file->open.position == 0 ||
+    if (!directory->keep_steps || !partial->is_part || file->open.position == 0 ||
         has_partial(catalog, file, file->open.partial_epoch))
         return false;
     char series[DIO_NAME_MAX_BYTES + 1];
     snprintf(series, sizeof series, "%.*s", (int)partial->step.series_length, file->name);
-    struct dio_step latest;
-    return dio_latest_step(catalog, series, UINT64_MAX, &latest) == 0 &&
-           latest.number > partial->step.step && latest.first.writer.run == file->open.writer.run;
+    return dio_retention_has_passed(&(struct dio_retention){directory, directory->keep_steps},
+                                    series, partial->step.step,
+                                    (struct dio_provenance){file->id, file->open.writer});
 }
 
 static void adopt(struct dio_partial *partial, enum dio_adoption adoption, uint32_t epoch,

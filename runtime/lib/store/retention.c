@@ -133,24 +133,58 @@ static int remove_expired(const struct pruning *self, uint64_t run)
     return is_pinned || waits ? -EAGAIN : 0;
 }
 
+static int survey_steps(struct pruning *self)
+{
+    size_t count = self->numbers.count;
+    self->surveys = dio_must_allocate(count * sizeof(struct dio_survey *));
+    self->steps = dio_must_allocate(count * sizeof *self->steps);
+    return dio_parallel_for(self->retention->directory->catalog.parallel, count, survey_step, self);
+}
+
+static void end(struct pruning *self)
+{
+    for (size_t i = 0; self->steps && i < self->numbers.count; i++) {
+        dio_survey_release(&self->surveys[i]);
+        free(self->steps[i].parts);
+    }
+    free(self->surveys);
+    free(self->steps);
+    free(self->numbers.items);
+}
+
 int dio_retention_prune(const struct dio_retention *retention, const char *series, uint64_t run)
 {
-    struct dio_catalog *catalog = &retention->directory->catalog;
     struct pruning self = {retention, series};
-    int error = dio_series_list(catalog, series, &self.numbers);
-    size_t count = self.numbers.count;
-    if (!error && count > retention->keep) {
-        self.surveys = dio_must_allocate(count * sizeof(struct dio_survey *));
-        self.steps = dio_must_allocate(count * sizeof *self.steps);
-        error = dio_parallel_for(catalog->parallel, count, survey_step, &self);
+    int error = dio_series_list(&retention->directory->catalog, series, &self.numbers);
+    if (!error && self.numbers.count > retention->keep) {
+        error = survey_steps(&self);
         error = error ? error : remove_expired(&self, run);
-        for (size_t i = 0; i < count; i++) {
-            dio_survey_release(&self.surveys[i]);
-            free(self.steps[i].parts);
-        }
-        free(self.surveys);
-        free(self.steps);
     }
-    free(self.numbers.items);
+    end(&self);
     return error;
+}
+
+/* The part stands in for its step. Its run's order is not known, so no other run counts as later.
+ */
+bool dio_retention_has_passed(const struct dio_retention *retention, const char *series,
+                              uint64_t number, struct dio_provenance part)
+{
+    struct pruning self = {retention, series};
+    dio_numbers listed;
+    int error = dio_series_list(&retention->directory->catalog, series, &listed);
+    dio_array_add(&self.numbers, number);
+    for (size_t i = 0; i < listed.count; i++) {
+        if (listed.items[i] > number)
+            dio_array_add(&self.numbers, listed.items[i]);
+    }
+    free(listed.items);
+    bool has_passed = !error && survey_steps(&self) == 0;
+    if (has_passed) {
+        part.writer.run_order = UINT64_MAX;
+        self.steps[0].step = (struct dio_step){number, part, .parts = 1};
+        self.steps[0].parts[0] = part;
+        has_passed = is_expired(&self, 0);
+    }
+    end(&self);
+    return has_passed;
 }

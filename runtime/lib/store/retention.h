@@ -14,3 +14,8 @@ struct dio_retention {
 /* For when `run` has completed a step. Gives -EAGAIN if an expired step has to stay for now.
  * Otherwise it fails with a message. */
 int dio_retention_prune(const struct dio_retention *retention, const char *series, uint64_t run);
+
+/* Whether this part of the step `number` would be removed, for the later parts of its own client.
+ */
+bool dio_retention_has_passed(const struct dio_retention *retention, const char *series,
+                              uint64_t number, struct dio_provenance part);
