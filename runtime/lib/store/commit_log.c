@@ -60,9 +60,9 @@ static bool is_past_replay(const struct dio_log_entry *entry, const struct dio_l
  * under another, so its record stays. */
 static void expire_replaced(struct dio_log_index *index, const struct dio_log_entry *successor)
 {
-    if (!successor->seal.is_confirmed || !successor->replaced.inode)
+    if (!successor->seal.is_confirmed || !successor->seal.replaced.inode)
         return;
-    for (struct dio_log_entry *entry = dio_log_by_file(index, successor->replaced); entry;
+    for (struct dio_log_entry *entry = dio_log_by_file(index, successor->seal.replaced); entry;
          entry = dio_log_next(entry, DIO_BY_FILE)) {
         const struct dio_provenance *earlier = &entry->seal.provenance;
         /* Within one tick of its clock, a file system may give two files the same id. */

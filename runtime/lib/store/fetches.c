@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "core/name.h"
 #include "store/claims.h"
+#include "store/copied_steps.h"
 #include "store/explain.h"
 #include "store/latest.h"
 #include "store/locate.h"
@@ -16,7 +17,7 @@ struct fetch {
     struct dio_store *store;
     struct dio_store_link *link;
     struct dio_payload *payload; /* or NULL */
-    struct dio_hold *hold;       /* for joining a run */
+    struct dio_hold *hold;       /* for a claim, and for joining a run */
     struct dio_message request;
     struct dio_fetched answer;
     char text[];
@@ -66,7 +67,7 @@ static int read_from(struct dio_generation *generation, struct fetch *self)
         return dio_locate(&directory->catalog, self->text, asked, self->payload->bytes,
                           &self->answer);
     case DIO_FETCH_DIGEST:
-        return dio_digest_committed(&directory->catalog, self->text, asked->at_most, &self->answer);
+        return dio_digest_committed(directory, &self->request, &self->answer);
     default:
         return dio_reader_fetch(&directory->catalog, self->text, asked,
                                 self->payload ? self->payload->bytes : NULL, &self->answer);
@@ -100,7 +101,7 @@ static int join_run(struct dio_generation *generation, const struct fetch *self)
     const struct dio_fetch *asked = &self->request.fetch;
     struct dio_entrant entrant = {asked->run, asked->rank == 0 ? self->request.stream.client : 0,
                                   asked->at_most, DIO_ENTER_ANYWAY};
-    int error = dio_hold_enter(self->hold, generation, entrant, &(uint64_t){0});
+    int error = dio_hold_enter(self->hold, generation, self->text, entrant, &(uint64_t){0});
     return error == DIO_ERROR_RIVAL_RUN ? dio_fail(-EBUSY, "%s", dio_explain_tenure(error)) : 0;
 }
 
@@ -122,7 +123,7 @@ static int change(struct dio_generation *generation, struct fetch *self)
         return dio_make_link(directory, request);
     default:
         self->answer.version = request->fetch.version;
-        return dio_set_metadata(directory, request);
+        return dio_copy_set_metadata(directory, generation->steward, request);
     }
 }
 
@@ -133,13 +134,16 @@ static int take_claim(struct fetch *self)
                            request->fetch.run, request->fetch.rank);
 }
 
+/* A claim is made again whenever the client or the link is, and the hold with it. */
 static int serve_writer(struct fetch *self)
 {
     struct dio_generation *generation;
+    bool is_claim = self->request.fetch.kind == DIO_FETCH_CLAIM;
     int error = unless_absent(dio_store_follow(self->store, true, &generation));
     if (!error)
-        error = self->request.fetch.kind == DIO_FETCH_CLAIM ? take_claim(self)
-                                                            : change(generation, self);
+        error = is_claim ? take_claim(self) : change(generation, self);
+    if (!error && is_claim && !generation->directory.refusal)
+        dio_hold_announce(self->hold, generation);
     dio_generation_leave(generation);
     return error;
 }
@@ -216,11 +220,10 @@ static void note_client(struct dio_store *store, struct fetch *fetch)
     uint64_t client = fetch->request.stream.client;
     if (asked->kind == DIO_FETCH_RELEASE)
         dio_holds_release(store->holds, fetch->link, &client);
-    if (asked->kind == DIO_FETCH_CLAIM || asked->kind == DIO_FETCH_JOIN_RUN)
-        dio_holds_note_client(store->holds, fetch->link, client);
-    if (asked->kind == DIO_FETCH_JOIN_RUN)
-        fetch->hold = dio_hold_take(store->holds, fetch->text, strlen(fetch->text), asked->run,
-                                    fetch->link, client, &(bool){false});
+    if (asked->kind != DIO_FETCH_CLAIM && asked->kind != DIO_FETCH_JOIN_RUN)
+        return;
+    dio_holds_note_client(store->holds, fetch->link, client, asked->run);
+    fetch->hold = dio_hold_take(store->holds, asked->run);
 }
 
 void dio_store_queue_fetch(struct dio_store *store, struct dio_store_link *link,
@@ -268,6 +271,8 @@ void dio_store_run_fetch(void *context, struct dio_list *in_pool)
     struct fetch *fetch = DIO_CONTAINER(in_pool, struct fetch, in_pool);
     struct dio_store_link *link = fetch->link;
     int error = serve(fetch);
+    if (error && fetch->request.fetch.kind == DIO_FETCH_CLAIM) /* no release will follow */
+        dio_holds_release(store->holds, link, &fetch->request.stream.client);
     fetch->answer.failure.error = error;
     struct dio_message answer = {DIO_FETCHED, fetch->request.stream,
                                  error ? dio_error_text() : NULL, .fetched = fetch->answer};

@@ -4,33 +4,49 @@
 #include "base/system.h"
 #include "store/runs.h"
 
+/* A series that the run writes. */
+struct tenancy {
+    struct dio_table_entry by_series;
+    struct dio_list in_hold;
+    pthread_mutex_t entering; /* over the rest, and held across calls */
+    uint64_t nonce;           /* of the sign that was up when it was entered */
+    struct dio_run entry;
+};
+
 struct dio_hold {
     struct dio_holds *all;
-    struct dio_list in_all, in_changed;
-    uint64_t run;
-    uint32_t users, clients; /* under the lock of all */
+    struct dio_table_entry by_run;
+    struct dio_list in_changed;
 
-    pthread_mutex_t entering;          /* over the rest, and held across calls */
+    /* Under the lock of all. */
+    uint32_t users, clients;
+    struct dio_list tenancies;
+    struct dio_table tenancies_by_series;
+
+    pthread_mutex_t showing;           /* over the rest, and held across calls */
     struct dio_generation *generation; /* where it is shown, or NULL */
     struct dio_hold_sign sign;
-    uint64_t term;        /* of the lease, when it was entered */
-    struct dio_run entry; /* of order 0 until then */
-    char series[];
+    uint64_t term; /* of the lease, when it was shown */
 };
 
 struct client {
     struct dio_table_entry by_id;
     struct dio_list in_all;
     const void *link;
-    DIO_ARRAY(struct dio_hold *) holds;
+    struct dio_hold *hold;
 };
 
 struct dio_holds {
     struct dio_background keeper; /* shows what has changed */
     pthread_mutex_t lock;
-    struct dio_list holds, changed, clients;
-    struct dio_table clients_by_id;
+    struct dio_list changed, clients;
+    struct dio_table holds_by_run, clients_by_id;
 };
+
+static struct dio_stream_id key_of(uint64_t number)
+{
+    return (struct dio_stream_id){number};
+}
 
 /* Showing. */
 
@@ -43,34 +59,40 @@ static void hide(struct dio_hold *hold)
     hold->generation = NULL;
 }
 
-/* One that is being entered is shown as it is once its user drops it. */
-static void show_change(struct dio_hold *hold, bool is_ending)
+static void end(struct dio_hold *hold)
 {
-    if (pthread_mutex_trylock(&hold->entering) != 0)
-        return;
+    hide(hold);
+    dio_list_each (tenancy, &hold->tenancies, struct tenancy, in_hold) {
+        dio_table_remove(&hold->tenancies_by_series, &tenancy->by_series);
+        free(tenancy);
+    }
+    free(hold);
+}
+
+static void mark(struct dio_hold *hold, bool is_ending)
+{
+    pthread_mutex_lock(&hold->showing);
     if (hold->generation && hold->sign.is_ending != is_ending)
         dio_hold_mark(&hold->generation->directory, &hold->sign, is_ending);
-    pthread_mutex_unlock(&hold->entering);
+    pthread_mutex_unlock(&hold->showing);
 }
 
 static struct dio_next_round show_changes(void *context, bool is_last)
 {
     (void)is_last;
     struct dio_holds *all = context;
+    struct dio_hold *hold;
     pthread_mutex_lock(&all->lock);
-    for (struct dio_hold *hold;
-         (hold = dio_list_first(&all->changed, struct dio_hold, in_changed));) {
+    while ((hold = dio_list_first(&all->changed, struct dio_hold, in_changed))) {
         dio_list_remove(&hold->in_changed);
         bool is_ending = hold->clients == 0, is_over = is_ending && hold->users == 0;
         if (is_over)
-            dio_list_remove(&hold->in_all);
+            dio_table_remove(&all->holds_by_run, &hold->by_run);
         pthread_mutex_unlock(&all->lock);
-        if (is_over) {
-            hide(hold);
-            free(hold);
-        } else {
-            show_change(hold, is_ending);
-        }
+        if (is_over)
+            end(hold);
+        else
+            mark(hold, is_ending);
         pthread_mutex_lock(&all->lock);
     }
     pthread_mutex_unlock(&all->lock);
@@ -87,7 +109,6 @@ struct dio_holds *dio_holds_create(void)
 {
     struct dio_holds *all = dio_must_allocate(sizeof *all);
     pthread_mutex_init(&all->lock, NULL);
-    dio_list_init(&all->holds);
     dio_list_init(&all->changed);
     dio_list_init(&all->clients);
     dio_background_start(&all->keeper, "holds", show_changes, all);
@@ -100,13 +121,26 @@ void dio_holds_destroy(struct dio_holds *all)
     free(all);
 }
 
-/* Clients. */
+/* Who keeps a hold. */
+
+static struct dio_hold *hold_for(struct dio_holds *all, uint64_t run)
+{
+    struct dio_table_entry *found = dio_table_find(&all->holds_by_run, key_of(run));
+    if (found)
+        return DIO_CONTAINER(found, struct dio_hold, by_run);
+    struct dio_hold *hold = dio_must_allocate(sizeof *hold);
+    hold->all = all;
+    pthread_mutex_init(&hold->showing, NULL);
+    dio_list_init(&hold->in_changed);
+    dio_list_init(&hold->tenancies);
+    dio_table_insert(&all->holds_by_run, &hold->by_run, key_of(run));
+    return hold;
+}
 
 static struct client *find_client(struct dio_holds *all, const void *link, uint64_t id)
 {
-    for (struct dio_table_entry *entry =
-             dio_table_find(&all->clients_by_id, (struct dio_stream_id){id});
-         entry; entry = entry->next) {
+    struct dio_table_entry *entry = dio_table_find(&all->clients_by_id, key_of(id));
+    for (; entry; entry = entry->next) {
         struct client *client = DIO_CONTAINER(entry, struct client, by_id);
         if (entry->key.client == id && client->link == link)
             return client;
@@ -114,28 +148,27 @@ static struct client *find_client(struct dio_holds *all, const void *link, uint6
     return NULL;
 }
 
-void dio_holds_note_client(struct dio_holds *all, const void *link, uint64_t id)
+void dio_holds_note_client(struct dio_holds *all, const void *link, uint64_t id, uint64_t run)
 {
     pthread_mutex_lock(&all->lock);
     if (!find_client(all, link, id)) {
         struct client *client = dio_must_allocate(sizeof *client);
-        client->link = link;
+        *client = (struct client){.link = link, hold_for(all, run)};
         dio_list_init(&client->in_all);
         dio_list_move_to_end(&all->clients, &client->in_all);
-        dio_table_insert(&all->clients_by_id, &client->by_id, (struct dio_stream_id){id});
+        dio_table_insert(&all->clients_by_id, &client->by_id, key_of(id));
+        if (client->hold->clients++ == 0)
+            note_change(client->hold);
     }
     pthread_mutex_unlock(&all->lock);
 }
 
 static void release(struct dio_holds *all, struct client *client)
 {
-    for (size_t i = 0; i < client->holds.count; i++) {
-        if (--client->holds.items[i]->clients == 0)
-            note_change(client->holds.items[i]);
-    }
+    if (--client->hold->clients == 0)
+        note_change(client->hold);
     dio_table_remove(&all->clients_by_id, &client->by_id);
     dio_list_remove(&client->in_all);
-    free(client->holds.items);
     free(client);
 }
 
@@ -155,47 +188,19 @@ void dio_holds_release(struct dio_holds *all, const void *link, const uint64_t *
     pthread_mutex_unlock(&all->lock);
 }
 
-/* Holds. */
-
-static struct dio_hold *find_or_make(struct dio_holds *all, const char *series, size_t length,
-                                     uint64_t run)
-{
-    dio_list_each (hold, &all->holds, struct dio_hold, in_all) {
-        if (hold->run == run && strncmp(hold->series, series, length) == 0 && !hold->series[length])
-            return hold;
-    }
-    struct dio_hold *hold = dio_must_allocate(sizeof *hold + length + 1);
-    *hold = (struct dio_hold){all, .run = run};
-    memcpy(hold->series, series, length);
-    pthread_mutex_init(&hold->entering, NULL);
-    dio_list_init(&hold->in_all);
-    dio_list_init(&hold->in_changed);
-    return hold;
-}
-
-static void add_client(struct dio_hold *hold, struct client *client)
-{
-    for (size_t i = client->holds.count; i-- > 0;) {
-        if (client->holds.items[i] == hold)
-            return;
-    }
-    dio_array_add(&client->holds, hold);
-    if (hold->clients++ == 0)
-        note_change(hold);
-}
-
-struct dio_hold *dio_hold_take(struct dio_holds *all, const char *series, size_t series_length,
-                               uint64_t run, const void *link, uint64_t client_id,
-                               bool *is_connected)
+bool dio_holds_has_client(struct dio_holds *all, const void *link, uint64_t id)
 {
     pthread_mutex_lock(&all->lock);
-    struct dio_hold *hold = find_or_make(all, series, series_length, run);
-    dio_list_move_after(&all->holds, &hold->in_all);
+    bool has_client = find_client(all, link, id) != NULL;
+    pthread_mutex_unlock(&all->lock);
+    return has_client;
+}
+
+struct dio_hold *dio_hold_take(struct dio_holds *all, uint64_t run)
+{
+    pthread_mutex_lock(&all->lock);
+    struct dio_hold *hold = hold_for(all, run);
     hold->users++;
-    struct client *client = find_client(all, link, client_id);
-    if (client)
-        add_client(hold, client);
-    *is_connected = client != NULL;
     pthread_mutex_unlock(&all->lock);
     return hold;
 }
@@ -207,35 +212,20 @@ void dio_hold_drop(struct dio_hold **taken)
         return;
     struct dio_holds *all = hold->all;
     pthread_mutex_lock(&all->lock);
-    if (--hold->users == 0 || hold->clients == 0)
+    if (--hold->users == 0 && hold->clients == 0)
         note_change(hold);
     pthread_mutex_unlock(&all->lock);
     *taken = NULL;
 }
 
-const char *dio_hold_series(const struct dio_hold *hold)
-{
-    return hold->series;
-}
+/* Entering. */
 
-static bool is_entered(const struct dio_hold *hold, const struct dio_entrant *entrant)
-{
-    const struct dio_run *entry = &hold->entry;
-    return entry->order > 0 && (!entrant->leader || (entry->leader == entrant->leader &&
-                                                     entry->lowest_step <= entrant->step));
-}
-
-/* Others may have removed the hold of a lease that had lapsed. */
-static int show(struct dio_hold *hold, struct dio_generation *generation)
+static int show_anew(struct dio_hold *hold, struct dio_generation *generation, uint64_t term)
 {
     struct dio_directory *directory = &generation->directory;
-    uint64_t term = dio_lease_term(directory->lease);
-    if (hold->generation == generation && hold->term == term)
-        return 0;
     pthread_mutex_lock(&hold->all->lock);
-    struct dio_hold_sign sign = {dio_series_key(hold->series), hold->run,
-                                 dio_lease_id(directory->lease), dio_random_u64(),
-                                 hold->clients == 0};
+    struct dio_hold_sign sign = {hold->by_run.key.client, dio_lease_id(directory->lease),
+                                 dio_random_u64(), hold->clients == 0};
     pthread_mutex_unlock(&hold->all->lock);
     int error = dio_hold_show(directory, sign);
     if (error)
@@ -245,20 +235,66 @@ static int show(struct dio_hold *hold, struct dio_generation *generation)
     hold->generation = generation;
     hold->sign = sign;
     hold->term = term;
-    hold->entry.order = 0;
     return 0;
 }
 
-int dio_hold_enter(struct dio_hold *hold, struct dio_generation *generation,
+/* Others may have removed the hold of a lease that had lapsed. A new sign has a new nonce. */
+static int show(struct dio_hold *hold, struct dio_generation *generation, uint64_t *nonce)
+{
+    pthread_mutex_lock(&hold->showing);
+    uint64_t term = dio_lease_term(generation->directory.lease);
+    bool is_shown = hold->generation == generation && hold->term == term;
+    int error = is_shown ? 0 : show_anew(hold, generation, term);
+    *nonce = hold->sign.nonce;
+    pthread_mutex_unlock(&hold->showing);
+    return error;
+}
+
+int dio_hold_announce(struct dio_hold *hold, struct dio_generation *generation)
+{
+    return show(hold, generation, &(uint64_t){0});
+}
+
+static struct tenancy *tenancy_for(struct dio_hold *hold, const char *series)
+{
+    struct dio_stream_id key = {dio_series_key(series), strlen(series)};
+    pthread_mutex_lock(&hold->all->lock);
+    struct dio_table_entry *found = dio_table_find(&hold->tenancies_by_series, key);
+    struct tenancy *tenancy = found ? DIO_CONTAINER(found, struct tenancy, by_series)
+                                    : dio_must_allocate(sizeof *tenancy);
+    if (!found) {
+        pthread_mutex_init(&tenancy->entering, NULL);
+        dio_list_init(&tenancy->in_hold);
+        dio_list_move_to_end(&hold->tenancies, &tenancy->in_hold);
+        dio_table_insert(&hold->tenancies_by_series, &tenancy->by_series, key);
+    }
+    pthread_mutex_unlock(&hold->all->lock);
+    return tenancy;
+}
+
+/* While the same sign has been up, no other run can have begun. */
+static bool is_entered(const struct tenancy *tenancy, uint64_t nonce,
+                       const struct dio_entrant *entrant)
+{
+    const struct dio_run *entry = &tenancy->entry;
+    return entry->order > 0 && tenancy->nonce == nonce &&
+           (!entrant->leader ||
+            (entry->leader == entrant->leader && entry->lowest_step <= entrant->step));
+}
+
+int dio_hold_enter(struct dio_hold *hold, struct dio_generation *generation, const char *series,
                    struct dio_entrant entrant, uint64_t *order)
 {
-    pthread_mutex_lock(&hold->entering);
-    int error = show(hold, generation);
-    if (!error && !is_entered(hold, &entrant)) {
-        error = dio_tenure_enter(&generation->directory, hold->series, entrant, &hold->entry);
-        hold->entry.order = error ? 0 : hold->entry.order;
+    struct tenancy *tenancy = tenancy_for(hold, series);
+    pthread_mutex_lock(&tenancy->entering);
+    uint64_t nonce;
+    int error = show(hold, generation, &nonce);
+    if (!error && !is_entered(tenancy, nonce, &entrant)) {
+        error = dio_tenure_enter(&generation->directory, series, entrant, &tenancy->entry);
+        tenancy->entry.order = error ? 0 : tenancy->entry.order;
+        tenancy->nonce = nonce;
     }
-    *order = hold->entry.order;
-    pthread_mutex_unlock(&hold->entering);
+    *order = tenancy->entry.order;
+    pthread_mutex_unlock(&tenancy->entering);
     return error;
 }

@@ -88,8 +88,36 @@ static bool has_name(struct dio_catalog *catalog, const char *name, const struct
     return is_it;
 }
 
+static bool is_same_file(struct dio_file_id a, struct dio_file_id b)
+{
+    return a.inode == b.inode && a.birth_ns == b.birth_ns;
+}
+
+/* Whether the name has the file that it had at the seal, or none as then. */
+static bool is_name_as_sealed(struct dio_catalog *catalog, const char *name,
+                              const struct dio_seal *seal)
+{
+    struct dio_file_status holder = {0};
+    dio_path_status(catalog->root, name, &holder);
+    return is_same_file((struct dio_file_id){holder.inode, holder.birth_ns}, seal->replaced);
+}
+
+/* Whether a later commit found the file under the name. */
+static bool was_replaced(struct dio_log_index *log, const char *name, const struct dio_seal *seal)
+{
+    if (dio_log_index_lock(log, 0) != 0)
+        return false;
+    const struct dio_log_entry *entry = dio_log_by_name(log, name);
+    while (entry && !(is_same_file(entry->seal.replaced, seal->file) &&
+                      entry->seal.provenance.stream.client != seal->provenance.stream.client))
+        entry = dio_log_next(entry, DIO_BY_NAME);
+    dio_log_index_unlock(log);
+    return entry != NULL;
+}
+
 /* A missing partial file proves nothing: it may have been swept away, or its entry lost in a power
- * cut. A rename is believed only on its record, or on finding the very file under its name. */
+ *  cut. A rename is believed only on a record, or on finding the very file under its name. The
+ * stream is written again only if nothing has happened to the name; or else its rename fails. */
 static enum dio_adoption weigh(struct dio_catalog *catalog, const struct dio_file *file,
                                const char *name, const struct dio_seal *seal)
 {
@@ -97,7 +125,11 @@ static enum dio_adoption weigh(struct dio_catalog *catalog, const struct dio_fil
         return DIO_ADOPTED_CONFIRMED;
     if (has_partial(catalog, file, seal->provenance.stream.epoch))
         return DIO_ADOPTED_SEALED;
-    return has_name(catalog, name, seal) ? DIO_ADOPTED_NAMED : DIO_ADOPTED_NOTHING;
+    if (has_name(catalog, name, seal))
+        return DIO_ADOPTED_NAMED;
+    if (!seal->in_log || is_name_as_sealed(catalog, name, seal))
+        return DIO_ADOPTED_NOTHING;
+    return was_replaced(&catalog->log, name, seal) ? DIO_ADOPTED_CONFIRMED : DIO_ADOPTED_SEALED;
 }
 
 /* --keep takes a step's records with it. A part whose acknowledged bytes have gone, and whose place

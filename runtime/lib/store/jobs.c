@@ -31,9 +31,10 @@ void dio_store_admit(struct dio_store *store, struct dio_store_link *link, struc
     const struct dio_writer *writer = &file->open.writer;
     dio_partial_init(file);
     partial->tag = link->tag;
-    if (store->generations && partial->is_part && !writer->is_copy)
-        partial->hold = dio_hold_take(store->holds, file->name, partial->step.series_length,
-                                      writer->run, link, file->id.client, &partial->is_connected);
+    if (!store->generations || !partial->is_part || writer->is_copy)
+        return;
+    partial->hold = dio_hold_take(store->holds, writer->run);
+    partial->is_connected = dio_holds_has_client(store->holds, link, file->id.client);
 }
 
 void dio_store_start_job(struct dio_store *store, struct dio_job *job)
@@ -49,7 +50,8 @@ void dio_store_start_job(struct dio_store *store, struct dio_job *job)
 static int enter_hold(struct dio_job *job, struct dio_entrant entrant, uint64_t *order)
 {
     struct dio_partial *partial = job->file->storage;
-    int error = dio_hold_enter(partial->hold, partial->generation, entrant, order);
+    int error = dio_hold_enter(partial->hold, partial->generation, series_of(job->file).text,
+                               entrant, order);
     job->reason = dio_explain_tenure(error);
     return error;
 }

@@ -157,7 +157,7 @@ static void fill_in(struct dio_log_index *index, struct dio_log_entry *entry,
     entry->seal = dio_seal_of(record, segment);
     entry->seal.in_log = true;
     entry->seal.is_confirmed = is_confirmed;
-    entry->replaced = record->replaced;
+
     entry->keep_ns = record->keep_ns;
     insert(index, entry, DIO_BY_NAME, name_key(entry->name));
     insert(index, entry, DIO_BY_FILE, key_of(record->file.inode, record->file.birth_ns));

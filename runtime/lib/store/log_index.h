@@ -26,7 +26,7 @@ struct dio_log_entry {
     struct dio_table_entry by[DIO_LOG_KEYS];
     struct dio_list in_index;
     struct dio_seal seal;
-    struct dio_file_id replaced;
+
     uint64_t keep_ns;
     bool is_expired; /* --keep has removed it, or was about to */
     char *name;      /* NULL until the sealed record has been met */

@@ -13,6 +13,7 @@ struct dio_seal dio_seal_of(const struct dio_record *record, uint64_t segment)
         .provenance = {record->stream, record->writer, record->file_bytes, record->unix_time_ns,
                        dio_checksum(record->name, directory_bytes)},
         .file = record->file,
+        .replaced = record->replaced,
         .chunk_bytes = record->chunk_bytes,
         .place = {segment, record->offset, record->size_bytes},
     };

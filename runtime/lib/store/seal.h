@@ -6,7 +6,7 @@
 
 struct dio_seal {
     struct dio_provenance provenance;
-    struct dio_file_id file; /* in the log */
+    struct dio_file_id file, replaced; /* in the log */
     uint64_t chunk_bytes, first_checksums[DIO_BRIEF_CHECKSUMS];
     struct dio_record_place place;
     uint32_t rank;     /* in a manifest: that of its name */

@@ -4,6 +4,7 @@
 #include "store/hidden_names.h"
 #include "store/latest.h"
 #include "store/runs.h"
+#include "store/unlink.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,19 +26,17 @@ struct hold_path {
 static struct hold_path path_of(struct dio_hold_sign sign)
 {
     struct hold_path path;
-    snprintf(path.text, sizeof path.text,
-             HOLDS "%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 ".%s", sign.series_key, sign.run,
+    snprintf(path.text, sizeof path.text, HOLDS "%" PRIx64 "-%" PRIx64 "-%" PRIx64 ".%s", sign.run,
              sign.lease, sign.nonce, sign.is_ending ? "ending" : "hold");
     return path;
 }
 
 static bool parse_hold(const char *entry, struct dio_hold_sign *sign)
 {
-    uint64_t fields[4];
+    uint64_t fields[3];
     if (!dio_parse_hex_fields(entry, "", fields, DIO_COUNT(fields)))
         return false;
-    *sign = (struct dio_hold_sign){fields[0], fields[1], fields[2], fields[3],
-                                   strstr(entry, ".ending")};
+    *sign = (struct dio_hold_sign){fields[0], fields[1], fields[2], strstr(entry, ".ending")};
     return strcmp(entry, dio_path_last_part(path_of(*sign).text)) == 0;
 }
 
@@ -76,7 +75,7 @@ enum vitality {
 
 struct examination {
     struct dio_directory *directory;
-    uint64_t series_key, run; /* or both 0, to look only for the dead */
+    const uint64_t *run; /* or NULL, to look only for the dead */
     uint64_t since_ns;
     enum vitality vitality;
 };
@@ -85,8 +84,7 @@ static int examine_hold(void *context, const char *entry)
 {
     struct examination *self = context;
     struct dio_hold_sign sign;
-    if (!parse_hold(entry, &sign) ||
-        (self->series_key && (sign.series_key != self->series_key || sign.run != self->run)))
+    if (!parse_hold(entry, &sign) || (self->run && sign.run != *self->run))
         return 0;
     enum dio_liveness liveness =
         dio_lease_judge(self->directory->lease, sign.lease, self->since_ns);
@@ -94,7 +92,7 @@ static int examine_hold(void *context, const char *entry)
         dio_hold_hide(self->directory, sign);
     else
         self->vitality = liveness == DIO_ALIVE && !sign.is_ending ? LIVING : ENDING;
-    return self->series_key && self->vitality == LIVING; /* one is enough */
+    return self->run && self->vitality == LIVING; /* one is enough */
 }
 
 void dio_holds_sweep(struct dio_directory *directory)
@@ -119,7 +117,7 @@ enum {
 static int await_end(const struct entering *self, uint64_t run)
 {
     struct dio_directory *directory = self->directory;
-    struct examination examination = {directory, dio_series_key(self->series), run, self->began_ns};
+    struct examination examination = {directory, &run, self->began_ns};
     uint64_t waited_ns = dio_now_ns() - self->began_ns;
     int error = dio_fs_list(directory->root, HOLDS, examine_hold, &examination);
     if (error < 0 || examination.vitality == OVER)
@@ -136,6 +134,37 @@ static uint64_t next_order(const struct entering *self)
     return dio_max(last ? last->order : 0, latest.first.writer.run_order) + 1;
 }
 
+struct claimed_steps {
+    const struct entering *entering;
+    struct dio_run entry;
+    const uint64_t *numbers;
+};
+
+static int clear_step(void *context, size_t index)
+{
+    const struct claimed_steps *steps = context;
+    dio_unlink_pending_parts(steps->entering->directory, steps->entering->series,
+                             steps->numbers[index], steps->entry);
+    return 0;
+}
+
+/* A daemon that was stopped between its last look at the runs and a rename must find nothing to
+ * rename when it wakes, in any step up to `last` that this run may write. */
+static void clear_steps(const struct entering *self, struct dio_run entry, uint64_t last)
+{
+    struct dio_catalog *catalog = &self->directory->catalog;
+    dio_numbers numbers;
+    dio_series_list(catalog, self->series, &numbers);
+    size_t count = 0;
+    for (size_t i = 0; i < numbers.count; i++) {
+        if (numbers.items[i] >= entry.lowest_step && numbers.items[i] <= last)
+            numbers.items[count++] = numbers.items[i];
+    }
+    dio_parallel_for(catalog->parallel, count, clear_step,
+                     &(struct claimed_steps){self, entry, numbers.items});
+    free(numbers.items);
+}
+
 static int succeed(const struct entering *self, struct dio_run *entry)
 {
     struct dio_catalog *catalog = &self->directory->catalog;
@@ -146,6 +175,7 @@ static int succeed(const struct entering *self, struct dio_run *entry)
     if (result)
         return result;
     *entry = (struct dio_run){next_order(self), entrant->run, entrant->leader, entrant->step};
+    clear_steps(self, *entry, UINT64_MAX);
     result = dio_runs_add(catalog, self->series, self->runs, *entry);
     if (!result && has_rival && (result = await_end(self, last->run)))
         dio_runs_remove(catalog, self->series, *entry);
@@ -184,6 +214,7 @@ static int find_entry(struct entering *self, struct dio_run *entry)
         if (!entrant->leader || entry->lowest_step <= entrant->step)
             return 0;
         entry->lowest_step = entrant->step;
+        clear_steps(self, *entry, self->runs.items[i].lowest_step - 1);
         return dio_runs_add(catalog, self->series, self->runs, *entry);
     }
     return WAIT;

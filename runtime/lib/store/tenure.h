@@ -1,8 +1,8 @@
 /*
- * One run at a time writes a series. Each daemon that serves it shows a *hold*, an empty file that
- * counts for as long as the daemon's lease does. The next run takes its order once the last one's
- * holds have gone. A daemon shows its hold first and then reads the runs, and a newcomer adds its
- * entry and then looks at the holds again, so at least one sees the other.
+ * One run at a time writes a series. Each daemon that serves a run shows a *hold*, an empty file
+ * that counts for as long as the daemon's lease does. The next run takes its order once the last
+ * one's holds have gone. A daemon shows its hold first and then reads the runs, and a newcomer adds
+ * its entry and then looks at the holds again, so at least one sees the other.
  *
  * Functions return a negative errno, without a message.
  */
@@ -11,7 +11,7 @@
 #include "store/directory.h"
 
 struct dio_hold_sign {
-    uint64_t series_key, run, lease;
+    uint64_t run, lease;
     uint64_t nonce;
     bool is_ending; /* its clients have gone, and only their last commits are left */
 };
