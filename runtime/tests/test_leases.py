@@ -5,7 +5,7 @@ from mishaps import SMALL_POOL
 from rig import BUILD, MIB, delivered, eventually, partials, payload
 from test_derive import NORM, Writer, flags, is_paid, norm, result, verify, working_files
 
-OTHER_NODE = ("env", f"LD_PRELOAD={BUILD / 'lib' / 'libother-node.so'}")
+OTHER_NODE = ("env", f"LD_PRELOAD={BUILD / 'lib' / 'liblone-node.so'}")
 
 pytestmark = pytest.mark.unsanitized
 
