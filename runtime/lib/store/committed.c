@@ -28,8 +28,7 @@ int dio_committed_explain(int error)
     case -ESTALE:
         return dio_fail(error, "it was replaced or removed while it was being read");
     case -ENODATA:
-        return dio_fail(error, "there are no checksums for it: dartio did not write it, or its "
-                               "step's manifests or .dartio/commits did not come with it");
+        return dio_fail(error, DIO_NO_CHECKSUMS);
     default:
         return dio_fail(error, "cannot read it at the destination: %s", dio_strerror(error));
     }
@@ -173,12 +172,23 @@ static bool open_at_once(struct opening *opening, uint64_t walk_began_ns)
            opening->file->status.size_bytes == opening->file->seal.provenance.size_bytes;
 }
 
+static bool is_explained(int error, const struct dio_committed *file)
+{
+    return error ? error != -ENODATA : file->status.size_bytes == file->seal.provenance.size_bytes;
+}
+
+/* Before a file is called damaged or unknown it gets a second look. Its record may have been pruned
+ * since it was opened, or the index may know its inode only from an earlier file. */
 int dio_committed_open(struct dio_catalog *catalog, const char *name, uint64_t walk_began_ns,
                        struct dio_committed *file)
 {
     *file = (struct dio_committed){.fd = -1};
     struct opening opening = {catalog, name, file};
     int error = open_at_once(&opening, walk_began_ns) ? 0 : open_in_order(&opening, walk_began_ns);
+    if (walk_began_ns == DIO_NEVER && !is_explained(error, file)) {
+        dio_log_index_outdate(&catalog->log);
+        error = open_in_order(&opening, walk_began_ns);
+    }
     dio_survey_release(&opening.survey);
     dio_folder_release(&opening.folder);
     return conclude(error, name, file);
