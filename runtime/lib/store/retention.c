@@ -111,26 +111,40 @@ static bool contains(const dio_numbers *numbers, uint64_t number)
     return false;
 }
 
+/* A pending seal saves its part, and after a power cut no journal may lead to its partial file. */
+static bool drops_pending_parts(const struct pruning *self, size_t index)
+{
+    if (self->surveys[index]->manifests.is_settled)
+        return false;
+    struct dio_run last = {0};
+    for (size_t i = 0; i < self->numbers.count; i++) {
+        const struct dio_writer *writer = &self->steps[i].step.first.writer;
+        if (dio_step_is_complete(&self->steps[i].step) && writer->run_order > last.order)
+            last = (struct dio_run){writer->run_order, writer->run};
+    }
+    return dio_unlink_pending_parts(self->retention->directory, self->series,
+                                    self->numbers.items[index], last);
+}
+
 /* One step that cannot be removed does not save the others. */
 static int remove_expired(const struct pruning *self, uint64_t run)
 {
     struct dio_directory *directory = self->retention->directory;
     dio_numbers pinned = dio_pinned_steps(directory, self->series, run);
-    bool is_pinned = false, waits = false;
+    bool is_postponed = false, waits = false;
     for (size_t i = 0; i < self->numbers.count && !waits; i++) {
         uint64_t number = self->numbers.items[i];
         if (!is_expired(self, i) || (waits = waits_for_operators(self, i)))
             continue;
-        is_pinned |= contains(&pinned, number);
-        int error = contains(&pinned, number)
-                        ? 0
-                        : dio_unlink_step(directory, self->series, self->surveys[i]);
+        bool stays = contains(&pinned, number) || drops_pending_parts(self, i);
+        is_postponed |= stays;
+        int error = stays ? 0 : dio_unlink_step(directory, self->series, self->surveys[i]);
         if (error)
             dio_log("--keep cannot remove %s: %s", dio_step_path(self->series, number).text,
                     dio_strerror(error));
     }
     free(pinned.items);
-    return is_pinned || waits ? -EAGAIN : 0;
+    return is_postponed || waits ? -EAGAIN : 0;
 }
 
 static int survey_steps(struct pruning *self)

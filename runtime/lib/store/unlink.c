@@ -64,6 +64,41 @@ bool dio_unlink_put_back_newcomers(struct dio_catalog *catalog, struct dio_folde
     return found;
 }
 
+/* Parts that have been overtaken. */
+
+static bool is_overtaken(const struct dio_seal *seal, struct dio_run successor)
+{
+    const struct dio_writer *writer = &seal->provenance.writer;
+    return seal->is_pending && writer->writers > 0 && !writer->is_copy &&
+           writer->run != successor.run && writer->run_order < successor.order;
+}
+
+bool dio_unlink_pending_parts(struct dio_directory *directory, const char *series, uint64_t step,
+                              struct dio_run successor)
+{
+    struct dio_catalog *catalog = &directory->catalog;
+    struct dio_folder *folder;
+    struct dio_step_listing listing = {0};
+    struct dio_manifests manifests = {0};
+    if (dio_folder_find(&catalog->folders, dio_step_path(series, step).text, DIO_FOLDER_READ,
+                        &folder) == 0 &&
+        dio_step_list(folder->fd, &listing) == 0 && listing.has_partials)
+        dio_manifests_read(catalog, folder->fd, false, &manifests);
+    bool found = false;
+    for (size_t i = 0; i < manifests.seals.count; i++) {
+        const struct dio_seal *seal = &manifests.seals.items[i];
+        if (!is_overtaken(seal, successor))
+            continue;
+        dio_trash_remove(&directory->trash, folder->fd,
+                         dio_partial_name(seal->provenance.stream).text);
+        found = true;
+    }
+    dio_manifests_free(&manifests);
+    dio_step_listing_free(&listing);
+    dio_folder_release(&folder);
+    return found;
+}
+
 /* Removal. */
 
 struct removal {
@@ -80,6 +115,7 @@ struct unlinking {
     DIO_ARRAY(struct removal) removals; /* first one for each of the survey's parts */
     struct dio_manifests now;           /* read after the parts were set aside, unless ... */
     bool is_as_recorded;
+    struct removal *last; /* unlinked only after the records; or NULL */
 };
 
 static bool has_pending_seal(struct dio_seals seals)
@@ -147,7 +183,7 @@ static int settle(void *context, size_t index)
 {
     const struct unlinking *self = context;
     struct removal *removal = &self->removals.items[index];
-    if (!removal->is_aside)
+    if (!removal->is_aside || removal == self->last)
         return 0;
     const struct dio_manifests *judged = removal->is_own ? &self->survey->manifests : NULL;
     if (!self->is_as_recorded && may_be_newcomer(&self->now, judged, removal->aside)) {
@@ -156,6 +192,19 @@ static int settle(void *context, size_t index)
             return dio_fs_is_gone(error) ? 0 : error;
     }
     return unlink_entry(self, dio_aside_name(removal->aside).text, removal);
+}
+
+/* One part stays aside for as long as there are records of vacant names, or `dartio verify` would
+ * miss the others. It is one that nobody has cause to put back. */
+static void choose_last(struct unlinking *self)
+{
+    for (size_t i = 0; i < self->removals.count && !self->last; i++) {
+        struct removal *removal = &self->removals.items[i];
+        if (removal->is_aside && !may_be_newcomer(&self->now, NULL, removal->aside)) {
+            self->last = removal;
+            removal->is_gone = true;
+        }
+    }
 }
 
 static bool is_all_aside(const struct unlinking *self)
@@ -260,9 +309,14 @@ static int unlink_parts(struct unlinking *self)
             ((struct removal){{.rank = self->survey->parts.items[i].rank, pruner}, true}));
     int aside_error = dio_parallel_for(parallel, self->removals.count, set_aside, self);
     int error = remove_manifests_unread(self) ? 0 : read_records(self, pruner);
+    if (!error && !self->is_as_recorded)
+        choose_last(self);
     error = error ? error : dio_parallel_for(parallel, self->removals.count, settle, self);
     if (!error && !self->is_as_recorded)
         error = drop_records(self);
+    int last_error =
+        self->last ? unlink_entry(self, dio_aside_name(self->last->aside).text, self->last) : 0;
+    error = error ? error : last_error;
     if (self->is_as_recorded || self->now.listing.has_completion)
         dio_completion_withdraw(self->folder->fd, DIO_FS_OTHER);
     free_bytes(self);
