@@ -1,2 +1,3 @@
-add_program(inspect doubts.c intercepted.c inventory.c list.c main.c outputs.c verify.c)
+add_program(inspect intercepted.c inventory.c item.c list.c main.c missing.c outputs.c steps.c
+  verify.c walk.c)
 target_link_libraries(dartio-inspect PRIVATE dartio_derive)

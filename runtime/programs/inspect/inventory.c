@@ -1,192 +1,190 @@
 #include "inspect/inventory.h"
 
 #include "base/clock.h"
-#include "base/error.h"
-#include "base/json.h"
 #include "base/options.h"
-#include "base/system.h"
-#include "core/name.h"
-#include "derive/snapshot.h"
+#include "store/commit_log.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <stdio.h>
-
-char *must_copy(const char *text)
+void inventory_init(struct inventory *inventory, struct dio_catalog *catalog, name_list selection)
 {
-    size_t size = strlen(text) + 1;
-    return memcpy(dio_must_allocate(size), text, size);
+    *inventory = (struct inventory){catalog, selection, dio_now_ns(),
+                                    first_interception_unix_ns(catalog->root)};
+    pthread_mutex_init(&inventory->lock, NULL);
 }
 
-void item_fail(struct item *item, enum item_state state)
+static void free_step(struct step *step)
 {
-    free(item->reason);
-    item->reason = must_copy(dio_error_text());
-    item->state = state;
-}
-
-int item_open(struct inventory *inventory, struct item *item, struct dio_committed *file)
-{
-    int error = dio_committed_open(&inventory->catalog, item->name, inventory->began_ns, file);
-    free(item->reason);
-    *item = (struct item){item->name, .size_bytes = file->status.size_bytes};
-    if (!error || error == -EBADMSG) {
-        item->version = dio_seal_version(&file->seal);
-        item->is_original = file->is_original;
-        item->provenance = file->seal.provenance;
-    }
-    if (error == -EBADMSG)
-        item_fail(item, item->size_bytes < item->provenance.commit.size_bytes ? ITEM_TRUNCATED
-                                                                              : ITEM_DAMAGED);
-    else if (error)
-        item_fail(item, error == -ENODATA ? ITEM_UNCHECKED : ITEM_UNREADABLE);
-    allow_for_interception(inventory, item);
-    return error;
-}
-
-static void add_file(struct inventory *inventory, const char *name)
-{
-    struct item item = {must_copy(name)};
-    struct dio_committed file;
-    int error = item_open(inventory, &item, &file);
-    dio_committed_close(&file);
-    if (error == -ENOENT) {
-        free(item.name);
-        free(item.reason);
-    } else {
-        dio_array_add(&inventory->items, item);
-    }
-}
-
-/* A link may lead to a target. What cannot be told counts as a file, whose opening will say why. */
-static mode_t mode_of(int root, int directory, const struct dirent *entry)
-{
-    if (entry->d_type != DT_UNKNOWN && entry->d_type != DT_LNK)
-        return DTTOIF((mode_t)entry->d_type);
-    struct dio_file_status status;
-    return dio_path_status_in(root, directory, entry->d_name, &status) == 0 ? status.mode : S_IFREG;
-}
-
-/* `prefix` is empty or ends in a slash. Names are bounded, and so is the depth. */
-static void walk(struct inventory *inventory, const char *prefix) /* NOLINT(misc-no-recursion) */
-{
-    int directory = dio_path_open_parent(inventory->catalog.root, prefix, false);
-    struct dirent **entries = NULL;
-    int count = directory < 0 ? directory : scandirat(directory, ".", &entries, NULL, NULL);
-    int error = directory < 0 ? directory : count < 0 ? -errno : 0;
-    if (error && error != -ENOENT) {
-        struct item item = {must_copy(prefix[0] ? prefix : ".")};
-        dio_fail(error, "cannot list it: %s", dio_strerror(error));
-        item_fail(&item, ITEM_UNREADABLE);
-        dio_array_add(&inventory->items, item);
-    }
-    for (int i = 0; i < count; free(entries[i++])) {
-        char name[2 * DIO_NAME_MAX_BYTES];
-        int length = snprintf(name, sizeof name - 1, "%s%s", prefix, entries[i]->d_name);
-        if (!dio_name_is_normal(name))
-            continue;
-        mode_t mode = mode_of(inventory->catalog.root, directory, entries[i]);
-        if (S_ISDIR(mode)) {
-            memcpy(name + length, "/", 2);
-            walk(inventory, name);
-        } else if (S_ISREG(mode)) {
-            add_file(inventory, name);
-        }
-    }
-    free(entries);
-    dio_close(&directory);
-}
-
-static int by_version(const void *a, const void *b)
-{
-    const struct item *left = a, *right = b;
-    return dio_compare(left->version, right->version);
-}
-
-static int by_name(const void *a, const void *b)
-{
-    return strverscmp(((const struct item *)a)->name, ((const struct item *)b)->name);
-}
-
-static bool is_vacant(int root, const char *name)
-{
-    struct dio_file_status status;
-    int error = dio_path_status(root, name, &status);
-    return error ? error == -ENOENT || error == -ENOTDIR || error == -ELOOP : !S_ISREG(status.mode);
-}
-
-/* The last commit of a name is missing unless --keep took it, or it is found under another name. */
-static void add_missing(struct inventory *inventory, uint64_t before_unix_ns)
-{
-    struct dio_catalog *catalog = &inventory->catalog;
-    size_t found = inventory->items.count;
-    dio_array_sort(&inventory->items, by_version);
-    dio_list_each (entry, &catalog->entries, struct dio_catalog_entry, in_catalog) {
-        if (entry != dio_catalog_by_name(catalog, entry->name)) /* each name once */
-            continue;
-        const struct dio_catalog_entry *last = dio_catalog_last_published(catalog, entry->name);
-        if (!last || last->expired || last->seal.provenance.unix_time_ns > before_unix_ns)
-            continue;
-        struct item item = {.state = ITEM_MISSING,
-                            .size_bytes = last->seal.provenance.commit.size_bytes,
-                            .version = dio_seal_version(&last->seal),
-                            .provenance = last->seal.provenance};
-        if ((found && bsearch(&item, inventory->items.items, found, sizeof item, by_version)) ||
-            !is_vacant(catalog->root, last->name))
-            continue;
-        item.name = must_copy(last->name);
-        item.reason = must_copy("it was committed, and is no longer there");
-        allow_for_interception(inventory, &item);
-        dio_array_add(&inventory->items, item);
-    }
-}
-
-static void read_log(struct inventory *inventory, const char *path)
-{
-    int error = dio_catalog_refresh(&inventory->catalog);
-    if (error)
-        dio_exit_usage("cannot read the commit log in %s: %s", path, dio_strerror(error));
-}
-
-void inventory_take(struct inventory *inventory, const char *path)
-{
-    *inventory = (struct inventory){.began_ns = dio_now_ns()};
-    dio_catalog_open(&inventory->catalog, path);
-    read_log(inventory, path);
-    inventory->intercepted_since_unix_ns = first_interception_unix_ns(inventory->catalog.root);
-    uint64_t last_commit_ns = 0; /* what is committed during the walk may escape it */
-    dio_list_each (entry, &inventory->catalog.entries, struct dio_catalog_entry, in_catalog)
-        last_commit_ns = dio_max(last_commit_ns, entry->seal.provenance.unix_time_ns);
-    walk(inventory, "");
-    read_log(inventory, path); /* for what --keep has removed meanwhile */
-    add_missing(inventory, last_commit_ns);
-    add_outputs(inventory);
-    dio_array_sort(&inventory->items, by_name);
-    add_doubts(inventory);
-    dio_array_sort(&inventory->items, by_name);
+    free(step->path);
+    free(step->series);
+    free(step->failure);
 }
 
 void inventory_free(struct inventory *inventory)
 {
-    for (size_t i = 0; i < inventory->items.count; i++) {
-        free(inventory->items.items[i].name);
-        free(inventory->items.items[i].reason);
-    }
+    for (size_t i = 0; i < inventory->items.count; i++)
+        item_free(&inventory->items.items[i]);
+    for (size_t i = 0; i < inventory->steps.count; i++)
+        free_step(&inventory->steps.items[i]);
     free(inventory->items.items);
-    dio_catalog_close(&inventory->catalog);
+    free(inventory->steps.items);
+    free(inventory->logged_versions.items);
 }
 
-void item_print(const struct item *item)
+void inventory_add(struct inventory *inventory, struct item item)
 {
-    static const char *const states[] = {
-        "committed", "unchecked", "truncated", "damaged", "missing", "unreadable", "doubtful",
-        "changed",   "removed",   "done",      "pending", "pending", "failed",     "failed"};
-    struct dio_json json = dio_json_start(stdout, 0);
-    dio_json_text(&json, "kind", item->step_length ? "output" : "file");
-    dio_json_text(&json, "name", item->name);
-    dio_json_text(&json, "state", states[item->state]);
-    dio_json_integer(&json, "size_bytes", item->size_bytes);
-    dio_json_integer(&json, "unix_time_s", item->provenance.unix_time_ns / DIO_SECOND_NS);
-    dio_json_text(&json, "reason", item->reason ? item->reason : "");
-    dio_json_finish(&json);
+    pthread_mutex_lock(&inventory->lock);
+    dio_array_add(&inventory->items, item);
+    pthread_mutex_unlock(&inventory->lock);
+}
+
+struct item *inventory_lookup(const struct inventory *inventory, const char *name)
+{
+    const item_list *items = &inventory->items;
+    const struct item key = {(char *)name};
+    return items->count ? bsearch(&key, items->items, items->count, sizeof key, item_compare)
+                        : NULL;
+}
+
+bool is_within(const char *name, const char *selected)
+{
+    size_t length = strlen(selected);
+    return strncmp(name, selected, length) == 0 && (!name[length] || name[length] == '/');
+}
+
+struct dio_log_index *must_lock_log(struct dio_catalog *catalog)
+{
+    int error = dio_log_index_lock(&catalog->log, dio_now_ns());
+    if (error)
+        dio_exit_usage("cannot read the commit log in %s: %s", catalog->destination,
+                       dio_strerror(error));
+    return &catalog->log;
+}
+
+/* Selected names may overlap, so these two sort and drop what was found twice. */
+
+static void sort_items(item_list *items)
+{
+    dio_array_sort(items, item_compare);
+    size_t count = 0;
+    for (size_t i = 0; i < items->count; i++) {
+        if (count > 0 && item_compare(&items->items[count - 1], &items->items[i]) == 0)
+            item_free(&items->items[i]);
+        else
+            items->items[count++] = items->items[i];
+    }
+    items->count = count;
+}
+
+static int compare_steps(const void *a, const void *b)
+{
+    const struct step *left = a, *right = b;
+    int order = strcmp(left->series ? left->series : "", right->series ? right->series : "");
+    return order ? order : strverscmp(left->path, right->path);
+}
+
+static void sort_steps(struct inventory *inventory)
+{
+    dio_array_sort(&inventory->steps, compare_steps);
+    struct step *steps = inventory->steps.items;
+    size_t count = 0;
+    for (size_t i = 0; i < inventory->steps.count; i++) {
+        if (count > 0 && compare_steps(&steps[count - 1], &steps[i]) == 0)
+            free_step(&steps[i]);
+        else
+            steps[count++] = steps[i];
+    }
+    inventory->steps.count = count;
+}
+
+/* Identifying the files. */
+
+static bool is_unidentified(const struct item *item)
+{
+    return item->state == ITEM_UNCHECKED && !item->reason;
+}
+
+/* Most files need not be opened: either the log has the very inode, or nothing in it could fit. It
+ * has been read since the walk, and a record precedes its rename. */
+static void look_up(struct dio_log_index *log, struct item *item)
+{
+    const struct dio_log_entry *entry = dio_log_by_file(log, item->file);
+    if (entry && !dio_log_next(entry, DIO_BY_FILE) &&
+        entry->seal.provenance.size_bytes == item->size_bytes)
+        item_take_seal(item, &entry->seal);
+    else if (!entry && !dio_log_by_name(log, item->name) &&
+             !dio_log_may_have_size(log, item->size_bytes))
+        item->reason = must_format("%s", DIO_NO_CHECKSUMS);
+}
+
+static void look_up_plain_files(struct inventory *inventory)
+{
+    struct dio_log_index *log = NULL;
+    for (size_t i = 0; i < inventory->items.count; i++) {
+        struct item *item = &inventory->items.items[i];
+        if (is_unidentified(item) && !item->may_be_part)
+            look_up(log = log ? log : must_lock_log(inventory->catalog), item);
+    }
+    if (log)
+        dio_log_index_unlock(log);
+}
+
+static int open_if_unidentified(void *context, size_t index)
+{
+    struct inventory *inventory = context;
+    struct item *item = &inventory->items.items[index];
+    if (is_unidentified(item)) {
+        item_examine(item, (struct examination){inventory->catalog, inventory->began_ns});
+        allow_for_interception(inventory, item);
+    }
+    return 0;
+}
+
+static int walk_selected(void *context, size_t index)
+{
+    struct inventory *inventory = context;
+    walk_name(inventory, inventory->selection.items[index]);
+    return 0;
+}
+
+void inventory_find(struct inventory *inventory)
+{
+    struct dio_parallel *parallel = inventory->catalog->parallel;
+    if (inventory->selection.count == 0)
+        walk_all(inventory);
+    dio_parallel_for(parallel, inventory->selection.count, walk_selected, inventory);
+    sort_items(&inventory->items);
+    sort_steps(inventory);
+    look_up_plain_files(inventory);
+    dio_parallel_for(parallel, inventory->items.count, open_if_unidentified, inventory);
+    for (size_t i = 0; i < inventory->items.count; i++) {
+        if (inventory->items.items[i].version)
+            dio_array_add(&inventory->logged_versions, inventory->items.items[i].version);
+    }
+    dio_numbers_sort(&inventory->logged_versions);
+}
+
+/* Of as much of the log as there was cause to read. */
+static void add_log_damage(struct inventory *inventory)
+{
+    const struct dio_log_index *log = &inventory->catalog->log;
+    for (size_t i = 0; i < log->damage.count; i++)
+        inventory_add(inventory,
+                      item_damaged_segment(DIO_LOG_PATH, DIO_LOG_SEGMENT, log->damage.items[i]));
+}
+
+void inventory_take(struct inventory *inventory, bool with_missing)
+{
+    const struct dio_catalog *catalog = inventory->catalog;
+    inventory_find(inventory);
+    if (!inventory->has_met_manifests && !dio_path_exists(catalog->root, DIO_RESERVED_PREFIX))
+        dio_exit_usage("found neither " DIO_RESERVED_PREFIX " nor a step's manifests in %s; give "
+                       "the directory that a daemon had as --dir, or a copy of a series or step "
+                       "with its hidden files",
+                       catalog->destination);
+    if (with_missing && inventory->is_open_ended)
+        add_missing(inventory);
+    if (inventory->selection.count == 0)
+        add_log_damage(inventory);
+    sort_items(&inventory->items);
+    add_outputs(inventory);
+    dio_array_sort(&inventory->items, item_compare);
 }

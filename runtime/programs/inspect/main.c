@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-typedef DIO_ARRAY(char *) name_list;
-
 static int add_name(void *names, const char *typed)
 {
     char trimmed[DIO_NAME_MAX_BYTES + 2];
@@ -40,10 +38,13 @@ int main(int argc, char **argv)
     if (!path || (names.count > 0 && !verifies))
         dio_exit_usage("%s; see --help", path ? "--name needs --verify" : "--dir is required");
 
+    struct dio_catalog catalog;
+    dio_catalog_open(&catalog, path);
     struct inventory inventory;
-    inventory_take(&inventory, path);
-    int status = verifies ? verify(&inventory, names.items, names.count) : list(&inventory);
+    inventory_init(&inventory, &catalog, names);
+    int status = verifies ? verify(&inventory) : list(&inventory);
     inventory_free(&inventory);
+    dio_catalog_close(&catalog);
     for (size_t i = 0; i < names.count; i++)
         free(names.items[i]);
     free(names.items);
