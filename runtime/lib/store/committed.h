@@ -4,6 +4,10 @@
 
 #include "store/manifests.h"
 
+#define DIO_NO_CHECKSUMS                                                                           \
+    "there are no checksums for it: dartio did not write it, or its step's manifests or "          \
+    ".dartio/commits did not come with it"
+
 struct dio_committed {
     int fd;
     char *name;
