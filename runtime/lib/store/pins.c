@@ -1,9 +1,11 @@
 #include "store/pins.h"
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "store/hidden_names.h"
 #include "store/latest.h"
 #include "store/runs.h"
+#include "store/tenure.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -145,7 +147,8 @@ static bool is_outdated(const struct question *question, struct pin pin, struct 
     return ask_afresh(question, step) == 0 && step->first.writer.run == question->run;
 }
 
-/* A pruner that had not seen the pin may have taken the step. */
+/* A pruner that had not seen the pin may have taken the step. Other ranks may have read it by then,
+ * so no other will do. */
 static int follow_pin(const struct question *question, struct pin pin, struct dio_step *step)
 {
     if (is_outdated(question, pin, step))
@@ -154,7 +157,22 @@ static int follow_pin(const struct question *question, struct pin pin, struct di
         return dio_fail_no_step(question->at_most);
     int error =
         dio_complete_step(&question->pins->directory->catalog, question->series, pin.step, step);
-    return error == -ENOENT ? TRY_AGAIN : error;
+    if (error != -ENOENT)
+        return error;
+    return dio_fail(-ESTALE,
+                    "step %" PRIu64 ", from which this run's ranks were to restart, has just been "
+                    "removed or overwritten; launch it again",
+                    pin.step);
+}
+
+static bool has_pin(const void *context)
+{
+    const struct question *question = context;
+    const struct dio_directory *directory = question->pins->directory;
+    dio_path_refresh(directory->root, DIO_RESERVED_PREFIX, directory->kind);
+    dio_path_refresh(directory->root, PINS, directory->kind);
+    return dio_path_exists(directory->root,
+                           path_of(question->series, question->run, question->at_most).text);
 }
 
 /* A restart must not fail for want of room for a pin. */
@@ -163,14 +181,15 @@ static int ask_once(const struct question *question, struct dio_step *step)
     struct dio_directory *directory = question->pins->directory;
     struct pin_path path = path_of(question->series, question->run, question->at_most);
     struct pin pin;
-    dio_path_refresh(directory->root, DIO_RESERVED_PREFIX, directory->kind);
-    dio_path_refresh(directory->root, PINS, directory->kind);
-    if (read_pin(directory, path.text, &pin)) {
+    if (has_pin(question) && read_pin(directory, path.text, &pin)) {
         int result = follow_pin(question, pin, step);
         if (result == TRY_AGAIN)
             dio_fs_unlink(directory->root, path.text);
         return result;
     }
+    if (question->last_run != question->run)
+        dio_tenure_await_commits(directory, question->series, question->last_run, has_pin,
+                                 question);
     int error = ask_afresh(question, step);
     if ((error && error != -ENOENT) || question->last_run == question->run)
         return error;

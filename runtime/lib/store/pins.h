@@ -1,7 +1,8 @@
 /*
  * Just after a crash, the dead run's last step may become complete while the ranks of the next one
- * ask where to restart. So the first answer to any of them is *pinned* for a while: the others get
- * the same, through whichever daemon, and --keep leaves that step alone. Any thread may call these.
+ * ask where to restart. So the first answer waits for that run's commits, and is *pinned* for a
+ * while: the others get the same, through whichever daemon, and --keep leaves that step alone. Any
+ * thread may call these.
  */
 #pragma once
 

@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #define HOLDS DIO_RESERVED_PREFIX "/holds/"
+#define TURN_SUFFIX ".turn"
 
 /* A daemon takes a moment to hear that its clients have gone, and to show it. */
 #define GRACE_NS (2 * DIO_SECOND_NS)
@@ -69,7 +70,8 @@ void dio_hold_hide(struct dio_directory *directory, struct dio_hold_sign sign)
 
 enum vitality {
     OVER,
-    ENDING, /* or not known yet */
+    UNKNOWN,
+    ENDING,
     LIVING,
 };
 
@@ -88,16 +90,81 @@ static int examine_hold(void *context, const char *entry)
         return 0;
     enum dio_liveness liveness =
         dio_lease_judge(self->directory->lease, sign.lease, self->since_ns);
+    enum vitality vitality = liveness == DIO_UNSURE ? UNKNOWN : sign.is_ending ? ENDING : LIVING;
     if (liveness == DIO_DEAD)
         dio_hold_hide(self->directory, sign);
-    else
-        self->vitality = liveness == DIO_ALIVE && !sign.is_ending ? LIVING : ENDING;
+    else if (vitality > self->vitality)
+        self->vitality = vitality;
     return self->run && self->vitality == LIVING; /* one is enough */
+}
+
+static int sweep_entry(void *directory, const char *entry)
+{
+    struct examination examination = {directory};
+    if (!strstr(entry, TURN_SUFFIX))
+        return examine_hold(&examination, entry);
+    char turn[sizeof HOLDS + NAME_MAX];
+    snprintf(turn, sizeof turn, HOLDS "%s", entry);
+    dio_turn_vacate(examination.directory->lease, examination.directory->root, turn);
+    return 0;
 }
 
 void dio_holds_sweep(struct dio_directory *directory)
 {
-    dio_fs_list(directory->root, HOLDS, examine_hold, &(struct examination){directory});
+    dio_fs_list(directory->root, HOLDS, sweep_entry, directory);
+}
+
+/* A series' turn. It spares thousands of daemons from all examining the same holds at once. */
+
+struct turn {
+    int holds;
+    char entry[32];
+};
+
+static int begin_turn(struct dio_directory *directory, const char *series, struct turn *turn)
+{
+    snprintf(turn->entry, sizeof turn->entry, "%016" PRIx64 TURN_SUFFIX, dio_series_key(series));
+    turn->holds = dio_path_open_parent(directory->root, HOLDS, true);
+    int error =
+        turn->holds < 0 ? turn->holds : dio_turn_try(directory->lease, turn->holds, turn->entry);
+    if (error)
+        dio_fs_close(&turn->holds);
+    return error;
+}
+
+static void end_turn(struct dio_directory *directory, struct turn *turn)
+{
+    dio_turn_end(directory->lease, turn->holds, turn->entry);
+    dio_fs_close(&turn->holds);
+}
+
+/* Clients must not time out meanwhile. */
+static void pause_after(struct dio_directory *directory, uint64_t waited_ns)
+{
+    directory->progress++;
+    directory->catalog.progress++;
+    dio_sleep_until(dio_now_ns() + dio_min(dio_max(waited_ns / 4, PAUSE_MIN_NS), PAUSE_MAX_NS));
+}
+
+void dio_tenure_await_commits(struct dio_directory *directory, const char *series, uint64_t run,
+                              bool (*is_needless)(const void *context), const void *context)
+{
+    static const uint64_t patience_ns[] = {
+        [UNKNOWN] = 2 * DIO_LEASE_RENEWAL_NS, [ENDING] = PATIENCE_NS, [LIVING] = GRACE_NS};
+    struct examination examination = {directory, &run, dio_now_ns(), UNKNOWN};
+    do {
+        struct turn turn;
+        int error = begin_turn(directory, series, &turn);
+        if (!error) {
+            examination.vitality = OVER;
+            dio_fs_list(directory->root, HOLDS, examine_hold, &examination);
+            end_turn(directory, &turn);
+        }
+        uint64_t waited_ns = dio_now_ns() - examination.since_ns;
+        if ((error && error != -EBUSY) || waited_ns >= patience_ns[examination.vitality])
+            return;
+        pause_after(directory, waited_ns);
+    } while (!is_needless(context));
 }
 
 /* Entering. */
@@ -220,22 +287,15 @@ static int find_entry(struct entering *self, struct dio_run *entry)
     return WAIT;
 }
 
-/* The turn also spares thousands of daemons from all examining the same holds at once. */
 static int enter_in_turn(struct entering *self, struct dio_run *entry)
 {
-    struct dio_directory *directory = self->directory;
-    char turn[32];
-    snprintf(turn, sizeof turn, "%016" PRIx64 ".turn", dio_series_key(self->series));
-    int holds = dio_path_open_parent(directory->root, HOLDS, true);
-    int result = holds < 0 ? holds : dio_turn_try(directory->lease, holds, turn);
-    if (!result) {
-        result = find_entry(self, entry);
-        result = result == WAIT ? succeed(self, entry) : result;
-        dio_turn_end(directory->lease, holds, turn);
-    } else if (result == -EBUSY) {
-        result = WAIT;
-    }
-    dio_fs_close(&holds);
+    struct turn turn;
+    int result = begin_turn(self->directory, self->series, &turn);
+    if (result)
+        return result == -EBUSY ? WAIT : result;
+    result = find_entry(self, entry);
+    result = result == WAIT ? succeed(self, entry) : result;
+    end_turn(self->directory, &turn);
     return result;
 }
 
@@ -249,9 +309,7 @@ int dio_tenure_enter(struct dio_directory *directory, const char *series,
         uint64_t waited_ns = dio_now_ns() - self.began_ns;
         if (waited_ns > PATIENCE_NS)
             break;
-        directory->progress++;
-        directory->catalog.progress++;
-        dio_sleep_until(dio_now_ns() + dio_min(dio_max(waited_ns / 4, PAUSE_MIN_NS), PAUSE_MAX_NS));
+        pause_after(directory, waited_ns);
     }
     free(self.runs.items);
     return result == WAIT ? DIO_ERROR_RIVAL_RUN : result;

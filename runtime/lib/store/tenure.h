@@ -41,3 +41,8 @@ struct dio_entrant {
  * run to end, or for its daemons' leases to run out. */
 int dio_tenure_enter(struct dio_directory *directory, const char *series,
                      struct dio_entrant entrant, struct dio_run *entry);
+
+/* Waits for the last commits of `run`, if it has ended: not once it is seen to live, and only a few
+ * seconds for daemons that give no sign. It ends early once `is_needless`. */
+void dio_tenure_await_commits(struct dio_directory *directory, const char *series, uint64_t run,
+                              bool (*is_needless)(const void *context), const void *context);
