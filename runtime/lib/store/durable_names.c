@@ -35,7 +35,7 @@ static bool strike_off(struct dio_fs_mdts *unsynced, uint32_t mdt)
 static int sync_new_file(int directory, struct dio_fs_mdts *unsynced)
 {
     char name[32];
-    snprintf(name, sizeof name, ".dartio-sync-%016" PRIx64, dio_random_u64());
+    snprintf(name, sizeof name, DIO_SYNC_FILE_PREFIX "%016" PRIx64, dio_random_u64());
     int fd = dio_fs_open(directory, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     if (fd < 0)
         return fd;

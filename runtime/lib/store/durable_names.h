@@ -3,6 +3,9 @@
 
 #include "store/fs.h"
 
+/* The empty files that it makes for a moment on Lustre, and that a crash may leave. */
+#define DIO_SYNC_FILE_PREFIX ".dartio-sync-"
+
 /* Covers what this node has made, renamed and removed in `directory`. Returns a negative errno,
  * without a message. */
 int dio_sync_names(int directory, enum dio_fs_kind kind);

@@ -12,7 +12,9 @@
 #include "store/semaphore.h"
 #include "store/tenure.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define ROUND_INTERVAL_NS (30 * DIO_SECOND_NS)
 #define GLANCE_INTERVAL_NS (3 * DIO_SECOND_NS) /* to see whether a daemon has come or gone */
@@ -34,10 +36,20 @@ static uint64_t roll_now(const struct dio_janitor *janitor)
     return dio_mix(status.modified_ns, status.changed_ns);
 }
 
+static int vacate(const struct dio_janitor *janitor, const char *entry)
+{
+    char turn[sizeof DIO_LEASES "/" + NAME_MAX];
+    snprintf(turn, sizeof turn, DIO_LEASES "/%s", entry);
+    dio_turn_vacate(janitor->directory->lease, janitor->directory->root, turn);
+    return 0;
+}
+
 static int remove_if_dead(void *context, const char *entry)
 {
     struct dio_janitor *janitor = context;
     struct dio_lease *lease = janitor->directory->lease;
+    if (strchr(entry, '~')) /* the turn in which a duty was being taken from a dead daemon */
+        return vacate(janitor, entry);
     uint64_t id = dio_lease_id_in(entry);
     enum dio_liveness liveness =
         id ? dio_lease_judge(lease, id, janitor->last_round_ns) : DIO_ALIVE;

@@ -231,6 +231,8 @@ struct dio_seals dio_manifests_of_rank(const struct dio_manifests *manifests, ui
 
 static bool is_not_dropped(void *streams, const struct dio_record *record)
 {
+    if (((const dio_stream_ids *)streams)->count == 0)
+        return record->type == DIO_RECORD_SEALED;
     return !contains(streams, record->stream, compare_streams);
 }
 

@@ -43,5 +43,6 @@ struct dio_seals dio_manifests_of_rank(const struct dio_manifests *manifests, ui
 
 typedef DIO_ARRAY(struct dio_stream_id) dio_stream_ids;
 
-/* Clears the manifests in `listing` of these streams' records, in all their epochs. */
+/* Clears the manifests in `listing` of these streams' records, in all their epochs. With no
+ * streams it clears them of all but seals. */
 int dio_manifests_drop(int directory, struct dio_step_listing *listing, dio_stream_ids *streams);

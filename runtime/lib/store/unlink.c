@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "store/completion.h"
 #include "store/directory.h"
+#include "store/durable_names.h"
 #include "store/identify.h"
 
 /* Newcomers. */
@@ -272,6 +273,7 @@ static void add_obsolete(const struct unlinking *self, size_t index, dio_stream_
     }
 }
 
+/* A rename may be recorded after its part and seal have been removed. */
 static int drop_records(struct unlinking *self)
 {
     dio_stream_ids obsolete = {0};
@@ -323,12 +325,29 @@ static int unlink_parts(struct unlinking *self)
     return error ? error : aside_error;
 }
 
+static int remove_if_sync_file(void *step, const char *entry)
+{
+    if (strncmp(entry, DIO_SYNC_FILE_PREFIX, strlen(DIO_SYNC_FILE_PREFIX)) == 0)
+        dio_fs_unlink(*(int *)step, entry);
+    return 0;
+}
+
+static void remove_emptied(const struct dio_catalog *catalog, int series, const char *entry)
+{
+    if (dio_fs_remove_directory(series, entry) != -ENOTEMPTY || catalog->kind != DIO_FS_LUSTRE)
+        return;
+    int step = dio_path_open_directory(series, entry, false);
+    if (step >= 0 && dio_fs_list(step, "", remove_if_sync_file, &step) == 0)
+        dio_fs_remove_directory(series, entry);
+    dio_fs_close(&step);
+}
+
 static void remove_directory(struct dio_catalog *catalog, struct dio_step_path path)
 {
     path.text[strlen(path.text) - 1] = '\0';
     struct dio_folder *series = dio_folder_recall(&catalog->folders, path.text);
     if (series || dio_folder_find(&catalog->folders, path.text, DIO_FOLDER_READ, &series) == 0)
-        dio_fs_remove_directory(series->fd, dio_path_last_part(path.text));
+        remove_emptied(catalog, series->fd, dio_path_last_part(path.text));
     dio_folder_release(&series);
 }
 
