@@ -8,6 +8,7 @@ target_link_libraries(hdf5-client PRIVATE dartio_shared)
 add_library(lone-node MODULE other_node.c)
 target_link_libraries(lone-node PRIVATE ${CMAKE_DL_LIBS})
 add_library(holder MODULE holder.c)
+add_library(failer MODULE failer.c)
 foreach(has_hook 0 1)
   add_library(annotator-${has_hook} MODULE annotator.c)
   target_compile_definitions(annotator-${has_hook} PRIVATE HAS_HOOK=${has_hook})
@@ -15,7 +16,7 @@ endforeach()
 
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 foreach(subject
-    arrays atlas chunks copy decode_stage dial durable_names fetch group lease nodes parsing protocol
+    arrays atlas chunks copy decode_stage dial durable_names fetch group group_commit lease nodes parsing protocol
     route scheduler series sharing targets thread_pool wire)
   add_executable(test-${subject} unit/test_${subject}.c)
   target_link_libraries(test-${subject} PRIVATE dartio_common dartio_net ${CMOCKA_LIBRARY})
@@ -27,7 +28,7 @@ add_dependencies(test-decode_stage dartio-shuffle)
 foreach(call dio_fs_mdt_of_file dio_fs_mdts_of_directory dio_fs_sync)
   target_link_options(test-durable_names PRIVATE -Wl,--wrap=${call})
 endforeach()
-foreach(call dio_write_at fdatasync mkdirat renameat)
+foreach(call dio_fs_sync dio_fs_write mkdirat renameat)
   target_link_options(test-targets PRIVATE -Wl,--wrap=${call})
 endforeach()
 foreach(call

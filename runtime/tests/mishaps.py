@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from rig import BUILD, DartError, eventually
+from rig import BUILD, DartError, eventually, preloading
 
 # Message types, as in core/message.h.
 EXTENT, COMMIT, ACK, RESULT = 11, 12, 15, 17
@@ -44,6 +44,13 @@ def other_node(local_locks="", clock_lead_s=0):
     habits = f"NODE_LOCAL_LOCKS={local_locks}", f"NODE_CLOCK_LEAD_S={clock_lead_s}"
     asan = "ASAN_OPTIONS=verify_asan_link_order=0"
     return ["env", f"LD_PRELOAD={BUILD}/lib/other-node.so", asan, *habits]
+
+
+def failing_once(call, suffix):
+    """A prefix under which the first such call on a file with that suffix gives EIO."""
+    variables = preloading(BUILD / "lib" / "libfailer.so")
+    variables |= {"FAILER_CALL": call, "FAILER_SUFFIX": suffix}
+    return ["env", *(f"{key}={value}" for key, value in variables.items())]
 
 
 def copy_contact(original, copy, **changes):

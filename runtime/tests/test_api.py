@@ -53,22 +53,22 @@ def test_options_come_from_the_string_then_the_environment(rig):
     assert "DARTIO_TIMEOUT: 'soon'" in failure_of(client.call, "init")[1]
 
 
-def test_the_commit_log_has_the_documented_layout_and_the_launchers_rank(rig):
+def test_a_manifest_has_the_documented_layout_and_the_launchers_rank(rig):
     rig.server("--buffer-size", "4KiB")
     launcher = {"SLURM_PROCID": "1", "OMPI_COMM_WORLD_RANK": "5", "OMPI_COMM_WORLD_SIZE": "8"}
     client = rig.application(env=os.environ | launcher)
     client.call("init", text=rig.options(run="monday"))
     client.open_step("a", 7).write(bytes(5000)).close().wait()
 
-    (segment,) = (rig.out / ".dartio" / "commits").iterdir()
+    (segment,) = (rig.out / "a/7").glob(".dartio-*.manifest")
     log = segment.read_bytes()
-    layout = struct.Struct("<4sHHI QQI Q H6s QQIIQ QQ 2Q Q Q")
+    layout = struct.Struct("<4sHHI QQI Q H6s QQIIQ QQ 2Q Q QBQQQBI Q")
     magic, version, kind, length, _, _, epoch, _, _, name, *rest = layout.unpack_from(log)
-    size, run, rank, writers, inode, chunk_bytes, chunks, *_ = rest
+    size, run, rank, writers, _, chunk_bytes, chunks, _, _, _, run_order, *_ = rest
     assert (magic, version, kind, length, epoch) == (b"DREC", 1, 1, layout.size, 0)
     assert name == b"a/7/5\0"
     assert (size, rank, writers, chunk_bytes, chunks) == (5000, 5, 8, 4096, 2)
-    assert run != 0 and inode == (rig.out / "a/7/5").stat().st_ino
+    assert run != 0 and run_order == 1
     assert struct.unpack_from("<4sHH", log, length) == (b"DREC", 1, 2)
 
 
@@ -134,9 +134,11 @@ def test_a_step_of_several_ranks_needs_a_name_for_the_launch(rig):
 def test_halves_of_two_launches_make_no_step(rig, shared, differing):
     rig.server()
     first, second = (shared | {differing: value} for value in "12")
-    for variables, rank in ((first, 0), (second, 1)):
-        client = launched(rig, variables, rank)
-        client.open_step("ckpt", 1).close().wait()
+    crashed = launched(rig, first, 0)
+    crashed.open_step("ckpt", 1).close().wait()
+    crashed.process.crash()
+    client = launched(rig, second, 1)
+    client.open_step("ckpt", 1).close().wait()
     assert failure_of(client.latest_step, "ckpt")[0] == errno.ENOENT
     launched(rig, second, 0).open_step("ckpt", 1).close().wait()
     assert client.latest_step("ckpt") == (1, 2)

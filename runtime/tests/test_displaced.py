@@ -21,8 +21,7 @@ def replace(out):
 
 def purge_log(out):
     shutil.rmtree(out / "ckpt")
-    for segment in (out / ".dartio/commits").iterdir():
-        segment.unlink()
+    shutil.rmtree(out / ".dartio/commits")
 
 
 @pytest.mark.parametrize("change", [empty, shutil.rmtree, replace, purge_log])
@@ -30,19 +29,21 @@ def test_a_step_that_is_reported_saved_can_be_restarted_from_the_path(rig, chang
     server = rig.server("--keep", "1", *SMALL_BLOCKS)
     client = rig.client(run="only")
     write_step(7, {0: client})
+    client.put("ckpt/notes", b"old").wait()
     assert client.read("ckpt/7/0", SIZE) == part(7, 0)
     change(rig.out)
     assert refusal(client.latest_step, "ckpt") == errno.ENOENT
     for step in (1, 2):
         write_step(step, {0: client})
     assert client.latest_step("ckpt") == (2, 1)
+    client.put("notes", b"new").wait()
     assert server.drain() == 0
 
-    assert delivered(rig.out) == {"ckpt/2/0": part(2, 0)}
+    assert delivered(rig.out) == {"ckpt/2/0": part(2, 0), "notes": b"new"}
     assert (listed_steps(rig), faults(rig)) == ({2: True}, (0, {}))
     assert ("new files go to what is there now" in server.log) == (change != purge_log)
     if change == replace:
-        assert delivered(rig.home / "archive") == {"ckpt/7/0": part(7, 0)}
+        assert delivered(rig.home / "archive") == {"ckpt/7/0": part(7, 0), "ckpt/notes": b"old"}
 
 
 def test_a_file_on_its_way_fails_and_leaves_the_moved_directory_alone(rig):

@@ -16,6 +16,7 @@ from mishaps import (
     await_status,
     copy_contact,
     failing,
+    failing_once,
     strace,
 )
 from rig import KIB, MIB, delivered, eventually, partials, payload
@@ -80,11 +81,14 @@ def test_a_full_disk_fails_the_stream_and_the_daemons_go_on(rig):
     assert (delivered(out), partials(out)) == ({"small": payload(3 * MIB), "last": b"data"}, [])
 
 
-@pytest.mark.parametrize(("when", "step"), [(1, "cannot sync"), (2, "cannot write the commit log")])
-def test_a_failed_sync_fails_the_stream_and_is_not_tried_again(rig, when, step):
+@pytest.mark.parametrize(
+    ("call", "suffix", "step"),
+    [("fsync", ".partial", "cannot sync"), ("pwrite", ".log", "cannot write the commit log")],
+)
+def test_a_failed_sync_fails_the_stream_and_is_not_tried_again(rig, call, suffix, step):
     rig.out.mkdir()
     (rig.out / "state").write_bytes(b"old")
-    rig.server(prefix=strace(rig, "fdatasync", inject=f"error=EIO:when={when}"))
+    rig.server(prefix=failing_once(call, suffix))
     client = rig.client()
     with failing(errno.EIO, f"state: {step} in {rig.out}: Input/output error"):
         client.open("state").close().wait()  # empty, so that it needs exactly one sync
@@ -107,7 +111,7 @@ def finished_calls(trace):
 
 @pytest.mark.parametrize("role", ["server", "receiver"])
 def test_data_directory_and_log_are_synced_before_the_acknowledgement(rig, role):
-    prefix = strace(rig, "pwrite64,fdatasync,fsync,/^renameat,sendmsg", "-x")
+    prefix = strace(rig, "openat,pwrite64,fdatasync,fsync,/^renameat,sendmsg", "-x")
     blocks = ("--buffer-size", "4KiB")
     daemon = getattr(rig, role)(*(blocks if role == "server" else ()), prefix=prefix)
     if role == "receiver":
@@ -118,8 +122,8 @@ def test_data_directory_and_log_are_synced_before_the_acknowledgement(rig, role)
     stream.close().wait()
     daemon.drain()
 
-    def frame(kind):
-        return rf'sendmsg.*iov_base="(\\x..){{4}}\\x{kind:02x}\\x00'
+    def frame(kind, fields=""):
+        return rf'sendmsg.*iov_base="(\\x..){{4}}\\x{kind:02x}\\x00{fields}'
 
     partial, log, run = r"\(\d+<.*\.partial>", r"\(\d+<.*\.log>", rf"\(\d+<{rig.out}/run>"
     calls = list(finished_calls(rig.home / "trace"))
@@ -130,9 +134,11 @@ def test_data_directory_and_log_are_synced_before_the_acknowledgement(rig, role)
             assert any(re.match(step, call) for call in earlier), f"{step} is missing or late"
 
     written = (f"pwrite64{partial}", f"fdatasync{partial}", f"fsync{run}")
-    assert_in_order_before(frame(ACK), *written, rf"fsync\(\d+<{rig.out}>")
-    named = (f"pwrite64{log}", f"fdatasync{log}", f"renameat2?{run}", f"fsync{run}")
-    assert_in_order_before(frame(RESULT), *written, *named)
+    durable = r"(\\x..){20}\\x00\\x10"  # 4 KiB, after the stream's id
+    assert_in_order_before(frame(ACK, durable), rf"fsync\(\d+<{rig.out}>", *written)
+    sealed = (f"fsync{partial}", r"openat.*\.log.*O_DSYNC", f"pwrite64{log}")
+    named = (f"renameat2?{run}", f"fsync{run}", f"pwrite64{log}")
+    assert_in_order_before(frame(RESULT), *written, *sealed, *named)
 
 
 def test_bits_flipped_on_the_uplink_and_the_control_connection_are_sent_again(rig):

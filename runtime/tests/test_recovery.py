@@ -106,7 +106,6 @@ def test_a_stale_contact_file_is_waited_out(rig):
 COMMIT_STEPS = {
     "before the rename": ("/^renameat", f"delay_enter={FOR_EVER}"),
     "after the rename": ("/^renameat", f"delay_exit={FOR_EVER}"),
-    "before the answer": ("fsync", f"delay_exit={FOR_EVER}:when=2"),
 }
 
 
@@ -134,16 +133,20 @@ def test_a_crash_within_a_commit_does_not_fail_the_file(rig, step):
     assert (delivered(rig.out), partials(rig.out)) == ({"run/state": payload(MIB)}, [])
 
 
-@pytest.mark.parametrize("step", ["after the rename", "before the answer"])
-def test_a_replayed_commit_leaves_a_newer_version_alone(rig, step):
-    receiver, stream = hold_a_commit(rig, step)
+@pytest.mark.parametrize("newcomer", ["committed", "written by hand"])
+def test_a_replayed_commit_leaves_a_newer_version_alone(rig, newcomer):
+    receiver, stream = hold_a_commit(rig, "after the rename")
     stream.client.process.freeze()
     receiver.crash()
     rig.receiver("--listen", "127.0.0.2")
-    rig.client().put("run/state", b"newer").wait()
+    if newcomer == "committed":
+        rig.client().put("run/state", b"newer").wait()
+    else:
+        (rig.out / "mine").write_bytes(b"newer")
+        (rig.out / "mine").rename(rig.out / "run/state")
     stream.client.process.thaw()
-    # With neither its record nor its file left, a rename cannot be told from a deletion.
-    with failing(errno.ENOENT, "run/state") if step == "after the rename" else nullcontext():
+    # With neither a record nor its file left, a rename cannot be told from a deletion.
+    with nullcontext() if newcomer == "committed" else failing(errno.ENOENT, "run/state"):
         stream.wait()
     assert (delivered(rig.out), partials(rig.out)) == ({"run/state": b"newer"}, [])
 
@@ -157,7 +160,7 @@ def test_an_older_version_is_not_mistaken_for_a_commit_whose_partial_file_was_de
     for partial in partials(rig.out):
         partial.unlink()
     rig.receiver("--listen", "127.0.0.2")
-    with failing(errno.ENOENT, "run/state: cannot give the file its name"):
+    with failing(errno.ENOENT, "run/state: the partial file with the acknowledged blocks is gone"):
         stream.wait()
     assert delivered(rig.out) == {"run/state": bytes(MIB)}
 

@@ -52,8 +52,8 @@ def faults(rig, *names):
 
 
 def forget_renames(rig):
-    """Leaves the commit log as if no record of a rename had reached the disk."""
-    for segment in (rig.out / ".dartio/commits").iterdir():
+    """Leaves the log and the manifests as if no record of a rename had reached the disk."""
+    for segment in [*rig.out.glob(".dartio/commits/*"), *rig.out.rglob("*.manifest")]:
         rest, kept = segment.read_bytes(), b""
         while rest:
             kind, size = struct.unpack_from("<HI", rest, 6)
@@ -79,6 +79,7 @@ def test_a_step_takes_every_rank_of_one_run_across_cooperating_servers(rig):
     assert one.latest_step("ckpt", at_most=10) == (10, 2)
 
     # A second run supplies the other half of step 12, and the same bytes again for half of 11.
+    reborn(rig, zero, run="reader", rank=0, ranks=1)
     reborn(rig, one, run="second", rank=1, ranks=2)
     write_step(12, {1: one})
     write_step(11, {1: one})
@@ -155,13 +156,18 @@ def test_files_are_known_after_renames_and_copies_and_damage_is_named(rig):
     assert listed_steps(rig) == {1: True}
 
 
-def log_records(rig):
-    """The only segment, and where each of its records begins."""
-    (segment,) = (rig.out / ".dartio/commits").iterdir()
-    log, offsets = segment.read_bytes(), [0]
-    while (end := offsets[-1] + struct.unpack_from("<I", log, offsets[-1] + 8)[0]) < len(log):
+def manifests_of(rig, step):
+    return sorted((rig.out / f"ckpt/{step}").glob(".dartio-*.manifest"))
+
+
+def offsets_in(segment):
+    """Where each record begins."""
+    records, offsets = segment.read_bytes(), [0]
+    while (end := offsets[-1] + struct.unpack_from("<I", records, offsets[-1] + 8)[0]) < len(
+        records
+    ):
         offsets.append(end)
-    return segment, offsets
+    return offsets
 
 
 def flip(path, offset):
@@ -182,16 +188,17 @@ def write_series(rig, steps):
 
 def test_a_damaged_record_costs_one_part_and_never_a_step_in_silence(rig):
     client = write_series(rig, (1, 2, 3))
-    segment, offsets = log_records(rig)
-    whole, damaged_log = segment.read_bytes(), {f".dartio/commits/{segment.name}": "damaged"}
-    first_seal, last_seal, last_rename = offsets[0], offsets[-2], offsets[-1]
+    (first,), (last,) = manifests_of(rig, 1), manifests_of(rig, 3)
+    whole, damaged = first.read_bytes(), {f"ckpt/1/{first.name}": "damaged"}
     for field in (0, 4, 6, 8, 9, 11, 12, 40, 90):  # magic, version, kind, size, stream, body
-        segment.write_bytes(whole)
-        flip(segment, first_seal + field)
+        first.write_bytes(whole)
+        flip(first, field)
         assert listed_steps(rig) == {1: False, 2: True, 3: True}
-        assert faults(rig) == (1, damaged_log | {"ckpt/1": "doubtful", "ckpt/1/0": "unchecked"})
+        assert faults(rig) == (1, damaged | {"ckpt/1": "doubtful", "ckpt/1/0": "unchecked"})
+    first.write_bytes(whole)
 
-    flip(segment, last_seal + 8)
+    whole, (*_, last_seal, last_rename) = last.read_bytes(), offsets_in(last)
+    flip(last, last_seal + 8)
     rig.server(*SMALL_BLOCKS)
     assert refusal(client.latest_step, "ckpt") == errno.ENODATA
     assert "ckpt/3/1" in client.message and "ckpt/3/0" not in client.message
@@ -201,23 +208,26 @@ def test_a_damaged_record_costs_one_part_and_never_a_step_in_silence(rig):
     # What a crash leaves at the end is no damage.
     torn = whole[: last_rename + 35]
     for ending in (torn, torn[:-20], torn + bytes(4096)):
-        segment.write_bytes(ending)
+        last.write_bytes(ending)
         assert faults(rig) == (0, {})
-    segment.write_bytes(whole)
-    flip(segment, last_rename + 35)
-    assert faults(rig) == (1, damaged_log)
+    last.write_bytes(whole)
+    flip(last, last_rename + 35)
+    assert faults(rig) == (1, {f"ckpt/3/{last.name}": "damaged"})
 
 
-def test_a_series_without_its_log_is_an_error_and_not_a_fresh_start(rig):
+def test_a_series_without_its_manifests_is_an_error_and_not_a_fresh_start(rig):
     client = write_series(rig, (1, 2))
-    log = (rig.out / ".dartio").rename(rig.home / "log")
+    manifests = {path: path.read_bytes() for step in (1, 2) for path in manifests_of(rig, step)}
+    for path in manifests:
+        path.unlink()
     rig.server(*SMALL_BLOCKS)
     assert refusal(client.latest_step, "ckpt") == errno.ENODATA
     assert "ckpt/2/0, ckpt/2/1" in client.message
     status, found = faults(rig)
     assert (status, found["ckpt/1"], found["ckpt/2"]) == (1, "doubtful", "doubtful")
 
-    shutil.copytree(log / "commits", rig.out / ".dartio/commits", dirs_exist_ok=True)
+    for path, records in manifests.items():
+        path.write_bytes(records)
     assert client.latest_step("ckpt") == (2, 2)
     (rig.out / "linked").symlink_to("ckpt")
     assert refusal(client.latest_step, "linked") == errno.ELOOP
@@ -231,8 +241,7 @@ def test_another_users_private_records_cost_only_their_own_steps(rig):
     rig.server(prefix=unprivileged)
     rig.client().open_step("public", 1).close().wait()
     rig.client(readers="owner", run="other").open_step("private", 1).close().wait()
-    segments = (rig.out / ".dartio/commits").iterdir()
-    (private,) = [path for path in segments if b"private" in path.read_bytes()]
+    (private,) = rig.out.glob("private/1/*.manifest")
     assert private.stat().st_mode & 0o777 == 0o600
     os.chown(private, 1, 1)
 
@@ -243,16 +252,14 @@ def test_another_users_private_records_cost_only_their_own_steps(rig):
 
 def test_an_older_record_of_the_same_name_does_not_hide_a_lost_one(rig):
     client = write_series(rig, (1, 2))
-    older, _ = log_records(rig)
+    older = manifests_of(rig, 2)
     server = rig.server(*SMALL_BLOCKS)
     for rank in (0, 1):
         reborn(rig, client, run="second", rank=rank, ranks=2)
         client.open_step("ckpt", 2).write(payload(SIZE, rank)).close().wait()
     assert server.drain() == 0
-    older = older.rename(rig.home / older.name)
-    segment, offsets = log_records(rig)
-    os.truncate(segment, offsets[2])
-    older.rename(segment.with_name(older.name))
+    (newer,) = set(manifests_of(rig, 2)) - set(older)
+    os.truncate(newer, offsets_in(newer)[2])
     rig.server(*SMALL_BLOCKS)
     assert refusal(client.latest_step, "ckpt") == errno.ENODATA
     assert "ckpt/2/1" in client.message
@@ -268,6 +275,11 @@ def test_a_plain_stream_is_no_part_of_a_step_whatever_its_name(rig):
     assert delivered(rig.out) == {"ckpt/3/0": part(3, 0), "ckpt/4/0": b"x"}
     assert listed_steps(rig) == {3: True}
     assert faults(rig) == (0, {})
+
+    rig.server(*SMALL_BLOCKS)
+    client.put("ckpt/3/0", part(0, 0)).wait()  # of the part's very size
+    assert refusal(client.latest_step, "ckpt") == errno.ENOENT
+    assert client.read("ckpt/3/0", SIZE) == part(0, 0)
 
 
 def test_keep_removes_old_steps_and_nothing_else(rig):

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -20,14 +21,16 @@ enum {
 struct daemon {
     struct dio_store *store;
     struct dio_store_link link;
-    sem_t committed;
+    sem_t committed, answered;
+    struct dio_fetched answer;
+    uint8_t fetched[FILE_BYTES];
     int expected_error; /* of the next result */
     char message[DIO_NAME_MAX_BYTES];
 };
 
 static struct daemon daemons[2];
 static char home[1024];
-static uint8_t contents[FILE_BYTES], payload[FILE_BYTES];
+static uint8_t contents[FILE_BYTES];
 
 static inline void take_reply(struct dio_store_link *link, const struct dio_message *reply)
 {
@@ -42,9 +45,20 @@ static inline void take_reply(struct dio_store_link *link, const struct dio_mess
     sem_post(&daemon->committed);
 }
 
+static inline void take_answer(struct dio_store_link *link, const struct dio_message *answer,
+                               const uint8_t *bytes)
+{
+    struct daemon *daemon = DIO_CONTAINER(link, struct daemon, link);
+    daemon->answer = answer->fetched;
+    if (bytes)
+        memcpy(daemon->fetched, bytes, answer->fetched.length);
+    sem_post(&daemon->answered);
+}
+
 static inline void attach(struct daemon *daemon, struct dio_store *store)
 {
-    *daemon = (struct daemon){store, {take_reply}};
+    *daemon = (struct daemon){store, {take_reply, take_answer}};
+    sem_init(&daemon->answered, 0, 0);
     sem_init(&daemon->committed, 0, 0);
     dio_store_attach(store, &daemon->link);
 }
@@ -97,29 +111,43 @@ static inline int tear_down(void **unused)
     return nftw(home, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
+static inline void free_payload(struct dio_payload *payload)
+{
+    free(payload->bytes);
+    free(payload);
+}
+
+/* An extent's `bytes` are copied. */
 static inline void submit(struct daemon *daemon, struct dio_message message, const void *bytes)
 {
-    assert_int_equal(dio_store_submit(daemon->store, &daemon->link, &message, bytes), 0);
+    size_t size = message.type == DIO_EXTENT ? message.extent.length : dio_block_length(&message);
+    struct dio_payload *payload = size > 0 ? calloc(1, sizeof *payload) : NULL;
+    if (payload)
+        *payload = (struct dio_payload){malloc(size), free_payload};
+    if (payload && bytes)
+        memcpy(payload->bytes, bytes, size);
+    assert_int_equal(dio_store_submit(daemon->store, &daemon->link, &message, payload), 0);
 }
 
 /* Does not wait for the commit. */
-static inline void send_file(struct daemon *daemon, const char *name, struct dio_commit commit)
+static inline void send_file(struct daemon *daemon, const char *name, struct dio_writer writer)
 {
     static atomic_uint_fast64_t serial;
-    struct dio_stream_id id = {1000 * commit.run + commit.rank, ++serial};
-    submit(daemon, (struct dio_message){DIO_OPEN, id, name, .open.block_bytes = CHUNK_BYTES}, NULL);
+    struct dio_stream_id id = {1000 * writer.run + writer.rank, ++serial};
+    struct dio_open open = {.block_bytes = CHUNK_BYTES, .writer = writer};
+    submit(daemon, (struct dio_message){DIO_OPEN, id, name, .open = open}, NULL);
     for (uint64_t at = 0; at < FILE_BYTES; at += CHUNK_BYTES) {
         uint32_t length = (uint32_t)dio_min(CHUNK_BYTES, FILE_BYTES - at);
         struct dio_extent extent = {at, at, dio_checksum(contents + at, length), .length = length};
         submit(daemon, (struct dio_message){DIO_EXTENT, id, .extent = extent}, contents + at);
     }
-    commit.position = commit.size_bytes = FILE_BYTES;
-    submit(daemon, (struct dio_message){DIO_COMMIT, id, name, .commit = commit}, NULL);
+    submit(daemon, (struct dio_message){DIO_COMMIT, id, name, .commit = {FILE_BYTES, FILE_BYTES}},
+           NULL);
 }
 
 static inline void put(const char *name)
 {
-    send_file(&daemons[0], name, (struct dio_commit){.writers = 1});
+    send_file(&daemons[0], name, (struct dio_writer){.rank = DIO_NO_RANK});
     sem_wait(&daemons[0].committed);
 }
 
@@ -128,17 +156,25 @@ static inline void put_step(uint64_t step, uint32_t writers)
     for (uint32_t rank = 0; rank < writers; rank++) {
         char name[64];
         snprintf(name, sizeof name, "s/%ju/%u", (uintmax_t)step, rank);
-        send_file(&daemons[rank % 2], name, (struct dio_commit){0, 0, 1, rank, writers});
+        send_file(&daemons[rank % 2], name, (struct dio_writer){1, rank, writers});
     }
     for (uint32_t rank = 0; rank < writers; rank++)
         sem_wait(&daemons[rank % 2].committed);
 }
 
+static inline struct dio_fetched ask_through(struct daemon *daemon, uint64_t client,
+                                             const char *name, struct dio_fetch fetch)
+{
+    submit(daemon, (struct dio_message){DIO_FETCH, {client}, name, .fetch = fetch}, NULL);
+    if (dio_has_answer(&fetch))
+        sem_wait(&daemon->answered);
+    return daemon->answer;
+}
+
 static inline struct dio_fetched ask(size_t index, uint64_t client, const char *name,
                                      struct dio_fetch fetch)
 {
-    struct dio_message request = {DIO_FETCH, {client}, name, .fetch = fetch};
-    return dio_store_fetch(daemons[index].store, &daemons[index].link, &request, payload).fetched;
+    return ask_through(&daemons[index], client, name, fetch);
 }
 
 static inline struct dio_fetched size_of(size_t index, const char *name)
@@ -153,8 +189,8 @@ static inline int read_range(size_t index, const char *name, uint64_t version, u
         ask(index, 0, name, (struct dio_fetch){DIO_FETCH_BYTES, (uint32_t)length, offset, version});
     assert_int_equal(answer.length, answer.failure.error ? 0 : length);
     if (!answer.failure.error) {
-        assert_memory_equal(payload, contents + dio_min(offset, FILE_BYTES), length);
-        assert_true(answer.checksum == dio_checksum(payload, length));
+        assert_memory_equal(daemons[index].fetched, contents + dio_min(offset, FILE_BYTES), length);
+        assert_true(answer.checksum == dio_checksum(daemons[index].fetched, length));
     }
     return answer.failure.error;
 }

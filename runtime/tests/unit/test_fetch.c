@@ -1,8 +1,7 @@
 /* Reading back, steps and claims. */
-#include "base/clock.h"
 #include "base/system.h"
-#include "store/latest.h"
-#include "store/record.h"
+#include "store/commit_log.h"
+#include "store/survey.h"
 #include "stores.h"
 
 #include <errno.h>
@@ -79,109 +78,98 @@ TEST(a_rank_is_one_clients_at_every_daemon_until_it_has_left_them_all)
     assert_int_equal(claim(1, 6, 12345, 3), -EEXIST);
 }
 
-TEST(a_daemon_that_was_stopped_in_the_middle_of_a_claim_holds_up_no_other)
+static uint64_t log_bytes(void)
 {
-    assert_int_equal(claim(0, 7, 1, 0), 0);
-    int locks = open(".dartio/claims/00", O_RDWR);
-    struct flock turn = {.l_type = F_WRLCK, .l_start = 2 << 20, .l_len = 1}; /* of run 2 */
-    assert_int_equal(fcntl(locks, F_OFD_SETLK, &turn), 0);
-    assert_int_equal(claim(1, 8, 2, 0), 0);
-    close(locks);
-    assert_int_equal(claim(0, 9, 2, 0), -EEXIST);
-}
-
-/* Cuts the time of birth off each sealed record, as docs/internals/formats.md lays them out. */
-static int make_early(void *segments, const char *name)
-{
-    enum {
-        KIND_AT = 6,
-        SIZE_AT = 8,
-        FIELD_BYTES = 8
-    };
-    static uint8_t log[1 << 16];
-    int fd = openat(*(int *)segments, name, O_RDWR);
-    size_t size = sizeof log, kept = 0;
-    assert_int_equal(dio_read_at(fd, log, &size, 0), 0);
-    uint32_t old_bytes;
-    for (uint8_t *record = log; record < log + size; record += old_bytes) {
-        memcpy(&old_bytes, record + SIZE_AT, sizeof old_bytes);
-        uint32_t new_bytes = old_bytes - (record[KIND_AT] == DIO_RECORD_SEALED ? FIELD_BYTES : 0);
-        memcpy(record + SIZE_AT, &new_bytes, sizeof new_bytes);
-        uint64_t checksum = dio_checksum(record, new_bytes - FIELD_BYTES);
-        memcpy(record + new_bytes - FIELD_BYTES, &checksum, sizeof checksum);
-        assert_int_equal(dio_write_at(fd, record, new_bytes, kept), 0);
-        kept += new_bytes;
+    int root = open(".", O_RDONLY);
+    struct dio_segments segments;
+    assert_int_equal(dio_log_list(root, &segments), 0);
+    close(root);
+    uint64_t total_bytes = 0;
+    for (size_t i = 0; i < segments.ids.count; i++) {
+        struct dio_file_status status = {0};
+        dio_fs_status(segments.directory,
+                      dio_segment_name(DIO_LOG_SEGMENT, segments.ids.items[i]).text, 0, &status);
+        total_bytes += status.size_bytes;
     }
-    assert_true(kept < size && ftruncate(fd, (off_t)kept) == 0);
-    return close(fd);
+    close(segments.directory);
+    free(segments.ids.items);
+    return total_bytes;
 }
 
-TEST(a_log_without_times_of_birth_still_serves_readers_and_keep)
+/* Compaction waits until the log has grown by much, and counts each segment for some of that. */
+static void compact_log(void)
+{
+    for (uint64_t id = UINT64_MAX; id > UINT64_MAX - 300; id--) {
+        char path[128];
+        snprintf(path, sizeof path, DIO_LOG_PATH "%s", dio_segment_name(DIO_LOG_SEGMENT, id).text);
+        write_by_hand(path, "", 0, 0);
+    }
+    int root = open(".", O_RDONLY);
+    dio_log_compact(root);
+    close(root);
+}
+
+TEST(compaction_drops_only_the_records_of_files_that_were_replaced)
 {
     put("a");
-    put_step(1, 2);
-    stop_both();
-    int segments = open(".dartio/commits", O_RDONLY);
-    assert_int_equal(dio_path_each_entry(segments, ".log", make_early, &segments), 0);
-    close(segments);
-    start_both((struct dio_store_config){.keep_steps = 1});
-    assert_int_equal(rename("a", "b"), 0);
-    assert_int_equal(read_range(0, "b", 0, 0, FILE_BYTES), 0);
-    assert_int_equal(read_range(1, "s/1/1", 0, 5, CHUNK_BYTES), 0);
-    assert_int_equal(ask(0, 0, "s", (struct dio_fetch){DIO_FETCH_LATEST_STEP, .at_most = 9}).step,
-                     1);
-    put_step(2, 2);
+    assert_int_equal(rename("a", "moved"), 0);
+    uint64_t one_commit_bytes = log_bytes();
+    contents[0]++;
+    for (int i = 0; i < 50; i++)
+        put("a");
+    uint64_t version = size_of(1, "a").version;
+    compact_log();
+    assert_true(log_bytes() <= 10 * one_commit_bytes); /* a few may share an inode and a tick */
+    assert_int_equal(read_range(1, "a", version, 0, FILE_BYTES), 0);
+
+    put("b"); /* the daemon's segment has gone from under it */
     restart_both(0);
-    assert_int_equal(access("s/1", F_OK), -1);
+    assert_int_equal(read_range(1, "b", 0, 0, FILE_BYTES), 0);
+    contents[0]--;
+    assert_int_equal(read_range(1, "moved", 0, 0, FILE_BYTES), 0);
 }
 
-TEST(the_latest_step_is_remembered_until_a_directory_changes)
+TEST(the_records_of_a_step_that_is_written_again_and_again_stay_few)
 {
-    put_step(1, 1);
-    put_step(2, 20);
-    int root = open(".", O_RDONLY), segments = open(".dartio/commits", O_RDONLY);
-    struct dio_catalog catalog;
-    dio_catalog_init(&catalog, root, segments, DIO_RECALL_REMOVED);
-    struct dio_latest latest = {PTHREAD_MUTEX_INITIALIZER};
-    struct dio_step step;
-    while (!latest.answers[0].trusted_until_ns) {
-        assert_int_equal(dio_latest_step(&latest, &catalog, "s", UINT64_MAX, &step), 0);
-        dio_sleep_until(dio_now_ns() + 100 * DIO_MILLISECOND_NS);
+    for (int i = 0; i < 20; i++) {
+        contents[0]++;
+        put_step(1, 10);
+        restart_both(0);
     }
-    dio_catalog_clear(&catalog);
-    assert_int_equal(dio_latest_step(&latest, &catalog, "s", UINT64_MAX, &step), 0);
-    assert_true(step.number == 2 && catalog.refreshed_ns == 0); /* no part was looked at */
+    struct dio_catalog catalog;
+    struct dio_survey *survey;
+    dio_catalog_open(&catalog, ".");
+    assert_int_equal(dio_survey_take(&catalog, "s", 1, DIO_SURVEY_FILES, &survey), 0);
+    assert_true(dio_step_is_complete(&survey->step));
+    assert_in_range(survey->manifests.seals.count, 10, 40);
+    dio_survey_release(&survey);
+    dio_catalog_close(&catalog);
+    assert_int_equal(read_range(1, "s/1/9", 0, 0, FILE_BYTES), 0);
+}
 
-    assert_int_equal(unlink("s/2/19"), 0);
-    assert_int_equal(dio_latest_step(&latest, &catalog, "s", UINT64_MAX, &step), 0);
-    assert_int_equal(step.number, 1);
-    dio_latest_free(&latest);
-    dio_catalog_clear(&catalog);
-    close(root);
-    close(segments);
+static struct dio_fetched latest(uint64_t at_most)
+{
+    return ask(0, 0, "s", (struct dio_fetch){DIO_FETCH_LATEST_STEP, .at_most = at_most});
 }
 
 TEST(two_daemons_prune_at_once_and_a_step_may_come_back_from_an_archive)
 {
-    assert_int_equal(mkdir("archive", 0777), 0);
-    for (char name[] = "archive/0"; name[8] < '4'; name[8]++)
-        write_by_hand(name, contents, FILE_BYTES, 0);
-    restart_both(2);
-    for (uint64_t step = 1; step <= 12; step++)
-        put_step(step, 4);
-    restart_both(0);
-    int root = open(".", O_RDONLY);
-    dio_numbers left;
-    assert_int_equal(dio_series_list(root, "s", &left), 0);
-    assert_true(left.count == 2 && left.items[0] == 11 && left.items[1] == 12);
-    free(left.items);
-    close(root);
-
-    const struct dio_fetch early = {DIO_FETCH_LATEST_STEP, .at_most = 10};
-    assert_int_equal(ask(0, 0, "s", early).failure.error, -ENOENT);
-    assert_int_equal(size_of(0, "s/11/3").failure.error, 0);
-    assert_int_equal(rename("archive", "s/3"), 0);
-    assert_int_equal(ask(0, 0, "s", early).step, 3);
+    for (uint32_t writers = 4; writers <= 12; writers += 8) {
+        restart_both(2);
+        uint64_t first = 100 * writers;
+        char step[32];
+        snprintf(step, sizeof step, "s/%ju", (uintmax_t)first);
+        put_step(first, writers);
+        assert_int_equal(rename(step, "archive"), 0);
+        for (uint64_t number = first + 1; number <= first + 12; number++)
+            put_step(number, writers);
+        restart_both(0);
+        assert_int_equal(latest(UINT64_MAX).step, first + 12);
+        assert_int_equal(latest(first + 11).step, first + 11);
+        assert_int_equal(latest(first + 10).failure.error, -ENOENT);
+        assert_int_equal(rename("archive", step), 0);
+        assert_int_equal(latest(first + 10).step, first);
+    }
 }
 
 struct spectator {
@@ -191,29 +179,26 @@ struct spectator {
     int error;
 };
 
-static int read_whole(struct dio_store *store, struct dio_store_link *link, const char *name)
+static int read_whole(struct daemon *daemon, const char *name)
 {
-    uint8_t bytes[FILE_BYTES];
-    struct dio_message request = {DIO_FETCH, .text = name, .fetch = {DIO_FETCH_SIZE}};
-    struct dio_fetched size = dio_store_fetch(store, link, &request, NULL).fetched;
-    request.fetch = (struct dio_fetch){DIO_FETCH_BYTES, FILE_BYTES, .version = size.version};
+    struct dio_fetched size = ask_through(daemon, 0, name, (struct dio_fetch){DIO_FETCH_SIZE});
+    struct dio_fetch all = {DIO_FETCH_BYTES, FILE_BYTES, .version = size.version};
     return size.failure.error ? size.failure.error
-                              : dio_store_fetch(store, link, &request, bytes).fetched.failure.error;
+                              : ask_through(daemon, 0, name, all).failure.error;
 }
 
 static void *spectate(void *argument)
 {
     struct spectator *self = argument;
-    const struct dio_message latest = {DIO_FETCH, .text = "s",
-                                       .fetch = {DIO_FETCH_LATEST_STEP, .at_most = UINT64_MAX}};
-    struct dio_store_link link = {take_reply};
-    dio_store_attach(self->store, &link);
+    const struct dio_fetch question = {DIO_FETCH_LATEST_STEP, .at_most = UINT64_MAX};
+    struct daemon daemon;
+    attach(&daemon, self->store);
     while (!self->stop && !self->error) {
-        self->error = read_whole(self->store, &link, "a");
+        self->error = read_whole(&daemon, "a");
         if (!self->error || self->error == -ESTALE)
-            self->error = dio_store_fetch(self->store, &link, &latest, NULL).fetched.failure.error;
+            self->error = ask_through(&daemon, 0, "s", question).failure.error;
     }
-    dio_store_detach(self->store, &link);
+    dio_store_detach(self->store, &daemon.link);
     return NULL;
 }
 
@@ -230,7 +215,7 @@ static void replace_and_prune_before_spectators(void)
         contents[0]++;
         put("a");
         if (version % 10 == 0)
-            put_step(version, 4);
+            put_step(version, version == 20 ? 12 : 4);
     }
     for (size_t i = 0; i < DIO_COUNT(spectators); i++) {
         spectators[i].stop = true;
@@ -259,9 +244,8 @@ int main(void)
         IN_NEW_DIRECTORY(any_range_is_checked_and_only_the_damaged_chunk_is_refused),
         IN_NEW_DIRECTORY(a_read_never_passes_from_one_version_to_the_next),
         IN_NEW_DIRECTORY(a_rank_is_one_clients_at_every_daemon_until_it_has_left_them_all),
-        IN_NEW_DIRECTORY(a_daemon_that_was_stopped_in_the_middle_of_a_claim_holds_up_no_other),
-        IN_NEW_DIRECTORY(a_log_without_times_of_birth_still_serves_readers_and_keep),
-        IN_NEW_DIRECTORY(the_latest_step_is_remembered_until_a_directory_changes),
+        IN_NEW_DIRECTORY(compaction_drops_only_the_records_of_files_that_were_replaced),
+        IN_NEW_DIRECTORY(the_records_of_a_step_that_is_written_again_and_again_stay_few),
         IN_NEW_DIRECTORY(two_daemons_prune_at_once_and_a_step_may_come_back_from_an_archive),
         IN_NEW_DIRECTORY(
             readers_see_neither_damage_nor_a_gap_while_files_are_replaced_and_steps_pruned),

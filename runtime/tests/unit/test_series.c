@@ -3,21 +3,18 @@
 
 #include <string.h>
 
-static struct dio_provenance part(uint64_t run, uint32_t rank, uint32_t writers, uint64_t time_ns)
+static struct dio_provenance part(uint64_t run, uint32_t rank, uint32_t writers, uint64_t serial)
 {
-    return (struct dio_provenance){.stream = {100 * run + rank, time_ns},
-                                   .commit = {.run = run, .rank = rank, .writers = writers},
-                                   .unix_time_ns = time_ns};
+    return (struct dio_provenance){{100 * run + rank, serial},
+                                   {run, rank, writers, .run_order = run}};
 }
 
 /* One letter for each rank: run 'a' has one writer, 'b' two, and so on. 'C' is another run of
  * three, '.' is a gap, and '?' a file that cannot be identified. */
-static struct dio_step survey(const char *ranks, bool stop_when_decided)
+static struct dio_step survey(const char *ranks)
 {
     struct dio_step step = {0};
     for (uint32_t rank = 0; ranks[rank]; rank++) {
-        if (stop_when_decided && !dio_step_is_undecided(&step, strlen(ranks) - rank))
-            break;
         uint32_t run = (uint32_t)ranks[rank];
         struct dio_provenance found = part(run, rank, run % 32, 0);
         if (ranks[rank] == '?')
@@ -31,11 +28,9 @@ static struct dio_step survey(const char *ranks, bool stop_when_decided)
 static void expect_steps(const char *const *cases, bool complete, bool in_doubt)
 {
     for (; *cases; cases++) {
-        for (int early = 0; early < 2; early++) {
-            struct dio_step step = survey(*cases, early);
-            assert_int_equal(dio_step_is_complete(&step), complete);
-            assert_int_equal(dio_step_is_in_doubt(&step), in_doubt);
-        }
+        struct dio_step step = survey(*cases);
+        assert_int_equal(dio_step_is_complete(&step), complete);
+        assert_int_equal(dio_step_is_in_doubt(&step), in_doubt);
     }
 }
 
@@ -58,7 +53,7 @@ TEST(a_step_is_in_doubt_if_unknown_files_could_complete_it)
 TEST(a_step_has_one_name)
 {
     struct dio_step_name name;
-    const struct dio_commit thirteenth = {.rank = 12, .writers = 13}, only = {.writers = 1};
+    const struct dio_writer thirteenth = {.rank = 12, .writers = 13}, only = {.writers = 1};
     assert_true(dio_parse_step_name("a/7/18446744073709551615/12", &thirteenth, &name));
     assert_true(name.series_length == 3 && name.step == UINT64_MAX);
     static const char *const others[] = {"0",      "5/0",    "s/05/0", "s/5/00",
@@ -67,31 +62,48 @@ TEST(a_step_has_one_name)
     for (size_t i = 0; i < DIO_COUNT(others); i++)
         assert_false(dio_parse_step_name(others[i], &only, &name));
     assert_true(dio_parse_step_name("s/5/0", &only, &name));
-    assert_false(dio_parse_step_name("s/5/0", &(struct dio_commit){.writers = 0}, &name));
+    assert_false(dio_parse_step_name("s/5/0", &(struct dio_writer){.writers = 0}, &name));
 }
 
-/* Of a run of two. */
-static struct dio_step step_of(uint64_t run, uint64_t time_ns, uint32_t parts)
+/* Steps of two ranks, in ascending order. Each is "RS RS": for either rank the run, which is also
+ * its order, and the stream's serial; or ".." if there is no part. */
+struct series {
+    struct dio_kept_step steps[8];
+    struct dio_provenance parts[8][2];
+    size_t count;
+};
+
+static void lay_out(struct series *series, const char *const *steps)
 {
-    struct dio_step step = {0};
-    for (uint32_t rank = 0; rank < parts; rank++) {
-        struct dio_provenance found = part(run, rank, 2, time_ns);
-        dio_step_add(&step, &found);
+    *series = (struct series){0};
+    for (; steps[series->count]; series->count++) {
+        struct dio_kept_step *kept = &series->steps[series->count];
+        *kept = (struct dio_kept_step){{series->count}, series->parts[series->count]};
+        for (uint32_t rank = 0; rank < 2; rank++) {
+            const char *text = steps[series->count] + 3 * rank;
+            if (text[0] == '.')
+                continue;
+            struct dio_provenance *found = &kept->parts[kept->step.parts];
+            *found = part((uint64_t)(text[0] - '0'), rank, 2, (uint64_t)(text[1] - '0'));
+            dio_step_add(&kept->step, found);
+        }
     }
-    return step;
 }
+
+#define STEPS(...) ((const char *[]){__VA_ARGS__, NULL})
 
 /* `fates` has an 'x' for each step that goes. */
-static void expect_fates(const struct dio_step *steps, uint64_t keep, const char *fates)
+static void expect_fates(const char *const *steps, uint64_t keep, const char *fates)
 {
-    for (size_t i = 0; fates[i]; i++)
-        assert_int_equal(dio_step_is_expired(steps, strlen(fates), i, keep), fates[i] == 'x');
+    struct series series;
+    lay_out(&series, steps);
+    for (size_t i = 0; i < series.count; i++)
+        assert_int_equal(dio_step_is_expired(series.steps, series.count, i, keep), fates[i] == 'x');
 }
 
 TEST(only_complete_steps_take_the_place_of_older_ones)
 {
-    const struct dio_step steps[] = {step_of(1, 1, 1), step_of(1, 2, 2), step_of(1, 3, 2),
-                                     step_of(1, 4, 1), step_of(1, 5, 2), step_of(1, 6, 1)};
+    const char *const *steps = STEPS("11 ..", "12 12", "13 13", ".. 14", "15 15", "16 ..");
     expect_fates(steps, 0, "......");
     expect_fates(steps, 1, "xxxx..");
     expect_fates(steps, 2, "xx....");
@@ -100,19 +112,48 @@ TEST(only_complete_steps_take_the_place_of_older_ones)
 
 TEST(a_run_that_went_back_keeps_its_own_steps_and_spares_the_higher_ones)
 {
-    for (uint64_t second_run = 1; second_run <= 2; second_run++) {
-        const struct dio_step steps[] = {step_of(second_run, 7, 2), step_of(second_run, 8, 2),
-                                         step_of(second_run, 9, 1), step_of(1, 3, 2)};
-        expect_fates(steps, 1, "x...");
-        expect_fates(steps, 2, "....");
-    }
+    expect_fates(STEPS("21 21", "22 22", "23 ..", "19 19"), 1, "x...");
+    expect_fates(STEPS("21 21", "22 22", "23 ..", "19 19"), 2, "....");
+    expect_fates(STEPS("17 17", "18 18", "19 ..", "13 13"), 1, "x...");
+    expect_fates(STEPS("18 18", "19 19", "21 21"), 1, "xx.");
 }
 
-TEST(a_step_that_was_overtaken_by_its_successor_expires_too)
+TEST(a_step_stays_if_any_rank_has_begun_to_write_it_anew)
 {
-    struct dio_step steps[] = {step_of(1, 1, 2), step_of(1, 2, 2)};
-    steps[0].unix_time_ns = 3;
-    expect_fates(steps, 1, "x.");
+    expect_fates(STEPS("11 14", "12 12", "13 13"), 1, ".x.");
+    expect_fates(STEPS("11 21", "12 12", "13 13"), 1, ".x.");
+}
+
+/* Gives the step found, and how many were looked at. */
+static uint64_t search(const char *const *steps, struct dio_runs runs, size_t *looks)
+{
+    struct series series;
+    lay_out(&series, steps);
+    struct dio_latest_search latest = {runs};
+    *looks = 0;
+    for (size_t i = series.count; i-- > 0 && dio_latest_search_wants(&latest, i); ++*looks)
+        dio_latest_search_add(&latest, &series.steps[i].step);
+    return latest.best.number;
+}
+
+TEST(a_restart_follows_the_last_run_that_completed_a_step)
+{
+    struct dio_run entries[] = {{1, 1}, {2, 2, .lowest_step = 2}, {3, 3, .lowest_step = 3}};
+    const char *const *gone_back = STEPS("11 11", "12 12", "21 21", "31 14", "15 15");
+    size_t looks;
+    assert_int_equal(search(gone_back, (struct dio_runs){entries, 3}, &looks), 2);
+    assert_int_equal(looks, 3);
+    assert_int_equal(search(gone_back, (struct dio_runs){entries + 2, 1}, &looks), 2);
+    assert_int_equal(search(gone_back, (struct dio_runs){0}, &looks), 2);
+    assert_int_equal(looks, 5);
+
+    const char *const *crashed = STEPS("11 11", "12 12", "21 13", "14 14");
+    assert_int_equal(search(crashed, (struct dio_runs){entries, 2}, &looks), 3);
+    assert_int_equal(
+        search(STEPS("11 11", "12 12", "21 .."), (struct dio_runs){entries, 2}, &looks), 1);
+    assert_int_equal(looks, 2);
+    assert_int_equal(search(STEPS("01 01", "02 02"), (struct dio_runs){0}, &looks), 1);
+    assert_int_equal(looks, 1);
 }
 
 int main(void)
@@ -123,7 +164,8 @@ int main(void)
         cmocka_unit_test(a_step_has_one_name),
         cmocka_unit_test(only_complete_steps_take_the_place_of_older_ones),
         cmocka_unit_test(a_run_that_went_back_keeps_its_own_steps_and_spares_the_higher_ones),
-        cmocka_unit_test(a_step_that_was_overtaken_by_its_successor_expires_too),
+        cmocka_unit_test(a_step_stays_if_any_rank_has_begun_to_write_it_anew),
+        cmocka_unit_test(a_restart_follows_the_last_run_that_completed_a_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
