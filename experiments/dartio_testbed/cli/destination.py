@@ -8,7 +8,11 @@ import typer
 app = typer.Typer()
 
 DirectoryArgument = Annotated[
-    Path, typer.Argument(metavar="DIR", help="A daemon's --dir. No daemon need be running.")
+    Path,
+    typer.Argument(
+        metavar="DIR",
+        help="A daemon's --dir, or a copy of a series or step. No daemon need be running.",
+    ),
 ]
 
 

@@ -18,6 +18,13 @@ from ..terminal import ProgressBar
 
 Finding = dict[str, Any]
 _MB = 10**6
+_KEYS = {  # of `dartio ls --json`, for each kind of finding
+    "series": "series",
+    "step": "steps",
+    "lone_step": "lone_steps",
+    "output": "outputs",
+    "file": "files",
+}
 
 
 class _FaultsFoundError(Exception):
@@ -45,37 +52,51 @@ def _printable(name: str) -> str:
 
 
 def print_listing(directory: Path, *, as_json: bool) -> None:
-    found: dict[str, list[Finding]] = {"step": [], "output": [], "file": []}
+    found: dict[str, list[Finding]] = {key: [] for key in _KEYS.values()}
     for finding in _inspect(directory):
-        found[finding.pop("kind")].append(finding)
+        found[_KEYS[finding.pop("kind")]].append(finding)
     if as_json:
-        print(json.dumps({f"{kind}s": findings for kind, findings in found.items()}, indent=1))
+        print(json.dumps(found, indent=1))
         return
-    sections = [
-        _series_section(series, list(steps))
-        for series, steps in groupby(found["step"], key=lambda step: step["series"])
-    ]
-    if found["output"]:
-        sections.append(_outputs_section(found["output"]))
-    if found["file"]:
-        sections.append(_files_section("Other files" if sections else "Files", found["file"]))
+    steps = {name: list(own) for name, own in groupby(found["steps"], lambda step: step["series"])}
+    sections = [_series_section(one, steps.get(one["series"], [])) for one in found["series"]]
+    if found["lone_steps"]:
+        sections.append(_steps_section("Steps outside a series", "name", found["lone_steps"]))
+    if found["outputs"]:
+        sections.append(_outputs_section(found["outputs"]))
+    if found["files"]:
+        sections.append(_files_section("Other files" if sections else "Files", found["files"]))
     print("\n\n".join(sections) or "Nothing has been committed here.")
 
 
-def _series_section(series: str, steps: list[Finding]) -> str:
-    complete = [step["step"] for step in steps if step["complete"]]
-    latest = f"latest complete step {complete[-1]}" if complete else "no complete step"
+def _series_section(series: Finding, steps: list[Finding]) -> str:
+    if "latest_step" in series:
+        latest = f"latest complete step {series['latest_step']}"
+    elif series["reason"]:
+        latest = f"a restart would fail: {_printable(series['reason'])}"
+    else:
+        latest = "no complete step"
+    title = f"Series {_printable(series['series'])}: {latest}"
+    return _steps_section(title, "step", steps) if steps else title
+
+
+def _steps_section(title: str, key: str, steps: list[Finding]) -> str:
     rows = [
-        [str(step["step"]), f"{step['parts']}/{step['writers']}", *_size_time(step), _verdict(step)]
+        [
+            _printable(str(step[key])),
+            f"{step['parts']}/{step['writers']}",
+            *_size_time(step),
+            _verdict(step),
+        ]
         for step in steps
     ]
-    header = ["step", "writers", "size", "committed", "state"]
-    return _section(f"Series {_printable(series)}: {latest}", [header, *rows])
+    return _section(title, [[key, "writers", "size", "committed", "state"], *rows])
 
 
 def _verdict(step: Finding) -> str:
     others = f", and {step['other_parts']} of another run" if step["other_parts"] else ""
-    return ("complete" if step["complete"] else "incomplete") + others
+    abandoned = ", but abandoned: a later run went back" if step.get("abandoned") else ""
+    return ("complete" if step["complete"] else "incomplete") + others + abandoned
 
 
 def _files_section(title: str, files: list[Finding]) -> str:

@@ -12,25 +12,13 @@ bool parse_step_id(const char *name, size_t length, struct dio_step_id *id)
     return true;
 }
 
-/* A survey that overlaps a commit or a removal may find fault with a sound step. */
-static int survey_with_care(struct dio_catalog *catalog, const struct step *step,
-                            struct dio_survey **survey)
-{
-    int error =
-        dio_survey_take_at(catalog, step->path, step->found.number, DIO_SURVEY_PARTS, survey);
-    if (!error && !dio_step_is_in_doubt(&(*survey)->step) && (*survey)->manifests.damage.count == 0)
-        return 0;
-    dio_survey_release(survey);
-    return dio_survey_take_at(catalog, step->path, step->found.number, DIO_SURVEY_PARTS, survey);
-}
-
 static void add_faults(struct inventory *inventory, const struct step *step,
                        const struct dio_survey *survey)
 {
     for (size_t i = 0; i < survey->manifests.damage.count; i++)
         inventory_add(inventory, item_damaged_segment(step->path, DIO_MANIFEST,
                                                       survey->manifests.damage.items[i]));
-    if (step->series && dio_step_is_in_doubt(&step->found)) {
+    if (step->series && dio_step_is_in_doubt(&step->found) && has_lost_records(survey)) {
         dio_step_fail_in_doubt(step->series, &step->found);
         inventory_add(inventory, item_of_directory(step->path, ITEM_DOUBTFUL));
     }
@@ -71,7 +59,9 @@ static void drop_committed(dio_numbers *ranks, const struct dio_survey *survey)
 static bool survey_step(struct inventory *inventory, struct step *step, dio_numbers *ranks)
 {
     struct dio_survey *survey;
-    if (survey_with_care(inventory->catalog, step, &survey) != 0) {
+    int error = dio_survey_take_at(inventory->catalog, step->path, step->found.number,
+                                   DIO_SURVEY_PARTS, &survey);
+    if (error) {
         step->failure = must_format("%s", dio_error_text());
         return true;
     }
