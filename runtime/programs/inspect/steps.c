@@ -12,6 +12,18 @@ bool parse_step_id(const char *name, size_t length, struct dio_step_id *id)
     return true;
 }
 
+/* A plain copy under a part's name stops a restart too, but it is as it was committed. */
+static bool has_lost_records(const struct dio_survey *survey)
+{
+    for (size_t i = 0; i < survey->parts.count; i++) {
+        const struct dio_part *part = &survey->parts.items[i];
+        if (part->state == DIO_PART_DOUBTFUL &&
+            (!part->seal || part->seal->provenance.writer.writers > 0))
+            return true;
+    }
+    return false;
+}
+
 static void add_faults(struct inventory *inventory, const struct step *step,
                        const struct dio_survey *survey)
 {
@@ -69,8 +81,10 @@ static bool survey_step(struct inventory *inventory, struct step *step, dio_numb
     add_faults(inventory, step, survey);
     take_parts(inventory, step, survey);
     drop_committed(ranks, survey);
+    bool is_step =
+        step->found.parts > 0 || (dio_step_is_in_doubt(&step->found) && has_lost_records(survey));
     dio_survey_release(&survey);
-    return step->found.parts > 0 || dio_step_is_in_doubt(&step->found);
+    return is_step;
 }
 
 /* Manifests make a step of any directory. Without them it may hold parts that the log knows, or
