@@ -121,6 +121,7 @@ struct dio_read {
     uint64_t at_most;             /* for the kinds that name a series */
     bool is_agreed;               /* the latest step: all ranks of the run are to get the same */
     struct dio_metadata metadata; /* for the kinds that make or change something */
+    struct dio_writer writer;     /* for DIO_FETCH_DIGEST */
     const uint8_t *query;         /* for DIO_FETCH_LOCATE, whose size is at most the least block */
 
     /* For the driver to read. */

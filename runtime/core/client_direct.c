@@ -13,6 +13,7 @@ uint64_t dio_client_start_direct(struct dio_client *client, struct dio_client_st
     stream->owner = start->owner;
     stream->is_resumable = start->is_resumable;
     stream->metadata = start->metadata;
+    dio_client_make_part(stream, start->writer);
     const struct dio_fetched *partial = start->partial;
     if (!partial || partial->last_epoch >= DIO_EPOCH_MAX)
         return 0;
@@ -24,7 +25,8 @@ uint64_t dio_client_start_direct(struct dio_client *client, struct dio_client_st
     stream->id = dio_in_epoch(id, partial->last_epoch + 1);
     stream->partial_epoch = partial->partial_epoch;
 
-    uint64_t kept = start->partial_matches ? partial->size_bytes : 0;
+    uint64_t kept = start->same_bytes;
+    stream->prefix_bytes = kept < partial->size_bytes ? kept : 0;
     stream->durable = stream->released = stream->announced = stream->sealed = kept;
     stream->written = stream->written_end = stream->size_bytes = kept;
     return kept;

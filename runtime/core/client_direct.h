@@ -22,11 +22,12 @@ struct dio_direct_start {
     void *owner; /* the driver's; comes back in the stream's outcome */
     bool is_resumable;
     struct dio_metadata metadata;
+    struct dio_writer writer; /* zeroed for a plain copy */
 
     /* The answer to DIO_FETCH_PARTIAL, or NULL. That stream is taken over even if its bytes are of
      * no use, so that its partial files go when this one is committed. */
     const struct dio_fetched *partial;
-    bool partial_matches; /* the file begins with its bytes */
+    uint64_t same_bytes; /* the file begins with so many of its bytes */
 };
 
 /* Call right after dio_client_open. Returns the offset from which the driver is to lend. If another

@@ -52,6 +52,7 @@ struct dio_client_stream {
     bool is_in_doubt, is_resting; /* see client_commit_order.c */
     bool finish_here;             /* before the client leaves this server */
     bool is_resumable;            /* by a later process, so its partial file is kept for long */
+    uint64_t prefix_bytes;        /* if not 0, all that it keeps of a longer partial file */
     bool commit_was_replayed;
     bool timed_out;
     int error;

@@ -347,9 +347,10 @@ static void ask(struct dio_client *client, struct dio_piece *piece,
     struct dio_message *message =
         compose(client, action, wants_version ? DIO_FETCH_SIZE : read->kind, read->name);
     message->fetch.length = piece->length;
-    message->fetch.offset = piece->offset;
+    message->fetch.offset = read->kind == DIO_FETCH_PARTIAL ? read->offset : piece->offset;
     message->fetch.version = piece->length > 0 ? read->answer.version : read->version;
     message->fetch.metadata = read->metadata;
+    message->fetch.writer = read->writer;
     message->fetch.read_bytes = read->size_bytes;
     message->fetch.address = piece->allotment.start;
     message->fetch.at_most = read->at_most;

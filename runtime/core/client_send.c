@@ -31,6 +31,7 @@ static void announce(struct dio_client *client, struct dio_client_stream *stream
         .block_bytes = client->block_bytes,
         .data_lost = stream->released > stream->durable,
         .withdrawn = stream->is_in_doubt,
+        .takes_prefix = stream->prefix_bytes > 0 && stream->released == stream->prefix_bytes,
         .metadata = stream->metadata,
         .writer = stream->writer,
     };

@@ -172,6 +172,7 @@ struct dio_open {
     uint32_t block_bytes;
     bool data_lost; /* released bytes never became durable: only an earlier commit can help */
     bool withdrawn; /* the client has given up, and wants the earlier epochs finished or fenced */
+    bool takes_prefix; /* only the first `position` bytes of that partial file are this stream's */
     struct dio_metadata metadata; /* with a mode, the partial file is its owner's alone */
     struct dio_writer writer;
 };
@@ -212,6 +213,7 @@ enum {
     DIO_ERROR_ABORTED = -4001, /* at the client's wish */
     DIO_ERROR_FENCED = -4002,  /* a later epoch has taken over */
     DIO_ERROR_DAMAGED = -4003, /* a block failed its checksum */
+    DIO_ERROR_EXPIRED = -4004, /* --keep would remove this copy of a part at once */
 };
 
 struct dio_failure {
@@ -231,8 +233,9 @@ enum dio_fetch_kind {
     DIO_FETCH_LATEST_STEP,
     DIO_FETCH_CLAIM,   /* this run and rank, for the client in `stream` alone */
     DIO_FETCH_RELEASE, /* from a server whose client has gone; it has no answer */
-    DIO_FETCH_DIGEST,  /* of the committed file, if its size is `at_most` */
-    DIO_FETCH_PARTIAL, /* what an interrupted stream of this client and name has left */
+    DIO_FETCH_DIGEST,  /* of the committed file, if it has the size `at_most` and this `writer` */
+    DIO_FETCH_PARTIAL, /* what an interrupted stream of this client and name has left, and the
+                          digest of that from `offset` to `at_most` */
 
     /* What a copy needs beside streams. */
     DIO_FETCH_MAKE_DIRECTORY, /* with the mode, except that its owner may fill it */
@@ -259,6 +262,7 @@ struct dio_fetch {
     uint64_t run;          /* for the latest step: whose ranks are to get the same answer; or 0 */
     uint32_t rank;
     struct dio_metadata metadata;
+    struct dio_writer writer;       /* of the file that a digest is to be compared with */
     uint8_t query[DIO_QUERY_BYTES]; /* what to locate; see arrays/query.h */
 };
 

@@ -39,7 +39,7 @@ bool dio_parse_step_name(const char *name, const struct dio_writer *writer,
 
 bool dio_is_later(const struct dio_provenance *a, const struct dio_provenance *b)
 {
-    if (a->stream.client == b->stream.client && !a->writer.is_copy)
+    if (a->stream.client == b->stream.client && !a->writer.is_copy && !b->writer.is_copy)
         return (int64_t)(a->stream.serial - b->stream.serial) > 0;
     return a->writer.run_order > b->writer.run_order;
 }
@@ -135,6 +135,12 @@ void dio_latest_search_add(struct dio_latest_search *search, const struct dio_st
 
 /* Expiry. */
 
+/* Runs at two sites may have taken the same order, and neither is known to be the later. */
+static bool is_same_or_later_run(const struct dio_writer *a, const struct dio_writer *b)
+{
+    return a->run_order > b->run_order || (a->run_order == b->run_order && a->run == b->run);
+}
+
 /* `later` is complete, so its first parts are its ranks in order. Rank 0's order is the run's. Two
  * clients of one order can only be compared through their steps' rank 0. */
 static bool follows_part(const struct dio_kept_step *later, const struct dio_step *step,
@@ -143,7 +149,7 @@ static bool follows_part(const struct dio_kept_step *later, const struct dio_ste
     const struct dio_provenance *leader = &later->step.first;
     uint32_t rank = part->writer.rank;
     if (leader->writer.is_copy || part->writer.is_copy)
-        return leader->writer.run_order >= part->writer.run_order;
+        return is_same_or_later_run(&leader->writer, &part->writer);
     if (rank < leader->writer.writers && later->parts[rank].stream.client == part->stream.client)
         return dio_is_later(&later->parts[rank], part);
     if (leader->writer.run_order != part->writer.run_order)

@@ -114,6 +114,7 @@ static void pack_open(struct dio_packer *packer, struct dio_open *open)
     pack_block_size(packer, &open->block_bytes);
     dio_pack_bool(packer, &open->data_lost);
     dio_pack_bool(packer, &open->withdrawn);
+    dio_pack_bool(packer, &open->takes_prefix);
     pack_metadata(packer, &open->metadata);
     pack_writer(packer, &open->writer);
 }
@@ -176,6 +177,8 @@ static void pack_fetch(struct dio_packer *packer, struct dio_fetch *fetch)
     dio_pack_u64(packer, &fetch->run);
     dio_pack_u32(packer, &fetch->rank);
     pack_metadata(packer, &fetch->metadata);
+    if (fetch->kind == DIO_FETCH_DIGEST)
+        pack_writer(packer, &fetch->writer);
     if (fetch->kind == DIO_FETCH_LOCATE)
         dio_pack_bytes(packer, fetch->query, sizeof fetch->query);
     dio_pack_require(packer, fetch->kind < DIO_FETCH_KINDS && fetch->length <= DIO_BLOCK_MAX_BYTES);

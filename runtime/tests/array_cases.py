@@ -114,6 +114,15 @@ def test_any_box_of_any_boxes_is_what_numpy_has_or_a_gap(writers, reader):
     assert 5 < gaps < len(expected)
 
 
+def test_a_step_that_dartio_copy_brought_gives_its_arrays(rig, writers, reader):
+    whole = np.arange(3 * MIB, dtype="u2").reshape(3, -1)
+    write(writers, "sent", *([("rows", whole[[r]], whole.shape, (r, 0))] for r in range(3)))
+    rig.receiver()
+    copy = rig.run("dartio-copy", "--to", rig.receiver_contact, "--into", "copy", rig.out / "sent")
+    assert copy.returncode == 0, copy.stderr
+    assert np.array_equal(reader.get("copy/sent", 1, "rows", (1, 5), (2, 9)), whole[1:, 5:14])
+
+
 def test_runs_shorter_and_longer_than_the_scratch_space(writers, reader):
     whole = np.arange(18 * MIB // 4, dtype="u4")
     write(writers, "large", [("long", whole.reshape(2, -1))], [("short", whole.reshape(-1, 4096))])

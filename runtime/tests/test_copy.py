@@ -1,10 +1,12 @@
 """dartio-copy, with its bytes counted and held back by a proxy on the way to the receiver."""
 
 import contextlib
+import errno
 import json
 import math
 import os
 import pty
+import shutil
 import signal
 import socket
 import stat
@@ -12,7 +14,7 @@ import subprocess
 import threading
 
 import pytest
-from mishaps import Proxy, connect, copy_contact
+from mishaps import Proxy, connect, copy_contact, failing
 from rig import KIB, MIB, PATIENCE_S, delivered, eventually, partials, payload, program
 
 SIZE, HALF = 12 * MIB + 5, 6 * MIB
@@ -92,7 +94,7 @@ def held_halfway(site, *arguments):
 
     def has_half():
         with contextlib.suppress(FileNotFoundError):
-            return any(path.stat().st_size == HALF for path in partials(site.out))
+            return any(path.read_bytes() == BIG[:HALF] for path in partials(site.out))
 
     eventually(has_half, "half of the file")
     return process
@@ -241,7 +243,7 @@ def test_a_file_on_its_way_is_no_more_readable_than_its_source(site):
 
 def test_what_cannot_be_delivered_is_named_and_the_rest_goes_on(site):
     too_long = "a/" + "/".join(["x" * 250] * 5)
-    make_tree(site.home, {"a/one": b"1", "b/one": b"2", "a/.dartio/log": b"", too_long: b""})
+    make_tree(site.home, {"a/one": b"1", "b/one": b"2", "a/.dartiolog": b"", too_long: b""})
     make_tree(site.home, {"a/blocked": b"", "b/two": b"3"})
     (site.out / "in/here/blocked").mkdir(parents=True)
     os.mkfifo(site.home / "pipe")
@@ -272,12 +274,31 @@ def test_an_interrupted_copy_sends_only_the_remainder(site, mishap):
     assert delivered(site.out) == {"big": BIG} and not partials(site.out)
 
 
-def test_a_source_that_changed_since_the_interruption_is_sent_whole(site):
+@pytest.mark.parametrize("gaps", [[HALF - 2 * MIB], [3 * MIB + 4 * KIB, 5 * MIB], [0]])
+def test_a_partial_file_is_kept_as_far_as_its_first_gap(site, gaps):
+    """Writes run side by side, so a receiver that is killed may have made only the later ones."""
+    held_halfway(site, "big").crash()
+    site.far_end.crash()
+    site.proxy.cut()
+    with partials(site.out)[0].open("r+b") as partial:
+        for offset in gaps:
+            partial.seek(offset)
+            partial.write(bytes(MIB - offset % MIB))
+    site.receiver()
+    copy(site, "big")
+    rest = SIZE - gaps[0] // MIB * MIB
+    assert rest < site.proxy.count < rest + OVERHEAD
+    assert delivered(site.out) == {"big": BIG} and not partials(site.out)
+    assert site.run("dartio-inspect", "--dir", site.out, "--verify").returncode == 0
+
+
+@pytest.mark.parametrize("size", [SIZE, 5 * MIB + 1])
+def test_what_a_source_has_lost_since_the_interruption_does_not_show(site, size):
     held_halfway(site, "big").crash()
     site.proxy.cut()
-    change_in_secret(site.big, MIB)
-    copy(site, "big")
-    assert site.proxy.count > SIZE
+    os.truncate(site.big, 2 * MIB + 9)
+    os.truncate(site.big, size)  # a hole, which is not sent
+    assert "resumed 1 (2 MiB kept)" in copy(site, "big").stdout
     assert delivered(site.out) == {"big": site.big.read_bytes()} and not partials(site.out)
 
 
@@ -339,3 +360,214 @@ def test_a_copy_whose_file_was_taken_over_does_no_harm(site):
     first.thaw()
     assert first.wait(PATIENCE_S) == 0
     assert delivered(site.out) == {"big": BIG}
+
+
+# Checkpoint series. They are written to `source`, and copied to `out`.
+
+PART = 10 * KIB
+SMALL_BLOCKS = ("--buffers", 8, "--buffer-size", "4KiB")
+
+
+def serve(site, directory, *arguments):
+    """Replaces the server. Its predecessor's steps are then as they will stay."""
+    if getattr(site, "serving", None):
+        assert site.serving.drain() == 0
+    site.serving = site.server("--dir", site.home / directory, *(arguments or SMALL_BLOCKS))
+
+
+def join(site, **options):
+    """One process plays every rank in turn."""
+    if hasattr(site, "player"):
+        site.player.finalize()
+    else:
+        site.player = site.application()
+    site.player.call("init", text=site.options(**options))
+    return site.player
+
+
+def part(step, rank, size=PART):
+    return payload(size, f"{step}/{rank}")
+
+
+def write_steps(site, run, steps, ranks=2, size=PART, without=()):
+    for rank in range(ranks):
+        client = join(site, run=run, rank=rank, ranks=ranks)
+        for step in steps:
+            if (step, rank) not in without:
+                client.open_step("ckpt", step).write(part(step, rank, size)).close().wait()
+
+
+def restart_from(site, directory="out"):
+    serve(site, directory)
+    return join(site, run="reader")
+
+
+def steps_in(series):
+    return sorted(int(path.name) for path in series.iterdir() if path.name.isdigit())
+
+
+def is_sound(site):
+    return site.run("dartio-inspect", "--dir", site.out, "--verify").returncode == 0
+
+
+def test_a_copied_series_restarts_from_the_step_that_its_source_does(site):
+    serve(site, "source")
+    write_steps(site, "first", [10, 20, 30])
+    join(site).put("ckpt/40/0", b"no part").wait()
+    assert "sent 7 files" in copy(site, "source/.").stdout
+    assert restart_from(site).latest_step("ckpt") == (30, 2)
+
+    serve(site, "source")
+    write_steps(site, "went back", [11, 12, 13], ranks=3, without=[(13, 1)])
+    assert join(site).latest_step("ckpt") == (12, 3)
+    result = copy(site, "source/ckpt")
+    assert "sent 8 files" in result.stdout and "skipped 7" in result.stdout and not result.stderr
+    assert delivered(site.out) == delivered(site.home / "source") and is_sound(site)
+    theirs = {path.name for path in (site.home / "source").rglob("*.manifest")}
+    assert theirs and theirs.isdisjoint(path.name for path in site.out.rglob("*"))
+    reader = restart_from(site)
+    assert reader.latest_step("ckpt") == (12, 3)
+    assert reader.latest_step("ckpt", at_most=10) == (10, 2)
+    assert reader.read("ckpt/12/2", PART) == part(12, 2)
+
+    write_steps(site, "goes on there", [5])
+    assert join(site).latest_step("ckpt") == (5, 2)
+
+
+def test_a_step_is_a_step_under_any_name_that_one_may_have(site):
+    serve(site, "source")
+    write_steps(site, "only", [7])
+    shutil.copytree(site.home / "source/ckpt", site.home / "by-hand")
+    copy(site, "--into", "one", "source/ckpt/7")
+    copy(site, "--into", "a/b/70", "source/ckpt/7/0", "source/ckpt/7/1")
+    shutil.copytree(site.home / "source/ckpt/7", site.home / "saved")
+    copy(site, "by-hand")
+    copy(site, "--into", "restored/8", "saved/.")
+    copy(site, "source/ckpt/7")
+    copy(site, "--into", "one/saved", "source/ckpt/7/.")
+    assert is_sound(site)
+    reader = restart_from(site)
+    for series, step in {"one": 7, "a/b": 70, "by-hand": 7, "restored": 8}.items():
+        assert reader.latest_step(series) == (step, 2)
+    for plain in ("7", "one/saved"):
+        assert reader.read(f"{plain}/1", PART) == part(7, 1)
+        assert {path.name for path in (site.out / plain).iterdir()} == {"0", "1"}
+
+
+def test_parts_are_known_from_the_commit_log_and_found_in_targets(site):
+    serve(site, "source", *SMALL_BLOCKS, "--target", site.home / "target")
+    write_steps(site, "only", [1, 2])
+    join(site).put("notes", b"plain").wait()
+    assert (site.home / "source/ckpt/2/0").is_symlink()
+    for manifest in (site.home / "source").rglob("*.manifest"):
+        name = manifest.stem.removeprefix(".dartio-")
+        manifest.rename(site.home / f"source/.dartio/commits/{name}.log")
+    copy(site, "source/.")
+    assert delivered(site.out) == delivered(site.home / "source")
+    assert not any((site.out / name).is_symlink() for name in delivered(site.out))
+    assert restart_from(site).latest_step("ckpt") == (2, 2)
+
+    (site.home / "target").rename(site.home / "unmounted")
+    assert "target that holds it is missing" in copy(site, "source/.", status=1).stderr
+
+
+def test_a_part_from_another_step_does_not_complete_the_copy(site):
+    serve(site, "source")
+    write_steps(site, "only", [1, 2, 3], without=[(3, 1)])
+    series = site.home / "source/ckpt"
+    for path in (series / "2").iterdir():
+        if path.name != "0":
+            path.rename(series / "3" / path.name)
+    shutil.rmtree(series / "2")
+    assert join(site).latest_step("ckpt") == (1, 2)
+    copy(site, series)
+    assert restart_from(site).latest_step("ckpt") == (1, 2)
+
+
+@pytest.mark.parametrize("block", ["4KiB", "1536KiB"])
+def test_a_damaged_part_gets_no_fresh_checksums(site, block):
+    size = 3 * MIB + 5
+    serve(site, "source", "--buffers", 4, "--buffer-size", block)
+    write_steps(site, "only", [1, 2], size=size)
+    change_in_secret(site.home / "source/ckpt/2/0", MIB + 9)
+    os.truncate(site.home / "source/ckpt/2/1", size - 1)
+    result = copy(site, "source/ckpt", status=1)
+    first, last = (MIB, MIB + 4 * KIB - 1) if block == "4KiB" else (0, 1536 * KIB - 1)
+    assert f"2/0: not copied: damaged: bytes {first} to {last} do not match" in result.stderr
+    assert f"2/1: not copied: damaged: it has {size - 1} bytes" in result.stderr
+    assert "FAILED 2" in copy(site, "source/ckpt/2/.", status=1).stdout
+    assert delivered(site.out) == {f"ckpt/1/{rank}": part(1, rank, size) for rank in (0, 1)}
+    assert restart_from(site).latest_step("ckpt") == (1, 2)
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_part_resumes_unless_what_was_sent_is_damaged(site, is_damaged):
+    serve(site, "source", "--buffers", 4)
+    join(site, run="only").open_step("ckpt", 1).write(BIG).close().wait()
+    held_halfway(site, "source/ckpt").crash()
+    site.proxy.cut()
+    if is_damaged:
+        for path in (site.home / "source/ckpt/1/0", *partials(site.out)):
+            change_in_secret(path, MIB)
+        assert "damaged: bytes" in copy(site, "source/ckpt", status=1).stderr
+        assert delivered(site.out) == {}
+    else:
+        assert "resumed 1 (6 MiB kept)" in copy(site, "source/ckpt").stdout
+        reader = restart_from(site)
+        assert reader.latest_step("ckpt") == (1, 1) and reader.read("ckpt/1/0", SIZE) == BIG
+
+
+def test_the_same_bytes_under_another_record_become_the_part(site):
+    serve(site, "out")
+    for run in ("earlier", "later than the source's"):
+        write_steps(site, run, [2], without=[(2, 1)])
+    make_tree(site.home, {"plain/ckpt/1/0": part(1, 0), "plain/ckpt/1/1": part(1, 1)})
+    copy(site, "plain/ckpt")
+    with failing(errno.ENODATA, "no record vouches"):
+        join(site).latest_step("ckpt")
+
+    serve(site, "source")
+    write_steps(site, "source's", [1, 2])
+    assert "sent 4 files" in copy(site, "source/ckpt").stdout
+    assert "skipped 4" in copy(site, "source/ckpt").stdout
+    assert "skipped 2" in copy(site, "plain/ckpt").stdout
+    reader = restart_from(site)
+    assert [reader.latest_step("ckpt", at_most) for at_most in (1, 2)] == [(1, 2), (2, 2)]
+    assert is_sound(site)
+
+
+def test_a_receiver_prunes_copies_and_is_not_sent_what_it_has_pruned(site):
+    assert site.far_end.drain() == 0
+    site.receiver("--keep", 2)
+    serve(site, "source")
+    write_steps(site, "first", range(10, 100, 10))
+    copy(site, "source/ckpt")
+    eventually(lambda: steps_in(site.out / "ckpt") == [80, 90])
+
+    write_steps(site, "went back", [21, 22, 23])
+    result = copy(site, "source/ckpt")
+    assert "sent 6 files" in result.stdout and "left out 14" in result.stdout
+    assert "ckpt/10/0: left out, with its step" in result.stderr
+    eventually(lambda: steps_in(site.out / "ckpt") == [22, 23, 80, 90])
+    assert "sent 0 files" in copy(site, "source/ckpt").stdout
+    eventually(lambda: steps_in(site.out / "ckpt") == [22, 23, 80, 90])
+    assert restart_from(site).latest_step("ckpt") == (23, 2)
+
+
+def test_a_large_step_keeps_its_times_beside_its_completion_record(site):
+    serve(site, "source")
+    write_steps(site, "only", [1], ranks=9)
+    reader = restart_from(site)
+    for path in (site.home / "source/ckpt").rglob("[0-9]"):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+    copy(site, "source/ckpt")
+    assert site.far_end.drain() == 0
+    assert (site.out / "ckpt/1/.dartio-complete").stat().st_size > 0
+    assert reader.latest_step("ckpt") == (1, 9)
+    here, there = (
+        {name: facts for name, facts in metadata(root / "ckpt").items() if ".dartio" not in name}
+        for root in (site.home / "source", site.out)
+    )
+    assert here == there
+    for record in (site.out / "ckpt/1").glob(".dartio-*"):
+        assert record.stat().st_mode & stat.S_IROTH

@@ -28,6 +28,13 @@ bool dio_begins_as_sealed(int fd, const struct dio_seal *seal)
     return has_chunk(fd, seal, 0, seal->first_checksums[0]);
 }
 
+bool dio_begins_otherwise(int fd, const struct dio_seal *seal)
+{
+    uint64_t checksum;
+    return hash_chunk(fd, seal->provenance.size_bytes, seal->chunk_bytes, 0, &checksum) &&
+           checksum != seal->first_checksums[0];
+}
+
 bool dio_is_as_sealed(struct dio_catalog *catalog, int parent, int fd, const struct dio_seal *seal)
 {
     uint64_t *checksums, index = 0, count = dio_seal_chunk_count(seal);
@@ -85,6 +92,12 @@ static bool size_fits(const struct search *search, const struct dio_seal *seal)
     return seal->provenance.size_bytes == search->file->status.size_bytes;
 }
 
+static bool is_of_this_inode(const struct search *search, const struct dio_seal *seal)
+{
+    const struct dio_file_status *status = &search->file->status;
+    return seal->file.inode == status->inode && seal->file.birth_ns == status->birth_ns;
+}
+
 static bool is_likelier(const struct search *search, const struct candidate *a,
                         const struct candidate *b)
 {
@@ -92,6 +105,8 @@ static bool is_likelier(const struct search *search, const struct candidate *a,
     int verdict = size_fits(search, &a->seal) - size_fits(search, &b->seal);
     if (!verdict && size_fits(search, &a->seal))
         verdict = compare_contents(search, &a->seal, &b->seal);
+    if (!verdict)
+        verdict = is_of_this_inode(search, &a->seal) - is_of_this_inode(search, &b->seal);
     if (!verdict)
         verdict = a->has_the_name - b->has_the_name;
     if (!verdict)

@@ -83,13 +83,17 @@ static int make_directory_in(int parent, const char *entry, struct dio_metadata 
     return error;
 }
 
+/* --keep may remove a step's directory while it is empty. */
 int dio_make_directory(const struct dio_directory *directory, const struct dio_message *request)
 {
-    int parent = open_parent(directory, request->text, true);
-    int error = parent < 0 ? parent
+    int error, attempts = 0;
+    do {
+        int parent = open_parent(directory, request->text, true);
+        error = parent < 0 ? parent
                            : make_directory_in(parent, dio_path_last_part(request->text),
                                                request->fetch.metadata);
-    dio_fs_close(&parent);
+        dio_fs_close(&parent);
+    } while (dio_fs_is_gone(error) && ++attempts < DIO_MAKE_ATTEMPTS_MAX);
     return explain(error, "make it");
 }
 
@@ -149,10 +153,16 @@ static bool has_metadata(const struct dio_file_status *status, const struct dio_
                metadata->modified.seconds * DIO_SECOND_NS + metadata->modified.nanoseconds;
 }
 
+bool dio_has_metadata(int fd, const struct dio_metadata *metadata)
+{
+    struct dio_file_status status;
+    return dio_fs_status(fd, "", DIO_FS_FRESH, &status) == 0 && has_metadata(&status, metadata);
+}
+
 static int set_metadata_of(int fd, int parent, const struct dio_fetch *fetch)
 {
     struct dio_file_status status;
-    int error = dio_fs_status(fd, "", 0, &status);
+    int error = dio_fs_status(fd, "", DIO_FS_FRESH, &status);
     if (error || has_metadata(&status, &fetch->metadata))
         return error;
     if (!S_ISDIR(status.mode) && dio_metadata_version(&status) != fetch->version)

@@ -9,6 +9,9 @@
 int dio_metadata_set_mode(int fd, const struct dio_metadata *metadata);
 int dio_metadata_set_times(int fd, const struct dio_metadata *metadata);
 
+/* Whether setting both would change nothing. */
+bool dio_has_metadata(int fd, const struct dio_metadata *metadata);
+
 /* Changes whenever anybody replaces or touches the file. */
 uint64_t dio_metadata_version(const struct dio_file_status *status);
 

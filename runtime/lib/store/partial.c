@@ -270,14 +270,15 @@ int dio_partial_write(struct dio_directory *directory, struct dio_file *file,
 /* Skips holes, so that a sparse file stays sparse and quick. */
 static int copy_contents(struct dio_directory *directory, int from, struct dio_file *to)
 {
+    const uint64_t end = to->open.takes_prefix ? to->open.position : UINT64_MAX;
     uint8_t *buffer = dio_must_allocate(COPY_STEP_BYTES);
     int error = 0;
     uint64_t offset = 0;
     for (size_t size = 1; size > 0 && !error; offset += size) {
         offset = dio_fs_hole_end(from, offset);
-        if (offset == UINT64_MAX)
+        if (offset >= end)
             break;
-        size = COPY_STEP_BYTES;
+        size = dio_min(COPY_STEP_BYTES, end - offset);
         error = dio_fs_read(from, buffer, &size, offset);
         error = error ? error : write_bytes(directory, to, buffer, size, offset);
         directory->progress++;
@@ -310,7 +311,7 @@ int dio_partial_take_over(struct dio_directory *directory, struct dio_file *file
     int parent = partial->open.folder->fd;
     struct dio_partial_name source =
         dio_partial_name(dio_in_epoch(file->id, file->open.partial_epoch));
-    bool shared = file->in_place && directory->targets.count == 0 &&
+    bool shared = file->in_place && !file->open.takes_prefix && directory->targets.count == 0 &&
                   dio_fs_link(parent, source.text, parent, dio_partial_name(file->id).text) == 0;
     return shared ? hold(directory, partial, open_own(directory, file, O_RDWR))
                   : copy_from(directory, source.text, file);

@@ -48,6 +48,16 @@ static int describe_plain(struct dio_directory *directory, struct dio_file *file
     return 0;
 }
 
+/* A copy may replace a later run's part with the same bytes, so only its inode tells them apart. */
+static int describe_copy(const struct dio_partial *partial, struct dio_record *record)
+{
+    struct dio_file_status own;
+    int error = dio_fs_status(partial->open.fd, "", 0, &own);
+    if (!error)
+        record->file = (struct dio_file_id){own.inode, own.birth_ns};
+    return error;
+}
+
 /* A part's manifest is beside it, and appending shows that their directory is still in place. */
 static void describe_part(struct dio_file *file, struct dio_record *record)
 {
@@ -61,11 +71,20 @@ static void describe_part(struct dio_file *file, struct dio_record *record)
     record->outline_bytes = partial->ending.outline_bytes;
 }
 
+/* Whoever may read a copied part may restart from it. The log would also give away names. */
+static bool has_private_record(const struct dio_file *file)
+{
+    const struct dio_partial *partial = file->storage;
+    const struct dio_metadata *metadata = &file->open.metadata;
+    const mode_t readable = S_IRGRP | S_IROTH;
+    return metadata->has_mode && !(partial->is_part && (metadata->mode & readable) == readable);
+}
+
 static int append(struct dio_directory *directory, const struct dio_file *file,
                   struct dio_record record)
 {
     const struct dio_partial *partial = file->storage;
-    bool is_private = file->open.metadata.has_mode;
+    bool is_private = has_private_record(file);
     int error = partial->is_part ? 0 : dio_appender_add(&directory->log, record, is_private);
     if (!error && partial->in_manifest)
         error = dio_appender_add(&partial->final_folder->manifests, record, is_private);
@@ -101,6 +120,8 @@ int dio_publish_seal(struct dio_directory *directory, struct dio_job *job)
     job->reason = "cannot give the file its name";
     if (partial->is_part && strcmp(file->name, file->final_name) != 0)
         return -EINVAL;
+    if (partial->is_part && file->open.writer.is_copy && (error = describe_copy(partial, &record)))
+        return error;
     if (partial->is_part)
         describe_part(file, &record);
     else if ((error = describe_plain(directory, file, &record)))

@@ -1,8 +1,10 @@
 #include "store/resume_probe.h"
 
 #include "base/array.h"
+#include "base/checksum.h"
 #include "base/error.h"
 #include "store/committed.h"
+#include "store/copied_steps.h"
 #include "store/digest.h"
 #include "store/inquiry.h"
 #include "store/metadata.h"
@@ -24,21 +26,53 @@ static int check_record(struct dio_catalog *catalog, struct dio_committed *file,
     return error || recorded == digest ? error : -EBADMSG;
 }
 
-int dio_digest_committed(struct dio_catalog *catalog, const char *name, uint64_t size_bytes,
+/* Any record will do for a plain copy. A part that was committed in another directory would not go
+ * with those that are about to be sent. */
+static bool is_recorded_as(const struct dio_committed *file, const struct dio_writer *wanted)
+{
+    const struct dio_provenance *recorded = &file->seal.provenance;
+    const struct dio_writer *writer = &recorded->writer;
+    if (wanted->writers == 0)
+        return wanted->rank != DIO_NO_RANK || writer->rank == DIO_NO_RANK;
+    size_t directory_bytes = (size_t)(dio_path_last_part(file->name) - file->name);
+    return writer->run == wanted->run && writer->run_order == wanted->run_order &&
+           writer->rank == wanted->rank && writer->writers == wanted->writers &&
+           recorded->directory == dio_checksum(file->name, directory_bytes);
+}
+
+static int digest_whole(struct dio_catalog *catalog, struct dio_committed *file,
+                        const struct dio_fetch *fetch, struct dio_fetched *answer)
+{
+    if (!is_recorded_as(file, &fetch->writer))
+        return dio_fail(-EEXIST, "the file at the destination is another writer's");
+    answer->size_bytes = file->status.size_bytes;
+    answer->version = dio_metadata_version(&file->status);
+    if (answer->size_bytes != fetch->at_most)
+        return 0;
+    int error =
+        dio_digest_range(file->fd, 0, answer->size_bytes, &catalog->progress, &answer->checksum);
+    error = error ? error : check_record(catalog, file, answer->checksum);
+    return error ? cannot_read(error) : 0;
+}
+
+/* Opening a part reads its step's manifests, which grow with each part that a copy brings. So the
+ * usual case, that it is not there, is settled first. */
+int dio_digest_committed(struct dio_directory *directory, const struct dio_message *request,
                          struct dio_fetched *answer)
 {
+    if (dio_copy_is_expired(directory, request))
+        return dio_fail(DIO_ERROR_EXPIRED, "--keep would remove it at once");
+    if (request->fetch.writer.writers > 0 &&
+        dio_path_status_from(directory->catalog.destination, request->text, 0,
+                             &(struct dio_file_status){0}) == -ENOENT)
+        return dio_fail(-ENOENT, "no such file at the destination");
     struct dio_committed file;
-    int error = dio_committed_open(catalog, name, DIO_NEVER, &file);
+    int error = dio_committed_open(&directory->catalog, request->text, DIO_NEVER, &file);
     if (error)
         return error;
-    answer->size_bytes = file.status.size_bytes;
-    answer->version = dio_metadata_version(&file.status);
-    if (answer->size_bytes == size_bytes) {
-        error = dio_digest_file(file.fd, size_bytes, &catalog->progress, &answer->checksum);
-        error = error ? error : check_record(catalog, &file, answer->checksum);
-    }
+    error = digest_whole(&directory->catalog, &file, &request->fetch, answer);
     dio_committed_close(&file);
-    return error ? cannot_read(error) : 0;
+    return error;
 }
 
 /* The epochs that the journals list for one name and client. */
@@ -95,10 +129,10 @@ static int describe(int root, int parent, const struct epochs *epochs, const str
         if (dio_same_stream(id, best->id) && id.epoch > answer->last_epoch)
             answer->last_epoch = id.epoch;
     }
-    if (answer->size_bytes > epochs->request->fetch.at_most)
-        return 0;
+    const struct dio_fetch *fetch = &epochs->request->fetch;
+    uint64_t end = dio_min(answer->size_bytes, fetch->at_most);
     int fd = dio_path_open_file(root, parent, dio_partial_name(best->id).text, O_RDONLY);
-    int error = fd < 0 ? fd : dio_digest_file(fd, answer->size_bytes, progress, &answer->checksum);
+    int error = fd < 0 ? fd : dio_digest_range(fd, fetch->offset, end, progress, &answer->checksum);
     dio_fs_close(&fd);
     return error ? cannot_read(error) : 0;
 }

@@ -13,6 +13,10 @@
 /* Without a completion record, nothing shows a change to a file that leaves its directory alone. */
 #define UNRECORDED_LIFE_NS (30 * DIO_SECOND_NS)
 
+/* A part that is committed after the manifests were read seems to have no record. A real doubt
+ * lasts. */
+#define DOUBT_SURVEYS 3
+
 struct dio_step_path dio_step_path(const char *series, uint64_t step)
 {
     struct dio_step_path path;
@@ -199,6 +203,8 @@ static int make(struct request *request, struct dio_survey *survey)
                    ? 0
                    : cannot_read(request->path.text, error);
     error = survey_folder(request, survey);
+    for (int n = 1; !error && dio_step_is_in_doubt(&survey->step) && n < DOUBT_SURVEYS; n++)
+        error = survey_folder(request, survey);
     dio_folder_release(&request->folder);
     return error;
 }
@@ -286,12 +292,30 @@ int dio_survey_take(struct dio_catalog *catalog, const char *series, uint64_t st
     return take(&(struct request){catalog, dio_step_path(series, step), step, depth}, survey);
 }
 
+int dio_survey_take_at(struct dio_catalog *catalog, const char *path, uint64_t step,
+                       enum dio_survey_depth depth, struct dio_survey **survey)
+{
+    struct request request = {catalog, .step = step, depth};
+    snprintf(request.path.text, sizeof request.path.text, "%s", path);
+    return take(&request, survey);
+}
+
 int dio_survey_complete(struct dio_catalog *catalog, const char *series, uint64_t step,
                         uint32_t writers, struct dio_survey **survey)
 {
     return take(
         &(struct request){catalog, dio_step_path(series, step), step, DIO_SURVEY_PARTS, writers},
         survey);
+}
+
+void dio_survey_record(struct dio_catalog *catalog, struct dio_folder *folder, uint64_t step,
+                       int record)
+{
+    struct request request = {catalog, .step = step, DIO_SURVEY_PARTS, .folder = folder};
+    snprintf(request.path.text, sizeof request.path.text, "%s", folder->path);
+    struct dio_survey survey = {.step = {step}};
+    survey_for_record(&request, record, false, &survey);
+    empty(&survey);
 }
 
 void dio_survey_release(struct dio_survey **survey)

@@ -66,9 +66,18 @@ struct dio_survey {
 int dio_survey_take(struct dio_catalog *catalog, const char *series, uint64_t step,
                     enum dio_survey_depth depth, struct dio_survey **survey);
 
+/* The same for a step that may have left its series. `path` is empty or ends in a slash. */
+int dio_survey_take_at(struct dio_catalog *catalog, const char *path, uint64_t step,
+                       enum dio_survey_depth depth, struct dio_survey **survey);
+
 /* For the daemon that expects the step to have just become complete, with this many writers. */
 int dio_survey_complete(struct dio_catalog *catalog, const char *series, uint64_t step,
                         uint32_t writers, struct dio_survey **survey);
+
+/* Takes a completion record that has just been begun in the step's `folder`, and fills it or
+ * withdraws it. */
+void dio_survey_record(struct dio_catalog *catalog, struct dio_folder *folder, uint64_t step,
+                       int record);
 
 /* Makes `*survey` NULL, which it may be already. */
 void dio_survey_release(struct dio_survey **survey);

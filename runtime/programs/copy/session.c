@@ -172,6 +172,7 @@ static void take_turn(struct session *session)
 void session_run(const struct session_config *config, struct walk *walk, struct progress *progress)
 {
     const struct dio_client_config core = {DIO_DIRECT_CLIENT_ID, dio_random_u64(),
+                                           .run = dio_random_u64(),
                                            .timeout_ns = config->timeout_ns, .direct = true};
     struct session session = {config, progress, dio_client_create(&core),
                               .event = dio_must_open_event()};

@@ -1,5 +1,6 @@
 #include "copy/source.h"
 
+#include "base/checksum.h"
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
@@ -8,6 +9,7 @@
 #include "store/path.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -47,12 +49,13 @@ struct dio_metadata metadata_of(const struct stat *status)
     };
 }
 
-struct source *source_open(const char *path)
+struct source *source_open(struct origins *origins, const char *path)
 {
     /* Without O_NONBLOCK, a FIFO that has taken its place would wait for a writer. */
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat status = {0};
-    if (examine(fd, &status) != 0) {
+    struct origin origin;
+    if (examine(fd, &status) != 0 || origins_find(origins, path, &origin) != 0) {
         dio_close(&fd);
         return NULL;
     }
@@ -65,7 +68,11 @@ struct source *source_open(const char *path)
                               status.st_mtim,
                               status.st_ctim,
                               metadata_of(&status),
-                              .is_sparse = status.st_blocks * S_BLKSIZE < status.st_size};
+                              .is_sparse = status.st_blocks * S_BLKSIZE < status.st_size,
+                              .origin = origin};
+    source->unverified = (struct dio_chunk_reader){fd, origin.chunk_bytes, 0, origin.size_bytes};
+    if (origin.version && origin.size_bytes != source->size_bytes)
+        source->error = SOURCE_DAMAGED;
     return source_hold(source);
 }
 
@@ -80,6 +87,8 @@ void source_release(struct source *source)
     if (!source || --source->references > 0)
         return;
     close(source->fd);
+    free(source->origin.checksums);
+    free(source->unverified.buffer);
     free(source);
 }
 
@@ -108,7 +117,7 @@ static bool same_time(struct timespec a, struct timespec b)
 }
 
 /* The time of the last change of status is the one that nobody can set back. */
-static int check_status(struct source *source)
+int source_check(struct source *source)
 {
     struct stat now;
     if (fstat(source->fd, &now) != 0)
@@ -118,14 +127,61 @@ static int check_status(struct source *source)
     return note(source, same ? 0 : SOURCE_CHANGED);
 }
 
+/* `offset` and `size` are those of bytes that have just been read. */
+struct block {
+    const uint8_t *bytes;
+    uint64_t offset, size;
+};
+
+static uint64_t next_chunk_end(const struct dio_chunk_reader *reader)
+{
+    return dio_min(reader->offset + reader->chunk_bytes, reader->end);
+}
+
+static int verify_chunk(struct source *source, struct block block)
+{
+    struct dio_chunk_reader *reader = &source->unverified;
+    uint64_t start = reader->offset, end = next_chunk_end(reader), checksum;
+    int error = 0;
+    if (start >= block.offset)
+        checksum = dio_checksum(block.bytes + (start - block.offset), end - start);
+    else
+        error = dio_chunk_reader_next(reader, &checksum);
+    if (!error && checksum != source->origin.checksums[start / reader->chunk_bytes])
+        error = SOURCE_DAMAGED;
+    reader->offset = error ? start : end;
+    return error && source_check(source) == 0 ? note(source, error) : source->error;
+}
+
+/* A chunk that began before the block is read again, usually from the page cache. A chunk can be
+ * large, and many files wait, so its buffer goes once there is no more use for it. */
+static int verify_through(struct source *source, struct block block)
+{
+    struct dio_chunk_reader *reader = &source->unverified;
+    while (!source->error && reader->offset < reader->end &&
+           next_chunk_end(reader) <= block.offset + block.size)
+        verify_chunk(source, block);
+    if (!block.bytes || reader->offset == reader->end) {
+        free(reader->buffer);
+        reader->buffer = NULL;
+    }
+    return source->error;
+}
+
+int source_verify(struct source *source, uint64_t end)
+{
+    return verify_through(source, (struct block){NULL, end});
+}
+
 /* Looks at the status each time, so as not to send the rest of a large file in vain. */
 int source_read(struct source *source, void *bytes, size_t size, uint64_t offset)
 {
-    if (check_status(source) != 0)
+    if (source_check(source) != 0)
         return source->error;
     size_t got = size;
-    int error = dio_read_at(source->fd, bytes, &got, offset);
-    return note(source, error || got == size ? error : SOURCE_CHANGED);
+    int error = dio_fs_read(source->fd, bytes, &got, offset);
+    note(source, error || got == size ? error : SOURCE_CHANGED);
+    return verify_through(source, (struct block){bytes, offset, size});
 }
 
 /* Some files, like those in /proc, hold more than their status says. */
@@ -134,5 +190,24 @@ int source_confirm(struct source *source)
     char beyond;
     if (pread(source->fd, &beyond, 1, (off_t)source->size_bytes) > 0)
         return note(source, SOURCE_CHANGED);
-    return check_status(source);
+    source_verify(source, source->size_bytes);
+    return source_check(source);
+}
+
+const char *source_explain(const struct source *source)
+{
+    const struct dio_chunk_reader *reader = &source->unverified;
+    if (source->error == SOURCE_CHANGED)
+        return "it keeps changing while it is being read";
+    if (source->error != SOURCE_DAMAGED)
+        return dio_strerror(source->error);
+    if (source->size_bytes != source->origin.size_bytes)
+        dio_fail(-EBADMSG, "damaged: it has %" PRIu64 " bytes, but %" PRIu64 " were committed",
+                 source->size_bytes, source->origin.size_bytes);
+    else
+        dio_fail(-EBADMSG,
+                 "damaged: bytes %" PRIu64 " to %" PRIu64
+                 " do not match the checksum stored at commit",
+                 reader->offset, next_chunk_end(reader) - 1);
+    return dio_error_text();
 }

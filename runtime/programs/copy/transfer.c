@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
+#include "copy/comparison.h"
 #include "core/client_direct.h"
-#include "store/digest.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,12 +21,6 @@ enum {
     TRANSFERS_MAX = 2 * DIO_ANNOUNCED_STREAMS_MAX,
 };
 
-/* What the receiver holds, and whether the source begins with it. */
-struct holding {
-    struct dio_read question;
-    bool exists, matches;
-};
-
 struct transfer {
     struct dio_list in_step;
     const char *path, *name;
@@ -37,7 +31,8 @@ struct transfer {
     bool was_sent; /* though it is yet to be seen whose bytes have the name */
 
     struct source *source;
-    struct holding whole, partial;
+    struct dio_writer writer;
+    struct comparison comparison;
     struct dio_read update;
     struct dio_client_stream *stream; /* until it is closed */
     uint64_t kept_bytes, lent_end;
@@ -84,25 +79,15 @@ static bool is_resumable(const struct transfer *transfer)
     return transfer->source->size_bytes >= RESUMABLE_MIN_BYTES;
 }
 
-static void ask_about(struct transfers *transfers, struct transfer *transfer,
-                      struct holding *holding, enum dio_fetch_kind kind)
+static void ask(struct transfers *transfers, struct transfer *transfer)
 {
-    holding->question =
-        (struct dio_read){kind, transfer->name, .at_most = transfer->source->size_bytes};
-    dio_client_start_read(transfers->client, &holding->question, dio_now_ns());
+    dio_client_start_read(transfers->client,
+                          comparison_ask(&transfer->comparison, transfer->source), dio_now_ns());
+    dio_list_move_to_end(&transfers->asking, &transfer->in_step);
 }
 
 /* After a failed attempt no partial file is asked for, so that two copies cannot take one from each
  * other for ever. */
-static void ask(struct transfers *transfers, struct transfer *transfer)
-{
-    transfer->whole = transfer->partial = (struct holding){.question.stage = DIO_READ_FINISHED};
-    if (is_resumable(transfer) && transfer->attempts == 1)
-        ask_about(transfers, transfer, &transfer->partial, DIO_FETCH_PARTIAL);
-    ask_about(transfers, transfer, &transfer->whole, DIO_FETCH_DIGEST);
-    dio_list_move_to_end(&transfers->asking, &transfer->in_step);
-}
-
 static void attempt(struct transfers *transfers, struct transfer *transfer)
 {
     if (transfer->source) {
@@ -111,12 +96,17 @@ static void attempt(struct transfers *transfers, struct transfer *transfer)
             transfer->source->size_bytes; /* nothing more of it counts */
     }
     source_release(transfer->source);
-    transfer->attempts++;
-    transfer->source = source_open(transfer->path);
-    if (transfer->source)
-        ask(transfers, transfer);
-    else
+    if (transfer->attempts++ > 0)
+        origins_forget(&transfers->origins);
+    transfer->source = source_open(&transfers->origins, transfer->path);
+    if (!transfer->source) {
         fail(transfers, transfer, dio_error_text());
+        return;
+    }
+    transfer->writer = origin_writer_at(&transfer->source->origin, transfer->name);
+    comparison_start(&transfer->comparison, transfer->name, transfer->writer,
+                     is_resumable(transfer) && transfer->attempts == 1);
+    ask(transfers, transfer);
 }
 
 static void begin(struct transfers *transfers, const struct found_file *found)
@@ -142,16 +132,6 @@ static void start_those_with_a_directory(struct transfers *transfers)
     }
 }
 
-/* Whatever else keeps the receiver from answering, sending the file will cure it or tell of it. */
-static int take_answer(struct transfers *transfers, struct holding *holding)
-{
-    struct dio_outcome outcome = dio_read_outcome(&holding->question);
-    holding->exists = outcome.name && outcome.error == 0;
-    transfers->timed_out |= outcome.timed_out;
-    free(holding->question.reason);
-    return outcome.error;
-}
-
 /* The writer may be this very command, killed so lately that the receiver has yet to notice. */
 static bool waits_for_other_writer(struct transfers *transfers, struct transfer *transfer)
 {
@@ -169,40 +149,39 @@ static bool waits_for_other_writer(struct transfers *transfers, struct transfer 
     return true;
 }
 
-static void hear_answers(struct transfers *transfers, struct transfer *transfer)
+/* A step has too many parts for a line each. */
+static void leave_out(struct transfers *transfers, struct transfer *transfer)
 {
-    take_answer(transfers, &transfer->whole);
-    if (take_answer(transfers, &transfer->partial) == -EBUSY &&
-        waits_for_other_writer(transfers, transfer))
-        return;
-    transfer->whole.exists &=
-        transfer->whole.question.answer.size_bytes == transfer->source->size_bytes;
-    if (transfer->whole.exists || transfer->partial.exists) {
-        dio_list_remove(&transfer->in_step);
-        dio_thread_pool_submit(transfers->comparer, &transfer->in_step);
-    } else {
-        dio_list_move_to_end(&transfers->lending, &transfer->in_step);
-    }
+    if (transfer->writer.rank == 0)
+        progress_say(transfers->progress,
+                     "%s: left out, with its step: the receiver's --keep would remove it at once",
+                     transfer->path);
+    transfers->progress->left_out++;
+    end(transfers, transfer);
 }
 
-static bool begins_with(struct source *source, const struct holding *holding)
-{
-    const struct dio_fetched *held = &holding->question.answer;
-    atomic_uint_fast64_t chunks = 0;
-    uint64_t digest;
-    return holding->exists && held->size_bytes <= source->size_bytes &&
-           dio_digest_file(source->fd, held->size_bytes, &chunks, &digest) == 0 &&
-           digest == held->checksum && source_confirm(source) == 0;
-}
-
-/* On the comparer's thread. */
+/* On the comparer's thread. What is kept of a part is verified here, where no link waits for it. */
 static void compare(void *done, struct dio_list *task)
 {
     struct transfer *transfer = DIO_CONTAINER(task, struct transfer, in_step);
-    transfer->whole.matches = begins_with(transfer->source, &transfer->whole);
-    if (!transfer->whole.matches)
-        transfer->partial.matches = begins_with(transfer->source, &transfer->partial);
+    struct comparison *comparison = &transfer->comparison;
+    comparison_hear(comparison, transfer->source);
+    if (comparison->stage == COMPARED && !comparison->has_whole)
+        source_verify(transfer->source, comparison->same_bytes);
     dio_queue_push(done, task);
+}
+
+/* A part that seems damaged may have been committed anew since its step was surveyed. */
+static bool has_changed(struct transfers *transfers, const struct transfer *transfer)
+{
+    const struct source *source = transfer->source;
+    if (source->error != SOURCE_DAMAGED)
+        return source->error == SOURCE_CHANGED;
+    struct origin now;
+    origins_forget(&transfers->origins);
+    int error = origins_find(&transfers->origins, transfer->path, &now);
+    free(now.checksums);
+    return !error && now.version && now.version != source->origin.version;
 }
 
 static void retry_or_fail(struct transfers *transfers, struct transfer *transfer, int error,
@@ -210,21 +189,19 @@ static void retry_or_fail(struct transfers *transfers, struct transfer *transfer
 {
     int source_error = transfer->source->error;
     bool lost_partial = !source_error && (error == -EBUSY || error == -ENOENT || error == -EEXIST);
-    if ((source_error == SOURCE_CHANGED || lost_partial) && transfer->attempts < ATTEMPTS_MAX) {
+    if (transfer->attempts < ATTEMPTS_MAX && (lost_partial || has_changed(transfers, transfer))) {
         progress_say(transfers->progress, "%s: starting over: %s", transfer->path,
                      lost_partial ? reason : "it changed while it was being read");
         attempt(transfers, transfer);
-    } else if (source_error == SOURCE_CHANGED) {
-        fail(transfers, transfer, "it keeps changing while it is being read");
     } else {
-        fail(transfers, transfer, source_error ? dio_strerror(source_error) : reason);
+        fail(transfers, transfer, source_error ? source_explain(transfer->source) : reason);
     }
 }
 
 static void update_metadata(struct transfers *transfers, struct transfer *transfer)
 {
     transfer->update = (struct dio_read){DIO_FETCH_SET_METADATA, transfer->name,
-                                         .version = transfer->whole.question.answer.version,
+                                         .version = transfer->comparison.whole_version,
                                          .metadata = transfer->source->metadata};
     dio_client_start_read(transfers->client, &transfer->update, dio_now_ns());
     dio_list_move_to_end(&transfers->updating, &transfer->in_step);
@@ -246,12 +223,35 @@ static void hear_update(struct transfers *transfers, struct transfer *transfer)
 
 static void hear_comparison(struct transfers *transfers, struct transfer *transfer)
 {
-    if (transfer->whole.matches)
-        update_metadata(transfers, transfer);
-    else if (transfer->source->error)
+    if (transfer->source->error)
         retry_or_fail(transfers, transfer, 0, NULL);
+    else if (transfer->comparison.stage != COMPARED)
+        ask(transfers, transfer);
+    else if (transfer->comparison.has_whole)
+        update_metadata(transfers, transfer);
     else
         dio_list_move_to_end(&transfers->lending, &transfer->in_step);
+}
+
+/* Whatever else keeps the receiver from answering, sending the file will cure it or tell of it. */
+static void hear_answer(struct transfers *transfers, struct transfer *transfer)
+{
+    struct comparison *comparison = &transfer->comparison;
+    struct dio_outcome outcome = dio_read_outcome(&comparison->question);
+    free(comparison->question.reason);
+    transfers->timed_out |= outcome.timed_out;
+    if (outcome.error == -EBUSY && comparison->stage == COMPARING_PARTIAL &&
+        waits_for_other_writer(transfers, transfer))
+        return;
+    if (outcome.error == DIO_ERROR_EXPIRED) {
+        leave_out(transfers, transfer);
+    } else if (outcome.error && !comparison->has_partial) {
+        comparison_hear(comparison, transfer->source);
+        hear_comparison(transfers, transfer);
+    } else {
+        dio_list_remove(&transfer->in_step);
+        dio_thread_pool_submit(transfers->comparer, &transfer->in_step);
+    }
 }
 
 static void open_stream(struct transfers *transfers, struct transfer *transfer)
@@ -261,10 +261,15 @@ static void open_stream(struct transfers *transfers, struct transfer *transfer)
         dio_fail(error, "cannot open a stream: %s", dio_strerror(error));
         dio_die(1);
     }
-    const struct holding *partial = &transfer->partial;
-    struct dio_direct_start start = {transfer, is_resumable(transfer), transfer->source->metadata,
-                                     partial->exists ? &partial->question.answer : NULL,
-                                     partial->matches};
+    const struct comparison *comparison = &transfer->comparison;
+    struct dio_direct_start start = {
+        .owner = transfer,
+        .is_resumable = is_resumable(transfer),
+        .metadata = transfer->source->metadata,
+        .writer = transfer->writer,
+        .partial = comparison->has_partial ? &comparison->partial : NULL,
+        .same_bytes = comparison->same_bytes,
+    };
     transfer->kept_bytes = dio_client_start_direct(transfers->client, transfer->stream, &start);
     transfer->lent_end = transfer->source->counted_bytes = transfer->kept_bytes;
     transfers->progress->done_bytes += transfer->kept_bytes;
@@ -309,12 +314,6 @@ void transfers_conclude(struct transfers *transfers, const struct dio_outcome *o
         succeed(transfers, transfer);
 }
 
-static bool has_answers(const struct transfer *transfer)
-{
-    return transfer->whole.question.stage == DIO_READ_FINISHED &&
-           transfer->partial.question.stage == DIO_READ_FINISHED;
-}
-
 static struct transfer *first_of(const struct dio_list *step)
 {
     return dio_list_first(step, struct transfer, in_step);
@@ -342,8 +341,9 @@ static void walk_on(struct transfers *transfers)
 uint64_t transfers_advance(struct transfers *transfers)
 {
     struct transfer *transfer;
-    while ((transfer = first_of(&transfers->asking)) && has_answers(transfer))
-        hear_answers(transfers, transfer);
+    while ((transfer = first_of(&transfers->asking)) &&
+           transfer->comparison.question.stage == DIO_READ_FINISHED)
+        hear_answer(transfers, transfer);
     struct dio_list compared;
     dio_list_init(&compared);
     dio_queue_take_all(&transfers->compared, &compared);
@@ -375,5 +375,6 @@ void transfers_open(struct transfers *transfers, int event)
 void transfers_close(struct transfers *transfers)
 {
     dio_thread_pool_destroy(transfers->comparer);
+    origins_forget(&transfers->origins);
     tree_close(&transfers->tree);
 }

@@ -1,7 +1,7 @@
 /*
  * The files that are under way, each through these steps:
  *
- *     ask the receiver what it holds -> compare that with the source -> lend the rest -> result
+ *     ask the receiver what it holds <-> compare that with the source -> lend the rest -> result
  *
  * One that the receiver has already gets its mode and times instead. Hundreds are under way at
  * once, so none waits for another's round trips.
@@ -22,6 +22,7 @@ struct transfers {
     struct dio_thread_pool *comparer;
     struct dio_queue compared;
     struct tree tree;
+    struct origins origins;
     struct dio_list homeless; /* until their directories are made */
     struct dio_list asking, resting, lending, sending, updating;
     size_t count, count_max;

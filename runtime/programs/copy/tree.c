@@ -13,12 +13,12 @@ void tree_open(struct tree *tree, struct dio_client *client, struct progress *pr
     *tree = (struct tree){client, progress};
     dio_list_init(&tree->waiting);
     dio_list_init(&tree->asking);
-    dio_list_init(&tree->made);
 }
 
 void tree_close(struct tree *tree)
 {
     free(tree->ancestors.items);
+    free(tree->directories.items);
 }
 
 const struct tree_entry *tree_parent(const struct tree *tree, const struct found_file *found)
@@ -33,6 +33,7 @@ static struct tree_entry *add_entry(struct tree *tree, const struct found_file *
     struct tree_entry *entry = dio_must_allocate(sizeof *entry + path_bytes + text_bytes);
     memcpy(entry->texts, found->path, path_bytes);
     entry->parent = tree_parent(tree, found);
+    entry->serial = tree->entries_added++;
     entry->request = (struct dio_read){kind, memcpy(entry->texts + path_bytes, text, text_bytes),
                                        .metadata = metadata_of(found->status)};
     dio_list_init(&entry->in_step);
@@ -88,7 +89,7 @@ static void conclude(struct tree *tree, struct tree_entry *entry, const char *re
     tree->count--;
     dio_list_remove(&entry->in_step);
     if (entry->request.kind == DIO_FETCH_MAKE_DIRECTORY)
-        dio_list_move_to_end(&tree->made, &entry->in_step);
+        dio_array_add(&tree->directories, entry); // NOLINT(bugprone-sizeof-expression)
     else
         free(entry);
 }
@@ -110,21 +111,62 @@ void tree_advance(struct tree *tree)
     }
 }
 
-/* The last first, so that a directory is closed only after those within it. */
+static size_t depth_of(const struct tree_entry *entry)
+{
+    size_t depth = 0;
+    for (const char *letter = entry->request.name; *letter; letter++)
+        depth += *letter == '/';
+    return depth;
+}
+
+static int by_depth_and_name(const void *a, const void *b)
+{
+    const struct tree_entry *left = *(struct tree_entry *const *)a;
+    const struct tree_entry *right = *(struct tree_entry *const *)b;
+    int order = dio_compare(depth_of(left), depth_of(right));
+    order = order ? order : strcmp(left->request.name, right->request.name);
+    return order ? order : dio_compare(left->serial, right->serial);
+}
+
+static struct tree_entry *last_directory(const struct tree *tree)
+{
+    size_t count = tree->directories.count;
+    return count > 0 ? tree->directories.items[count - 1] : NULL;
+}
+
+/* Of directories that were merged, the last one met has its way, as with cp. */
+static void finish_last(struct tree *tree)
+{
+    struct tree_entry *entry = tree->directories.items[--tree->directories.count], *merged;
+    while ((merged = last_directory(tree)) &&
+           strcmp(merged->request.name, entry->request.name) == 0) {
+        tree->directories.count--;
+        free(merged);
+    }
+    if (entry->state == ENTRY_FAILED) {
+        free(entry);
+        return;
+    }
+    entry->request = (struct dio_read){DIO_FETCH_SET_METADATA, entry->request.name,
+                                       .metadata = entry->request.metadata};
+    tree->count++;
+    ask(tree, entry);
+}
+
+/* One depth at a time, from the deepest. A directory's mode may shut the receiver out of those
+ * within it, and on Lustre making their changes durable moves its times. */
 void tree_finish(struct tree *tree, size_t count_max)
 {
     if (tree->count > 0)
         return;
-    while (tree->count < count_max && !dio_list_empty(&tree->made)) {
-        struct tree_entry *entry = dio_list_last(&tree->made, struct tree_entry, in_step);
-        dio_list_remove(&entry->in_step);
-        if (entry->state == ENTRY_FAILED) {
-            free(entry);
-            continue;
-        }
-        entry->request = (struct dio_read){DIO_FETCH_SET_METADATA, entry->request.name,
-                                           .metadata = entry->request.metadata};
-        tree->count++;
-        ask(tree, entry);
+    if (!tree->is_finishing)
+        dio_array_sort(&tree->directories, by_depth_and_name); // NOLINT(bugprone-sizeof-expression)
+    tree->is_finishing = true;
+    size_t depth = 0;
+    for (struct tree_entry *next; tree->count < count_max && (next = last_directory(tree));) {
+        if (tree->count > 0 && depth_of(next) != depth)
+            break;
+        depth = depth_of(next);
+        finish_last(tree);
     }
 }

@@ -1,6 +1,7 @@
 /*
  * The directories and symbolic links of a copy. A directory is made, with its mode, before anything
  * is put in it. It gets its times, and may lose its owner's right to write, only at the very end.
+ * The receiver answers in any order, so whatever must come later waits for the answer.
  */
 #pragma once
 
@@ -16,6 +17,7 @@ struct tree_entry {
         ENTRY_MADE,
         ENTRY_FAILED
     } state;
+    size_t serial; /* in the order of the walk */
     struct dio_read request;
     char texts[]; /* its path, and the request's */
 };
@@ -25,8 +27,11 @@ struct tree {
     struct progress *progress;
 
     DIO_ARRAY(struct tree_entry *) ancestors; /* of what the walk found last, by depth */
-    struct dio_list waiting, asking, made;
-    size_t count; /* waiting or asking */
+    struct dio_list waiting, asking;
+    size_t count; /* of those */
+    size_t entries_added;
+    DIO_ARRAY(struct tree_entry *) directories; /* that have been answered, but not finished */
+    bool is_finishing;                          /* then they are sorted */
     bool timed_out;
 };
 
@@ -47,5 +52,5 @@ void tree_finish(struct tree *tree, size_t count_max);
 
 static inline bool tree_is_done(const struct tree *tree)
 {
-    return tree->count == 0 && dio_list_empty(&tree->made);
+    return tree->count == 0 && tree->directories.count == 0;
 }

@@ -2,6 +2,7 @@
 
 #include "base/daemon.h"
 #include "base/error.h"
+#include "copy/origin.h"
 #include "core/name.h"
 #include "store/path.h"
 
@@ -90,12 +91,37 @@ static bool name_directory(const struct walk *walk, const FTSENT *entry, char *n
     return true;
 }
 
+/* Records, runs and unfinished files. The receiver keeps its own. */
+static bool is_bookkeeping(const FTSENT *entry)
+{
+    const size_t length = strlen(DIO_RESERVED_PREFIX);
+    return entry->fts_level > FTS_ROOTLEVEL &&
+           strncmp(entry->fts_name, DIO_RESERVED_PREFIX, length) == 0 &&
+           (entry->fts_name[length] == '\0' || entry->fts_name[length] == '-');
+}
+
+/* The walk meets it again, as the file that it stands for. */
+static bool follow(struct walk *walk, FTSENT *entry)
+{
+    if (entry->fts_info == FTS_SLNONE)
+        return fail(walk, entry, "the target that holds it is missing");
+    fts_set(walk->tree, entry, FTS_FOLLOW);
+    return false;
+}
+
 /* Returns whether it is something to copy. */
 static bool consider(struct walk *walk, FTSENT *entry, struct found_file *found)
 {
     found->path = entry->fts_path;
     found->status = entry->fts_statp;
     found->depth = (size_t)entry->fts_level;
+    if (is_bookkeeping(entry)) {
+        fts_set(walk->tree, entry, FTS_SKIP);
+        return false;
+    }
+    if ((entry->fts_info == FTS_SL || entry->fts_info == FTS_SLNONE) &&
+        is_link_to_target(entry->fts_path))
+        return follow(walk, entry);
     switch (entry->fts_info) {
     case FTS_F:
     case FTS_SL:
