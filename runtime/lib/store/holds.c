@@ -1,8 +1,11 @@
 #include "store/holds.h"
 
 #include "base/background.h"
+#include "base/clock.h"
 #include "base/system.h"
 #include "store/runs.h"
+
+#define RELEASE_LAG_NS (DIO_SECOND_NS / 4) /* behind the last request of a client that has gone */
 
 /* A series that the run writes. */
 struct tenancy {
@@ -282,6 +285,30 @@ static bool is_entered(const struct tenancy *tenancy, uint64_t nonce,
             (entry->leader == entrant->leader && entry->lowest_step <= entrant->step));
 }
 
+static bool keeps_clients(struct dio_hold *hold)
+{
+    dio_sleep_until(dio_now_ns() + RELEASE_LAG_NS);
+    pthread_mutex_lock(&hold->all->lock);
+    bool has_clients = hold->clients > 0;
+    pthread_mutex_unlock(&hold->all->lock);
+    return has_clients;
+}
+
+/* A run that has been superseded may ask to begin again, for its name may be used twice. But the
+ * request may also have lain in a stopped daemon since before its client died. */
+static int enter(struct dio_hold *hold, struct dio_directory *directory, const char *series,
+                 struct dio_entrant entrant, struct dio_run *entry)
+{
+    struct dio_entrant modest = entrant;
+    if (entrant.standing == DIO_ENTER_ANYWAY)
+        modest.standing = DIO_ENTER_IF_NEW;
+    int error = dio_tenure_enter(directory, series, modest, entry);
+    if (error == DIO_ERROR_SUPERSEDED && entrant.standing == DIO_ENTER_ANYWAY &&
+        keeps_clients(hold))
+        return dio_tenure_enter(directory, series, entrant, entry);
+    return error;
+}
+
 int dio_hold_enter(struct dio_hold *hold, struct dio_generation *generation, const char *series,
                    struct dio_entrant entrant, uint64_t *order)
 {
@@ -290,7 +317,7 @@ int dio_hold_enter(struct dio_hold *hold, struct dio_generation *generation, con
     uint64_t nonce;
     int error = show(hold, generation, &nonce);
     if (!error && !is_entered(tenancy, nonce, &entrant)) {
-        error = dio_tenure_enter(&generation->directory, series, entrant, &tenancy->entry);
+        error = enter(hold, &generation->directory, series, entrant, &tenancy->entry);
         tenancy->entry.order = error ? 0 : tenancy->entry.order;
         tenancy->nonce = nonce;
     }

@@ -175,6 +175,7 @@ struct entering {
     struct dio_entrant entrant;
     uint64_t began_ns;
     struct dio_runs runs;
+    uint64_t term; /* of the lease, when those were read */
 };
 
 enum {
@@ -232,6 +233,12 @@ static void clear_steps(const struct entering *self, struct dio_run entry, uint6
     free(numbers.items);
 }
 
+/* Others may then have taken the turn, and whole runs have come and gone. */
+static bool has_slept(const struct entering *self)
+{
+    return dio_lease_term(self->directory->lease) != self->term;
+}
+
 static int succeed(const struct entering *self, struct dio_run *entry)
 {
     struct dio_catalog *catalog = &self->directory->catalog;
@@ -242,9 +249,14 @@ static int succeed(const struct entering *self, struct dio_run *entry)
     if (result)
         return result;
     *entry = (struct dio_run){next_order(self), entrant->run, entrant->leader, entrant->step};
+    if (has_slept(self))
+        return WAIT;
     clear_steps(self, *entry, UINT64_MAX);
     result = dio_runs_add(catalog, self->series, self->runs, *entry);
-    if (!result && has_rival && (result = await_end(self, last->run)))
+    if (result)
+        return result;
+    result = has_slept(self) ? WAIT : has_rival ? await_end(self, last->run) : 0;
+    if (result)
         dio_runs_remove(catalog, self->series, *entry);
     return result;
 }
@@ -265,6 +277,7 @@ static int find_entry(struct entering *self, struct dio_run *entry)
     struct dio_catalog *catalog = &self->directory->catalog;
     const struct dio_entrant *entrant = &self->entrant;
     free(self->runs.items);
+    self->term = dio_lease_term(self->directory->lease);
     int error = dio_runs_read(catalog, self->series, &self->runs);
     const struct dio_run *last = dio_runs_last(self->runs);
     if (error || !last)
