@@ -9,6 +9,10 @@
 #define RAISED "raised"
 #define FENCE_LIFE_S (30 * 86400.0) /* far more than clocks differ by */
 
+enum {
+    RAISE_ATTEMPTS = 4
+};
+
 struct fence_path {
     char text[64];
 };
@@ -37,16 +41,24 @@ static int create(int fences, const char *path)
 
 /* A fence's size is the first epoch that may publish. Writing a byte can only make a file longer,
  * so successors that race cannot lower it. */
-int dio_fence_raise(int fences, struct dio_stream_id stream)
+static int raise_once(int fences, struct dio_stream_id stream)
 {
-    if (stream.epoch == 0)
-        return 0;
     struct fence_path path = path_of(stream);
     int fence = create(fences, path.text);
     int error = fence < 0 ? fence : dio_fs_write(fence, "", 1, stream.epoch - 1);
     error = error ? error : dio_fs_sync(fence);
     dio_fs_close(&fence);
     return error ? error : dio_path_sync_ancestors(fences, path.text);
+}
+
+/* After a failure the client goes on to its next version of the file, which an earlier epoch could
+ * still replace. So a fault is worth another try. */
+int dio_fence_raise(int fences, struct dio_stream_id stream)
+{
+    int error = stream.epoch > 0 ? raise_once(fences, stream) : 0;
+    for (int attempts = 1; error && attempts < RAISE_ATTEMPTS; attempts++)
+        error = raise_once(fences, stream);
+    return error;
 }
 
 int dio_fence_check(int fences, enum dio_fs_kind kind, struct dio_stream_id stream)
