@@ -20,5 +20,8 @@ int dio_identify(struct dio_catalog *catalog, int parent, const char *name, stru
 /* Whether the file's first chunk is that of `seal`. */
 bool dio_begins_as_sealed(int fd, const struct dio_seal *seal);
 
-/* Whether all its chunks are. `parent` holds it. */
+/* Whether it could be read, and is not. */
+bool dio_begins_otherwise(int fd, const struct dio_seal *seal);
+
+/* Whether all its chunks are as sealed. `parent` holds it. */
 bool dio_is_as_sealed(struct dio_catalog *catalog, int parent, int fd, const struct dio_seal *seal);

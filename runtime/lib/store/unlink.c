@@ -20,9 +20,20 @@ static const struct dio_seal *seal_of_stream(struct dio_seals seals, struct dio_
     return NULL;
 }
 
+/* What a dead pruner has left may be older than any seal, and must not come back. */
+static bool may_be_sealed_by(const struct dio_folder *folder, struct dio_aside aside,
+                             const struct dio_seal *seal)
+{
+    int fd = dio_path_open_file(folder->all->root, folder->fd, dio_aside_name(aside).text,
+                                O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    bool is_another = fd >= 0 && dio_begins_otherwise(fd, seal);
+    dio_fs_close(&fd);
+    return !is_another;
+}
+
 /* `judged`, which may be NULL, has the seals that the pruner knew when it chose the part. */
-static bool may_be_newcomer(const struct dio_manifests *now, const struct dio_manifests *judged,
-                            struct dio_aside aside)
+static bool may_be_newcomer(const struct dio_folder *folder, const struct dio_manifests *now,
+                            const struct dio_manifests *judged, struct dio_aside aside)
 {
     struct dio_seals seals = dio_manifests_of_rank(now, aside.rank);
     const struct dio_seal *meant = seal_of_stream(seals, aside.meant);
@@ -32,7 +43,8 @@ static bool may_be_newcomer(const struct dio_manifests *now, const struct dio_ma
                                               other->stream) != NULL
                              : dio_same_stream(other->stream, aside.meant);
         if (!is_old &&
-            !(seals.items[i].is_confirmed && meant && dio_is_later(&meant->provenance, other)))
+            !(seals.items[i].is_confirmed && meant && dio_is_later(&meant->provenance, other)) &&
+            may_be_sealed_by(folder, aside, &seals.items[i]))
             return true;
     }
     return false;
@@ -58,7 +70,7 @@ bool dio_unlink_put_back_newcomers(struct dio_catalog *catalog, struct dio_folde
     bool found = false;
     for (size_t i = 0; i < manifests->listing.asides.count; i++) {
         struct dio_aside aside = manifests->listing.asides.items[i];
-        if (may_be_newcomer(manifests, NULL, aside))
+        if (may_be_newcomer(folder, manifests, NULL, aside))
             found |= put_back(folder, aside) != -EEXIST;
         catalog->progress++;
     }
@@ -187,7 +199,8 @@ static int settle(void *context, size_t index)
     if (!removal->is_aside || removal == self->last)
         return 0;
     const struct dio_manifests *judged = removal->is_own ? &self->survey->manifests : NULL;
-    if (!self->is_as_recorded && may_be_newcomer(&self->now, judged, removal->aside)) {
+    if (!self->is_as_recorded &&
+        may_be_newcomer(self->folder, &self->now, judged, removal->aside)) {
         int error = put_back(self->folder, removal->aside);
         if (error != -EEXIST)
             return dio_fs_is_gone(error) ? 0 : error;
@@ -201,7 +214,7 @@ static void choose_last(struct unlinking *self)
 {
     for (size_t i = 0; i < self->removals.count && !self->last; i++) {
         struct removal *removal = &self->removals.items[i];
-        if (removal->is_aside && !may_be_newcomer(&self->now, NULL, removal->aside)) {
+        if (removal->is_aside && !may_be_newcomer(self->folder, &self->now, NULL, removal->aside)) {
             self->last = removal;
             removal->is_gone = true;
         }
