@@ -79,6 +79,11 @@ void dio_parallel_destroy(struct dio_parallel *parallel)
     free(parallel);
 }
 
+void dio_parallel_after_fork(struct dio_parallel *parallel)
+{
+    parallel->threads_max = 0;
+}
+
 int dio_parallel_for(struct dio_parallel *parallel, size_t count,
                      int (*body)(void *context, size_t index), void *context)
 {

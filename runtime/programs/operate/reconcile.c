@@ -107,7 +107,7 @@ static bool was_removed(const struct pass *pass)
     int directory =
         dio_path_open_parent(pass->root, dio_step_path(step.series, step.number).text, false);
     int error = directory < 0 ? directory : dio_step_list(directory, &listing);
-    bool is_gone = error ? dio_fs_is_gone(error) : listing.partials.count == 0;
+    bool is_gone = error ? dio_fs_is_gone(error) : !listing.has_partials;
     for (size_t i = 0; i < listing.ranks.count; i++)
         is_gone &= listing.ranks.items[i] != pass->pending->rank;
     dio_step_listing_free(&listing);
@@ -154,8 +154,10 @@ static int stop_at_first(struct dio_stage stage, struct dio_rank_part *rank_part
     return 1;
 }
 
-static int derive_pending(struct dio_stage stage, void *pass)
+static int derive_pending(struct dio_stage stage, void *context)
 {
+    struct pass *pass = context;
+    dio_parallel_after_fork(pass->host->catalog.parallel);
     return each_pending_rank_part(pass, stage, dio_job_derive);
 }
 
@@ -216,6 +218,7 @@ static int combine(struct dio_stage stage, void *context)
 {
     struct draft *draft = context;
     struct dio_snapshot *snapshot = &draft->pass->snapshot;
+    dio_parallel_after_fork(snapshot->catalog->parallel);
     struct dio_ledger_path work = dio_ledger_path(DIO_LEDGER_WORK, snapshot->step, "");
     int directory = dio_path_open_parent(draft->pass->root, work.text, true);
     int error = directory < 0
