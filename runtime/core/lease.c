@@ -6,7 +6,7 @@
 #define GAP_COUNTED_MAX_NS (2 * DIO_LEASE_RENEWAL_NS)
 
 /* A stamp in whole seconds may be a second older than its renewal, and clocks differ in rate. */
-#define TENURE_NS (DIO_LEASE_LIFE_NS - 2 * DIO_SECOND_NS)
+#define TRUSTED_NS (DIO_LEASE_LIFE_NS - 2 * DIO_SECOND_NS)
 
 void dio_watch_note(struct dio_watch *watch, struct dio_call_time look, uint64_t stamp)
 {
@@ -33,21 +33,22 @@ enum dio_liveness dio_watch_judge(const struct dio_watch *watch, uint64_t since_
     return watch->has_sign && watch->sign_ns >= since_ns ? DIO_ALIVE : DIO_UNSURE;
 }
 
-static bool has_lapsed(const struct dio_tenure *tenure, uint64_t now_ns)
+static bool has_lapsed(const struct dio_renewals *renewals, uint64_t now_ns)
 {
-    return now_ns >= tenure->renewed_ns + TENURE_NS;
+    return now_ns >= renewals->renewed_ns + TRUSTED_NS;
 }
 
-void dio_tenure_renew(struct dio_tenure *tenure, struct dio_call_time renewal, bool was_removed)
+void dio_renewals_note(struct dio_renewals *renewals, struct dio_call_time renewal,
+                       bool was_removed)
 {
-    if (was_removed || has_lapsed(tenure, renewal.ended_ns))
-        tenure->term++;
-    tenure->renewed_ns = renewal.began_ns;
+    if (was_removed || has_lapsed(renewals, renewal.ended_ns))
+        renewals->term++;
+    renewals->renewed_ns = renewal.began_ns;
 }
 
-uint64_t dio_tenure_term(struct dio_tenure *tenure, uint64_t now_ns)
+uint64_t dio_renewals_term(struct dio_renewals *renewals, uint64_t now_ns)
 {
-    if (has_lapsed(tenure, now_ns))
-        tenure->term++;
-    return tenure->term;
+    if (has_lapsed(renewals, now_ns))
+        renewals->term++;
+    return renewals->term;
 }

@@ -42,12 +42,13 @@ void dio_watch_note(struct dio_watch *watch, struct dio_call_time look, uint64_t
 enum dio_liveness dio_watch_judge(const struct dio_watch *watch, uint64_t since_ns);
 
 /* What an owner knows of its own. */
-struct dio_tenure {
+struct dio_renewals {
     uint64_t renewed_ns; /* when the last renewal that succeeded began */
     uint64_t term;
 };
 
-void dio_tenure_renew(struct dio_tenure *tenure, struct dio_call_time renewal, bool was_removed);
+void dio_renewals_note(struct dio_renewals *renewals, struct dio_call_time renewal,
+                       bool was_removed);
 
 /* While the lease is lapsed, no two answers are the same. */
-uint64_t dio_tenure_term(struct dio_tenure *tenure, uint64_t now_ns);
+uint64_t dio_renewals_term(struct dio_renewals *renewals, uint64_t now_ns);

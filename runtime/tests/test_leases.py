@@ -1,11 +1,11 @@
 """Daemons on nodes that share a directory, but neither locks nor the time of day."""
 
 import pytest
-from mishaps import SMALL_POOL
-from rig import BUILD, MIB, delivered, eventually, partials, payload
+from mishaps import SMALL_POOL, other_node
+from rig import MIB, delivered, eventually, partials, payload
 from test_derive import NORM, Writer, flags, is_paid, norm, result, verify, working_files
 
-OTHER_NODE = ("env", f"LD_PRELOAD={BUILD / 'lib' / 'liblone-node.so'}")
+OTHER_NODE = other_node("flock,fcntl", clock_lead_s=-365 * 24 * 3600)
 
 pytestmark = pytest.mark.unsanitized
 
@@ -49,7 +49,7 @@ def test_a_job_stays_with_its_daemon_on_another_node(rig):
     writer.write(1)
     (draft,) = eventually(lambda: drafts(rig))
     idle = rig.receiver()
-    assert len(kernels(rig)) == 2
+    assert len(kernels(rig)) == 3  # dartio-operate has a lease too
     assert idle.drain() == 0  # which would wait for a job that it had adopted
     assert drafts(rig) == [draft]
     (rig.home / "gate").touch()
@@ -64,6 +64,7 @@ def test_a_dead_nodes_job_and_its_turn_at_the_step_pass_to_a_survivor(rig):
     writer.write(1)
     eventually(lambda: drafts(rig))
     rig.receiver(prefix=OTHER_NODE)
+    assert len(kernels(rig)) == 3
     doomed.crash()
     (rig.home / "gate").touch()
     eventually(lambda: is_paid(rig))

@@ -123,8 +123,8 @@ bool dio_is_own_file(int fd)
 
 int dio_outputs_read(int fd, struct dio_outputs *outputs)
 {
-    struct dio_contents contents;
-    int error = dio_contents_read(fd, 0, UINT64_MAX, &contents);
+    struct dio_loaded contents;
+    int error = dio_load_from(fd, 0, UINT64_MAX, &contents);
     char *text = (char *)contents.bytes;
     dio_array_add(&outputs->texts, text);
     if (error || !text)

@@ -18,6 +18,7 @@
 
 #define ROUND_INTERVAL_NS (30 * DIO_SECOND_NS)
 #define GLANCE_INTERVAL_NS (3 * DIO_SECOND_NS) /* to see whether a daemon has come or gone */
+#define FINISH_PATIENCE_NS (2 * DIO_SECOND_NS) /* the next janitor does what is left */
 
 struct dio_janitor {
     struct dio_directory *directory;
@@ -56,7 +57,7 @@ static int remove_if_dead(void *context, const char *entry)
     if (liveness == DIO_DEAD)
         dio_lease_remove(lease, id);
     janitor->has_doubt |= liveness == DIO_UNSURE;
-    return 0;
+    return dio_now_ns() < janitor->orphans.give_up_ns ? 0 : -ECANCELED;
 }
 
 static void make_round(struct dio_janitor *janitor)
@@ -126,6 +127,7 @@ void dio_janitor_finish(struct dio_janitor *janitor)
 {
     if (!janitor)
         return;
+    janitor->orphans.give_up_ns = dio_now_ns() + FINISH_PATIENCE_NS;
     dio_background_finish(&janitor->thread);
     dio_duty_leave(&janitor->duty);
     dio_orphans_forget(&janitor->orphans);

@@ -35,7 +35,7 @@ struct dio_lease {
     int fd; /* the renewer's. It holds the lock */
 
     pthread_mutex_t lock;
-    struct dio_tenure tenure;
+    struct dio_renewals renewals;
     struct dio_table watches;
     struct dio_list watch_order; /* the longest unused comes first */
 };
@@ -101,7 +101,7 @@ static int make_again(struct dio_lease *lease)
 static struct dio_next_round renew(void *context, bool is_last)
 {
     struct dio_lease *lease = context;
-    uint64_t began_ns = dio_now_ns(), due_ns = lease->tenure.renewed_ns + DIO_LEASE_RENEWAL_NS;
+    uint64_t began_ns = dio_now_ns(), due_ns = lease->renewals.renewed_ns + DIO_LEASE_RENEWAL_NS;
     if (is_last || began_ns < due_ns)
         return (struct dio_next_round){due_ns, due_ns};
     int error = dio_fs_set_times(lease->root, path_of(lease->id).text, NULL);
@@ -110,8 +110,8 @@ static struct dio_next_round renew(void *context, bool is_last)
         error = make_again(lease);
     pthread_mutex_lock(&lease->lock);
     if (!error)
-        dio_tenure_renew(&lease->tenure, (struct dio_call_time){began_ns, dio_now_ns()},
-                         was_removed);
+        dio_renewals_note(&lease->renewals, (struct dio_call_time){began_ns, dio_now_ns()},
+                          was_removed);
     pthread_mutex_unlock(&lease->lock);
     due_ns = began_ns + DIO_LEASE_RENEWAL_NS;
     return (struct dio_next_round){due_ns, due_ns};
@@ -121,7 +121,7 @@ int dio_lease_begin(int root, struct dio_lease **result)
 {
     struct dio_lease *lease = dio_must_allocate(sizeof *lease);
     *lease = (struct dio_lease){root, dio_max(1, dio_random_u64()), .fd = -1,
-                                .tenure = {dio_now_ns(), .term = 1}};
+                                .renewals = {dio_now_ns(), .term = 1}};
     int leases = dio_path_open_parent(root, DIO_LEASES "/", true);
     int error = leases < 0 ? leases : create_file(lease);
     dio_fs_close(&leases);
@@ -141,7 +141,7 @@ int dio_lease_begin(int root, struct dio_lease **result)
 uint64_t dio_lease_term(struct dio_lease *lease)
 {
     pthread_mutex_lock(&lease->lock);
-    uint64_t term = dio_tenure_term(&lease->tenure, dio_now_ns());
+    uint64_t term = dio_renewals_term(&lease->renewals, dio_now_ns());
     pthread_mutex_unlock(&lease->lock);
     return term;
 }

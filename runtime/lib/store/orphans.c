@@ -29,7 +29,7 @@ struct sweep {
 void dio_orphans_init(struct dio_orphans *orphans, struct dio_lease *lease,
                       const struct dio_trash *trash)
 {
-    *orphans = (struct dio_orphans){lease, trash};
+    *orphans = (struct dio_orphans){lease, trash, .give_up_ns = DIO_NEVER};
     dio_list_init(&orphans->pages);
 }
 
@@ -107,6 +107,8 @@ static struct dead_page *find_or_add(struct dio_orphans *orphans, const char *en
 static int sweep_page(void *argument, const char *entry)
 {
     struct sweep *sweep = argument;
+    if (dio_now_ns() >= sweep->orphans->give_up_ns)
+        return -ECANCELED;
     uint64_t owner = dio_lease_id_in(entry);
     if (!owner || !is_dead(sweep->orphans, owner))
         return 0;

@@ -7,11 +7,14 @@
 #include "store/lease.h"
 #include "store/trash.h"
 
+#include <stdatomic.h>
+
 struct dio_orphans {
     struct dio_lease *lease;
     const struct dio_trash *trash;
     struct dio_list pages; /* of dead daemons, with files that are not due yet */
     struct dio_table pages_by_name;
+    atomic_uint_fast64_t give_up_ns; /* any thread may set it, to cut a sweep short */
 };
 
 void dio_orphans_init(struct dio_orphans *orphans, struct dio_lease *lease,

@@ -7,6 +7,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum {
+    END_ATTEMPTS = 4
+};
+
 static int take(const struct dio_lease *lease, int directory, const char *entry)
 {
     char text[DIO_LEASE_ID_DIGITS + 1];
@@ -66,7 +70,11 @@ int dio_turn_try(struct dio_lease *lease, int directory, const char *entry)
     return error ? error : take(lease, directory, entry);
 }
 
+/* A turn that stays is taken for as long as this daemon lives, so a fault is worth another try. */
 void dio_turn_end(struct dio_lease *lease, int directory, const char *entry)
 {
-    remove_if_held_by(directory, entry, dio_lease_id(lease));
+    for (int attempt = 0; attempt < END_ATTEMPTS; attempt++) {
+        if (remove_if_held_by(directory, entry, dio_lease_id(lease)) == 0)
+            return;
+    }
 }

@@ -24,6 +24,12 @@ static bool is_local(const char *kind)
     return kinds && strstr(kinds, kind);
 }
 
+static const char *with_new_boot_id(const char *path)
+{
+    bool is_boot_id = strcmp(path, "/proc/sys/kernel/random/boot_id") == 0;
+    return is_boot_id ? "/proc/sys/kernel/random/uuid" : path;
+}
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 int flock(int fd, int operation)
@@ -51,9 +57,17 @@ int open64(const char *path, int flags, ...)
     va_start(arguments, flags);
     mode_t mode = va_arg(arguments, mode_t);
     va_end(arguments);
-    if (strcmp(path, "/proc/sys/kernel/random/boot_id") == 0)
-        path = "/proc/sys/kernel/random/uuid";
-    return next(path, flags, mode);
+    return next(with_new_boot_id(path), flags, mode);
+}
+
+int openat64(int directory, const char *path, int flags, ...)
+{
+    NEXT(openat64);
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = va_arg(arguments, mode_t);
+    va_end(arguments);
+    return next(directory, with_new_boot_id(path), flags, mode);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *time)

@@ -51,13 +51,13 @@ TEST(a_slow_look_neither_ages_a_lease_nor_revives_one)
 
 TEST(a_term_ends_with_a_gap_or_a_removal_and_with_nothing_else)
 {
-    struct dio_tenure tenure = {100 * S};
-    dio_tenure_renew(&tenure, (struct dio_call_time){110 * S, 111 * S}, false);
-    assert_int_equal(dio_tenure_term(&tenure, 120 * S), 0);
-    dio_tenure_renew(&tenure, (struct dio_call_time){113 * S, 126 * S}, false);
-    assert_int_equal(dio_tenure_term(&tenure, 126 * S), 1);
-    dio_tenure_renew(&tenure, (struct dio_call_time){126 * S, 126 * S}, true);
-    assert_int_equal(dio_tenure_term(&tenure, 127 * S), 2);
+    struct dio_renewals renewals = {100 * S};
+    dio_renewals_note(&renewals, (struct dio_call_time){110 * S, 111 * S}, false);
+    assert_int_equal(dio_renewals_term(&renewals, 120 * S), 0);
+    dio_renewals_note(&renewals, (struct dio_call_time){113 * S, 126 * S}, false);
+    assert_int_equal(dio_renewals_term(&renewals, 126 * S), 1);
+    dio_renewals_note(&renewals, (struct dio_call_time){126 * S, 126 * S}, true);
+    assert_int_equal(dio_renewals_term(&renewals, 127 * S), 2);
 }
 
 static struct dio_call_time next_call(uint64_t *seed, uint64_t after_ns)
@@ -71,19 +71,19 @@ static struct dio_call_time next_call(uint64_t *seed, uint64_t after_ns)
 TEST(nobody_is_called_dead_within_a_term)
 {
     uint64_t seed = 1, verdicts = 0, stamp = 0, term_at_renewal = 0;
-    struct dio_tenure tenure = {0};
+    struct dio_renewals renewals = {0};
     struct dio_watch watch = {0};
     struct dio_call_time renewal = next_call(&seed, 0);
     for (uint64_t now_ns = 0; now_ns < 100000 * S; now_ns += random_below(&seed, S)) {
         for (; renewal.ended_ns <= now_ns; renewal = next_call(&seed, renewal.ended_ns)) {
             stamp = (random_below(&seed, 2) ? renewal.began_ns : renewal.ended_ns) / S;
-            dio_tenure_renew(&tenure, renewal, false);
-            term_at_renewal = tenure.term;
+            dio_renewals_note(&renewals, renewal, false);
+            term_at_renewal = renewals.term;
         }
         dio_watch_note(&watch, (struct dio_call_time){now_ns, now_ns}, stamp);
         if (dio_watch_judge(&watch, 0) == DIO_DEAD) {
-            assert_int_not_equal(dio_tenure_term(&tenure, now_ns), term_at_renewal);
-            term_at_renewal = tenure.term;
+            assert_int_not_equal(dio_renewals_term(&renewals, now_ns), term_at_renewal);
+            term_at_renewal = renewals.term;
             verdicts++;
         }
     }

@@ -1,7 +1,8 @@
 /* Managed writes, and --keep's races. The linker sends the store's calls through this file, which
  * counts those under way and lets things happen at the worst moment. */
 #include "base/clock.h"
-#include "base/system.h"
+#include "store/fs.h"
+#include "store/semaphore.h"
 #include "stores.h"
 
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <glob.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 enum {
@@ -32,7 +32,9 @@ static int place_of(int fd)
 {
     char link[32], path[PATH_MAX] = "";
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    if (readlink(link, path, sizeof path - 1) < 0 || strstr(path, "/.dartio/"))
+    struct stat status;
+    if (readlink(link, path, sizeof path - 1) < 0 || strstr(path, "/.dartio/") ||
+        fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
         return BOOKKEEPING;
     return strstr(path, "/t0/.dartio-") ? 0 : strstr(path, "/t1/.dartio-") ? 1 : IN_DESTINATION;
 }
@@ -57,19 +59,19 @@ static void be_counted(int place)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming): the linker's
  */
-__typeof__(dio_write_at) __real_dio_write_at, __wrap_dio_write_at;
-__typeof__(fdatasync) __wrap_fdatasync;
+__typeof__(dio_fs_write) __real_dio_fs_write, __wrap_dio_fs_write;
+__typeof__(dio_fs_sync) __wrap_dio_fs_sync;
 __typeof__(mkdirat) __real_mkdirat, __wrap_mkdirat;
 __typeof__(renameat) __real_renameat, __wrap_renameat;
 
-int __wrap_dio_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+int __wrap_dio_fs_write(int fd, const void *bytes, size_t size, uint64_t offset)
 {
     int place = place_of(fd);
     be_counted(place);
-    return place == 0 && t0_is_full ? -ENOSPC : __real_dio_write_at(fd, bytes, size, offset);
+    return place == 0 && t0_is_full ? -ENOSPC : __real_dio_fs_write(fd, bytes, size, offset);
 }
 
-int __wrap_fdatasync(int fd)
+int __wrap_dio_fs_sync(int fd)
 {
     be_counted(place_of(fd));
     return 0;
@@ -85,7 +87,8 @@ int __wrap_mkdirat(int parent, const char *entry, mode_t mode)
 
 int __wrap_renameat(int from, const char *old, int to, const char *new)
 {
-    void (*act)(void) = new[0] == '.' ? atomic_exchange(&before_setting_aside, NULL) : NULL;
+    void (*act)(void) =
+        strstr(new, ".expired") ? atomic_exchange(&before_setting_aside, NULL) : NULL;
     if (act)
         act();
     return __real_renameat(from, old, to, new);
@@ -118,7 +121,7 @@ static void *send_four(void *argument)
     for (int i = 0; i < 4; i++) {
         char name[48];
         snprintf(name, sizeof name, "many/%p-%d", argument, i);
-        send_file(link, name, (struct dio_commit){.writers = 1});
+        send_file(link, name, (struct dio_writer){.rank = DIO_NO_RANK});
     }
     for (int i = 0; i < 4; i++)
         sem_wait(&link->committed);
@@ -147,7 +150,7 @@ TEST(the_limit_is_reached_and_never_passed_across_links_and_daemons)
 {
     crowd_in(6);
     assert_true(census.most[IN_DESTINATION] >= 6);
-    assert_int_equal(count_of(".dartio/[st]*"), 0);
+    assert_int_equal(count_of(".dartio/seats") + count_of(".dartio/t*"), 0);
 
     manage(0, 3, 0);
     crowd_in(3);
@@ -164,27 +167,29 @@ static uint64_t progress(void)
     return dio_store_heartbeat(daemons[0].store, &daemons[0].link).heartbeat.progress;
 }
 
-TEST(waiting_for_a_busy_daemon_is_progress_and_a_stopped_one_loses_its_seat)
+TEST(waiting_for_a_busy_daemon_is_progress_and_a_dead_one_loses_its_seat)
 {
     manage(0, 1, 0);
-    put("a");
-    glob_t seats;
-    assert_int_equal(glob(".dartio/seats/*-1", 0, NULL, &seats), 0);
-    int seat = open(seats.gl_pathv[0], O_RDWR);
-    globfree(&seats);
-    assert_int_equal(flock(seat, LOCK_EX), 0);
+    struct dio_lease *busy;
+    int root = open(".", O_RDONLY), seats = open(DIO_SEMAPHORES, O_RDONLY);
+    assert_int_equal(dio_lease_begin(root, &busy), 0);
+    assert_int_equal(dio_semaphore_acquire(busy, seats, dio_checksum("", 0), 1, NULL), 1);
+    glob_t seat;
+    assert_int_equal(glob(DIO_SEMAPHORES "*-1", 0, NULL, &seat), 0);
     uint64_t before = progress();
 
     pthread_t writer;
     assert_int_equal(pthread_create(&writer, NULL, send_four, &daemons[0]), 0);
-    while (progress() < before + 3) {
-        futimens(seat, NULL);
+    while (progress() < before + 10) {
+        assert_int_equal(dio_fs_set_times(root, seat.gl_pathv[0], NULL), 0);
         dio_sleep_until(dio_now_ns() + 10 * DIO_MILLISECOND_NS);
     }
+    assert_int_equal(count_of("many/*"), 0);
+    dio_lease_end(busy);
     pthread_join(writer, NULL);
-    struct stat status;
-    assert_true(fstat(seat, &status) == 0 && status.st_nlink == 0);
-    close(seat);
+    globfree(&seat);
+    close(seats);
+    close(root);
 }
 
 /* The streams alternate, so one of two fails. Which is first is left to chance. */
@@ -226,7 +231,7 @@ TEST(a_file_goes_with_its_last_name_whoever_replaces_it)
 {
     manage(2, 0, 0);
     for (size_t i = 0; i < 20; i++)
-        send_file(&daemons[i % 2], "a", (struct dio_commit){.writers = 1});
+        send_file(&daemons[i % 2], "a", (struct dio_writer){.rank = DIO_NO_RANK});
     for (size_t i = 0; i < 20; i++)
         sem_wait(&daemons[i % 2].committed);
     manage(2, 0, 0);
@@ -261,7 +266,7 @@ static sem_t landed;
 
 static void commit_on_the_expired_name(void)
 {
-    send_file(&daemons[1], "s/1/0", (struct dio_commit){.run = 2, .writers = 2});
+    send_file(&daemons[1], "s/1/0", (struct dio_writer){.run = 1, .writers = 2});
     sem_wait(&daemons[1].committed);
     sem_post(&landed);
 }
@@ -278,13 +283,14 @@ TEST(keep_spares_a_commit_that_lands_on_a_name_as_it_is_being_removed)
         sem_wait(&landed);
         restart_both(0);
         assert_int_equal(read_range(0, "s/1/0", 0, 0, FILE_BYTES), 0);
-        assert_int_equal(count_of("s/1/.dartio*"), 0);
+        assert_int_equal(count_of("s/1/.dartio*.expired"), 0);
         assert_int_equal(files_in_targets(), target_count);
     }
 }
 
 TEST(a_stream_outlasts_the_removal_of_its_new_directory)
 {
+    put("a"); /* makes the bookkeeping's directories, which --keep never removes */
     directories_to_remove = 20;
     put("s/1/0");
     assert_int_equal(directories_to_remove, 0);
@@ -294,7 +300,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_NEW_DIRECTORY(the_limit_is_reached_and_never_passed_across_links_and_daemons),
-        IN_NEW_DIRECTORY(waiting_for_a_busy_daemon_is_progress_and_a_stopped_one_loses_its_seat),
+        IN_NEW_DIRECTORY(waiting_for_a_busy_daemon_is_progress_and_a_dead_one_loses_its_seat),
         IN_NEW_DIRECTORY(
             a_full_or_missing_target_fails_its_own_streams_and_its_steps_do_not_pass_for_absent),
         IN_NEW_DIRECTORY(a_file_goes_with_its_last_name_whoever_replaces_it),
