@@ -231,16 +231,20 @@ struct dio_seals dio_manifests_of_rank(const struct dio_manifests *manifests, ui
 
 static bool is_not_dropped(void *streams, const struct dio_record *record)
 {
-    if (((const dio_stream_ids *)streams)->count == 0)
-        return record->type == DIO_RECORD_SEALED;
     return !contains(streams, record->stream, compare_streams);
 }
 
-int dio_manifests_drop(int directory, struct dio_step_listing *listing, dio_stream_ids *streams)
+static bool is_other_seal(void *streams, const struct dio_record *record)
+{
+    return record->type == DIO_RECORD_SEALED && is_not_dropped(streams, record);
+}
+
+int dio_manifests_drop(int directory, struct dio_step_listing *listing, dio_stream_ids *streams,
+                       bool are_last)
 {
     dio_array_sort(streams, compare_streams);
     struct dio_segments segments = {directory, DIO_MANIFEST, listing->manifests};
     dio_segments_set_aside(&segments);
     listing->manifests = segments.ids;
-    return dio_segments_filter(&segments, is_not_dropped, streams);
+    return dio_segments_filter(&segments, are_last ? is_other_seal : is_not_dropped, streams);
 }

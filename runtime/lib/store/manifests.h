@@ -43,6 +43,7 @@ struct dio_seals dio_manifests_of_rank(const struct dio_manifests *manifests, ui
 
 typedef DIO_ARRAY(struct dio_stream_id) dio_stream_ids;
 
-/* Clears the manifests in `listing` of these streams' records, in all their epochs. With no
- * streams it clears them of all but seals. */
-int dio_manifests_drop(int directory, struct dio_step_listing *listing, dio_stream_ids *streams);
+/* Clears the manifests in `listing` of these streams' records, in all their epochs. If no other
+ * seal is known (`are_last`), every record of a rename goes too. */
+int dio_manifests_drop(int directory, struct dio_step_listing *listing, dio_stream_ids *streams,
+                       bool are_last);

@@ -81,7 +81,7 @@ static bool tidy(struct dio_catalog *catalog, const char *series, const struct d
         dio_folder_find(&catalog->folders, dio_step_path(series, survey->step.number).text,
                         DIO_FOLDER_READ, &folder) == 0 &&
         dio_step_list(folder->fd, &listing) == 0 &&
-        dio_manifests_drop(folder->fd, &listing, &replaced) == 0;
+        dio_manifests_drop(folder->fd, &listing, &replaced, false) == 0;
     dio_step_listing_free(&listing);
     dio_folder_release(&folder);
     free(replaced.items);

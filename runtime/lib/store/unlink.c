@@ -292,8 +292,9 @@ static int drop_records(struct unlinking *self)
     dio_stream_ids obsolete = {0};
     for (size_t i = 0; i < self->survey->parts.count; i++)
         add_obsolete(self, i, &obsolete);
-    int error = obsolete.count > 0 || self->now.seals.count == 0
-                    ? dio_manifests_drop(self->folder->fd, &self->now.listing, &obsolete)
+    bool are_last = obsolete.count == self->now.seals.count;
+    int error = obsolete.count > 0 || are_last
+                    ? dio_manifests_drop(self->folder->fd, &self->now.listing, &obsolete, are_last)
                     : 0;
     free(obsolete.items);
     return error;
