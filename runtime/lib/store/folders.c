@@ -6,7 +6,8 @@
 #include <stdio.h>
 
 enum {
-    FOLDERS_KEPT = 32
+    FOLDERS_KEPT = 256,
+    DESCRIPTOR_SHARE = 32, /* each may have manifests open too */
 };
 
 struct folder_path {
@@ -31,7 +32,9 @@ void dio_folders_init(struct dio_folders *all, int root, const char *destination
                       enum dio_fs_kind kind)
 {
     *all = (struct dio_folders){root, destination, kind};
-    dio_cache_init(&all->cache, FOLDERS_KEPT, UINT64_MAX);
+    dio_cache_init(&all->cache,
+                   (uint32_t)dio_min(FOLDERS_KEPT, dio_descriptor_limit() / DESCRIPTOR_SHARE),
+                   UINT64_MAX);
 }
 
 static void destroy(struct dio_cached *item)

@@ -71,11 +71,14 @@ static int create_file(struct dio_lease *lease)
     return lease->fd < 0 ? lease->fd : 0;
 }
 
+/* Lustre gives all its mounts one device number, though each may have locks of its own. */
 static void identify_mount(struct dio_lease *lease)
 {
     struct dio_file_status status;
+    struct dio_fs_traits traits;
     uint64_t kernel = dio_fs_kernel_identity();
-    if (kernel && dio_fs_status(lease->fd, "", 0, &status) == 0)
+    if (kernel && dio_fs_describe(lease->fd, &traits) == 0 && traits.kind != DIO_FS_LUSTRE &&
+        dio_fs_status(lease->fd, "", 0, &status) == 0)
         snprintf(lease->mount, sizeof lease->mount, "%016" PRIx64 " %016" PRIx64 "\n", kernel,
                  status.device);
 }

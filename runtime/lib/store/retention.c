@@ -19,6 +19,8 @@ struct pruning {
     dio_numbers numbers;
     struct dio_survey **surveys;
     struct dio_kept_step *steps;
+    dio_numbers doomed; /* by their places in those */
+    atomic_bool is_postponed;
 };
 
 /* Parts are synced before they get their names, but a daemon may not have synced those yet. */
@@ -127,24 +129,36 @@ static bool drops_pending_parts(const struct pruning *self, size_t index)
 }
 
 /* One step that cannot be removed does not save the others. */
-static int remove_expired(const struct pruning *self, uint64_t run)
+static int remove_step(void *context, size_t index)
+{
+    struct pruning *self = context;
+    const struct dio_survey *survey = self->surveys[self->doomed.items[index]];
+    int error = dio_unlink_step(self->retention->directory, self->series, survey);
+    if (error == -EAGAIN)
+        self->is_postponed = true;
+    else if (error)
+        dio_log("--keep cannot remove %s: %s",
+                dio_step_path(self->series, survey->step.number).text, dio_strerror(error));
+    return 0;
+}
+
+/* Side by side, or a writer that never pauses would outrun it. */
+static int remove_expired(struct pruning *self, uint64_t run)
 {
     struct dio_directory *directory = self->retention->directory;
     dio_numbers pinned = dio_pinned_steps(directory, self->series, run);
-    bool is_postponed = false, waits = false;
+    bool waits = false;
     for (size_t i = 0; i < self->numbers.count && !waits; i++) {
-        uint64_t number = self->numbers.items[i];
         if (!is_expired(self, i) || (waits = waits_for_operators(self, i)))
             continue;
-        bool stays = contains(&pinned, number) || drops_pending_parts(self, i);
-        is_postponed |= stays;
-        int error = stays ? 0 : dio_unlink_step(directory, self->series, self->surveys[i]);
-        if (error)
-            dio_log("--keep cannot remove %s: %s", dio_step_path(self->series, number).text,
-                    dio_strerror(error));
+        if (contains(&pinned, self->numbers.items[i]) || drops_pending_parts(self, i))
+            self->is_postponed = true;
+        else
+            dio_array_add(&self->doomed, i);
     }
     free(pinned.items);
-    return is_postponed || waits ? -EAGAIN : 0;
+    dio_parallel_for(directory->catalog.parallel, self->doomed.count, remove_step, self);
+    return self->is_postponed || waits ? -EAGAIN : 0;
 }
 
 static int survey_steps(struct pruning *self)
@@ -164,6 +178,7 @@ static void end(struct pruning *self)
     free(self->surveys);
     free(self->steps);
     free(self->numbers.items);
+    free(self->doomed.items);
 }
 
 int dio_retention_prune(const struct dio_retention *retention, const char *series, uint64_t run)

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "store/latest.h"
+#include "store/runs.h"
 #include "store/survey.h"
 
 #define GATHERING_NS (5 * DIO_MILLISECOND_NS) /* between rounds, while parts pour in */
@@ -12,7 +13,7 @@
 #define WATCH_MAX_NS (DIO_SECOND_NS * 3600) /* after the step's last part that was seen */
 
 enum {
-    WATCHES_MAX = 256,
+    OTHERS_STEPS_MAX = 256,
     PAUSES_PER_WAIT = 8, /* a look comes at most an eighth of the time waited too late */
     REST_PER_LOOK = 4,   /* and looking in vain takes a fifth of the time at most */
     UNSETTLED_LOOKS_MAX = 3,
@@ -21,7 +22,8 @@ enum {
 
 /* A step that this daemon has published parts of. */
 struct watch {
-    struct dio_list in_steward;
+    struct dio_list in_list;
+    struct dio_table_entry by_step;
     uint64_t step, run;
     uint32_t writers, published;
     bool is_steward;
@@ -33,14 +35,19 @@ struct watch {
     char series[];
 };
 
+struct watches {
+    struct dio_list list; /* the newest first */
+    struct dio_table table;
+};
+
 struct dio_steward {
     struct dio_retention retention;
     struct dio_catalog *catalog;
     struct dio_background thread;
-    struct dio_list watches; /* that thread's; the newest first */
+    struct watches watches; /* that thread's */
 
     pthread_mutex_t lock;
-    struct dio_list posted;
+    struct watches posted;
 };
 
 /* Looking at a step. */
@@ -118,69 +125,6 @@ static int survey_step(struct dio_catalog *catalog, struct watch *watch, bool is
     return error;
 }
 
-/* At the end of a job every daemon comes here. Its look at the newest step writes the completion
- * record if the steward could not, and its pruning usually finds nothing left to do. */
-static bool is_found_complete(struct dio_catalog *catalog, const struct watch *watch)
-{
-    return dio_complete_step(catalog, watch->series, watch->step, &(struct dio_step){0}) == 0;
-}
-
-static void look(struct dio_steward *steward, struct watch *watch, bool is_last)
-{
-    struct dio_catalog *catalog = steward->catalog;
-    if (!watch->is_steward)
-        watch->is_complete = is_found_complete(catalog, watch);
-    else if ((watch->published >= watch->writers ||
-              has_file(catalog, watch, watch->awaited_rank)) &&
-             survey_step(catalog, watch, is_last) != 0 && steward->retention.keep)
-        dio_log("--keep leaves %s as it is: %s", watch->series, dio_error_text());
-}
-
-/* The rounds. */
-
-static void forget(struct watch *watch)
-{
-    dio_list_remove(&watch->in_steward);
-    free(watch);
-}
-
-static struct watch *find(struct dio_list *watches, const char *series, uint64_t step)
-{
-    dio_list_each (watch, watches, struct watch, in_steward) {
-        if (watch->step == step && strcmp(watch->series, series) == 0)
-            return watch;
-    }
-    return NULL;
-}
-
-static void adopt(struct dio_steward *steward, struct watch *posted)
-{
-    struct watch *known = find(&steward->watches, posted->series, posted->step);
-    if (known && known->run == posted->run && !known->is_complete) {
-        posted->published += known->published;
-        posted->is_steward |= known->is_steward;
-        posted->awaited_rank = known->awaited_rank;
-    }
-    if (known)
-        forget(known);
-    posted->changed_ns = dio_now_ns();
-    posted->due_ns = !posted->is_steward                    ? DIO_NEVER
-                     : posted->published >= posted->writers ? 0
-                                                            : posted->changed_ns + PAUSE_MIN_NS;
-    dio_list_move_after(&steward->watches, &posted->in_steward);
-}
-
-static void take_posted(struct dio_steward *steward)
-{
-    struct dio_list posted;
-    dio_list_init(&posted);
-    pthread_mutex_lock(&steward->lock);
-    dio_list_move_all(&posted, &steward->posted);
-    pthread_mutex_unlock(&steward->lock);
-    dio_list_each (watch, &posted, struct watch, in_steward)
-        adopt(steward, watch);
-}
-
 static void postpone(struct watch *watch, uint64_t began_ns)
 {
     uint64_t now_ns = dio_now_ns();
@@ -189,35 +133,121 @@ static void postpone(struct watch *watch, uint64_t began_ns)
         now_ns + dio_max(dio_max(pause_ns, PAUSE_MIN_NS), REST_PER_LOOK * (now_ns - began_ns));
 }
 
-/* Whether a newer watch of the series is complete, and so prunes for this one too. */
-static bool is_overtaken(struct dio_steward *steward, const struct watch *watch)
+struct looks {
+    const struct dio_steward *steward;
+    bool is_last;
+    DIO_ARRAY(struct watch *) due;
+};
+
+static int look(void *context, size_t index)
 {
-    dio_list_each (newer, &steward->watches, struct watch, in_steward) {
-        if (newer == watch)
-            break;
-        if (newer->is_complete && strcmp(newer->series, watch->series) == 0 &&
-            (watch->is_complete || !watch->is_steward || newer->run != watch->run))
-            return true;
-    }
-    return false;
+    const struct looks *looks = context;
+    struct dio_catalog *catalog = looks->steward->catalog;
+    struct watch *watch = looks->due.items[index];
+    uint64_t began_ns = dio_now_ns();
+    if ((watch->published >= watch->writers || has_file(catalog, watch, watch->awaited_rank)) &&
+        survey_step(catalog, watch, looks->is_last) != 0 && looks->steward->retention.keep)
+        dio_log("--keep leaves %s as it is: %s", watch->series, dio_error_text());
+    postpone(watch, began_ns);
+    watch->due_ns = watch->is_complete ? 0 : watch->due_ns;
+    return 0;
 }
 
 static void look_at_due(struct dio_steward *steward, bool is_last)
 {
-    size_t count = 0;
-    dio_list_each (watch, &steward->watches, struct watch, in_steward) {
-        uint64_t began_ns = dio_now_ns();
-        bool is_due = (is_last || watch->due_ns <= began_ns) && !watch->is_complete;
-        if (is_due && !is_overtaken(steward, watch)) {
-            look(steward, watch, is_last);
-            postpone(watch, began_ns);
-            watch->due_ns = watch->is_complete ? 0 : watch->due_ns;
-        }
-        if (is_overtaken(steward, watch) ||
-            (!watch->is_complete &&
-             (++count > WATCHES_MAX || began_ns > watch->changed_ns + WATCH_MAX_NS)))
-            forget(watch);
+    struct looks looks = {steward, is_last};
+    uint64_t now_ns = dio_now_ns();
+    dio_list_each (watch, &steward->watches.list, struct watch, in_list) {
+        if (watch->is_steward && !watch->is_complete && (is_last || watch->due_ns <= now_ns))
+            dio_array_add(&looks.due, watch);
     }
+    dio_parallel_for(steward->catalog->parallel, looks.due.count, look, &looks);
+    free(looks.due.items);
+}
+
+/* The rounds. */
+
+static struct watch *find(struct watches *watches, struct dio_stream_id key)
+{
+    struct dio_table_entry *found = dio_table_find(&watches->table, key);
+    return found ? DIO_CONTAINER(found, struct watch, by_step) : NULL;
+}
+
+static void put_first(struct watches *watches, struct watch *watch, struct dio_stream_id key)
+{
+    dio_list_move_after(&watches->list, &watch->in_list);
+    dio_table_insert(&watches->table, &watch->by_step, key);
+}
+
+static void forget(struct watches *watches, struct watch *watch)
+{
+    dio_table_remove(&watches->table, &watch->by_step);
+    dio_list_remove(&watch->in_list);
+    free(watch);
+}
+
+static void adopt(struct dio_steward *steward, struct watch *posted)
+{
+    struct dio_stream_id key = posted->by_step.key;
+    struct watch *known = find(&steward->watches, key);
+    if (known && known->run == posted->run && !known->is_complete) {
+        posted->published += known->published;
+        posted->is_steward |= known->is_steward;
+        posted->awaited_rank = known->awaited_rank;
+    }
+    if (known)
+        forget(&steward->watches, known);
+    posted->changed_ns = dio_now_ns();
+    posted->due_ns = !posted->is_steward                    ? DIO_NEVER
+                     : posted->published >= posted->writers ? 0
+                                                            : posted->changed_ns + PAUSE_MIN_NS;
+    dio_table_remove(&steward->posted.table, &posted->by_step);
+    put_first(&steward->watches, posted, key);
+}
+
+static void take_posted(struct dio_steward *steward)
+{
+    pthread_mutex_lock(&steward->lock);
+    for (struct watch *oldest;
+         (oldest = dio_list_last(&steward->posted.list, struct watch, in_list));)
+        adopt(steward, oldest);
+    pthread_mutex_unlock(&steward->lock);
+}
+
+typedef DIO_ARRAY(const struct watch *) watch_list;
+
+/* Whether a newer watch of the series is complete, and so prunes for this one too. */
+static bool is_overtaken(const watch_list *complete, const struct watch *watch)
+{
+    for (size_t i = 0; i < complete->count; i++) {
+        const struct watch *newer = complete->items[i];
+        if (strcmp(newer->series, watch->series) == 0)
+            return watch->is_complete || !watch->is_steward || newer->run != watch->run;
+    }
+    return false;
+}
+
+/* At the end of a job every daemon looks at the newest step that it has seen. That writes the
+ * completion record if the steward could not, and its pruning usually finds nothing left to do. */
+static void sift(struct dio_steward *steward, bool is_last)
+{
+    watch_list complete = {0};
+    size_t others = 0;
+    uint64_t now_ns = dio_now_ns();
+    dio_list_each (watch, &steward->watches.list, struct watch, in_list) {
+        bool is_old = watch->is_steward ? now_ns > watch->changed_ns + WATCH_MAX_NS
+                                        : ++others > OTHERS_STEPS_MAX;
+        if (is_overtaken(&complete, watch) || (is_old && !watch->is_complete)) {
+            forget(&steward->watches, watch);
+            continue;
+        }
+        if (is_last && !watch->is_steward)
+            watch->is_complete = dio_complete_step(steward->catalog, watch->series, watch->step,
+                                                   &(struct dio_step){0}) == 0;
+        if (watch->is_complete)
+            dio_array_add(&complete, watch);
+    }
+    free(complete.items);
 }
 
 static void prune(struct dio_steward *steward, struct watch *watch)
@@ -230,7 +260,7 @@ static void prune(struct dio_steward *steward, struct watch *watch)
     if (error == -EAGAIN)
         postpone(watch, began_ns);
     else
-        forget(watch);
+        forget(&steward->watches, watch);
 }
 
 static struct dio_next_round serve(void *context, bool is_last)
@@ -238,12 +268,13 @@ static struct dio_next_round serve(void *context, bool is_last)
     struct dio_steward *steward = context;
     take_posted(steward);
     look_at_due(steward, is_last);
-    dio_list_each (watch, &steward->watches, struct watch, in_steward) {
+    sift(steward, is_last);
+    dio_list_each (watch, &steward->watches.list, struct watch, in_list) {
         if (watch->is_complete && (is_last || watch->due_ns <= dio_now_ns()))
             prune(steward, watch);
     }
     uint64_t due_ns = DIO_NEVER;
-    dio_list_each (watch, &steward->watches, struct watch, in_steward)
+    dio_list_each (watch, &steward->watches.list, struct watch, in_list)
         due_ns = dio_min(due_ns, watch->due_ns);
     return (struct dio_next_round){dio_min(due_ns, dio_now_ns() + GATHERING_NS), due_ns};
 }
@@ -252,8 +283,8 @@ struct dio_steward *dio_steward_start(struct dio_retention retention)
 {
     struct dio_steward *steward = dio_must_allocate(sizeof *steward);
     *steward = (struct dio_steward){retention, &retention.directory->catalog};
-    dio_list_init(&steward->watches);
-    dio_list_init(&steward->posted);
+    dio_list_init(&steward->watches.list);
+    dio_list_init(&steward->posted.list);
     pthread_mutex_init(&steward->lock, NULL);
     dio_background_start(&steward->thread, "steward", serve, steward);
     return steward;
@@ -262,13 +293,14 @@ struct dio_steward *dio_steward_start(struct dio_retention retention)
 void dio_steward_post(struct dio_steward *steward, const char *series, uint64_t step,
                       const struct dio_writer *writer)
 {
+    struct dio_stream_id key = {dio_series_key(series), step};
     pthread_mutex_lock(&steward->lock);
-    struct watch *watch = find(&steward->posted, series, step);
+    struct watch *watch = find(&steward->posted, key);
     if (!watch) {
         watch = dio_must_allocate(sizeof *watch + strlen(series) + 1);
         memcpy(watch->series, series, strlen(series));
-        dio_list_init(&watch->in_steward);
-        dio_list_move_to_end(&steward->posted, &watch->in_steward);
+        dio_list_init(&watch->in_list);
+        put_first(&steward->posted, watch, key);
     }
     watch->step = step;
     watch->run = writer->run;
@@ -283,7 +315,7 @@ void dio_steward_post(struct dio_steward *steward, const char *series, uint64_t 
 void dio_steward_finish(struct dio_steward *steward)
 {
     dio_background_finish(&steward->thread);
-    dio_list_each (watch, &steward->watches, struct watch, in_steward)
-        free(watch);
+    dio_list_each (watch, &steward->watches.list, struct watch, in_list)
+        forget(&steward->watches, watch);
     free(steward);
 }
