@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -88,7 +89,8 @@ def nodes(rig, mount):
     shared = rig.home / "shared"
     shared.mkdir()
     rig.out, rig.contact = shared / "out", shared / "group.contact"
-    return [Node(rig, number, mount) for number in (1, 2, 3)]
+    yield [Node(rig, number, mount) for number in (1, 2, 3)]
+    print("On the server:", *sorted(p.relative_to(shared) for p in shared.rglob("*")), sep="\n  ")
 
 
 def part(step, rank=0):
@@ -103,6 +105,21 @@ def leftovers(rig):
     """Besides the records of what is stored."""
     names = (name for _, folders, files in os.walk(rig.out.parent) for name in folders + files)
     return [name for name in names if re.match(r"\.nfs|.*\.lock|\.dartio-.*(partial|check)", name)]
+
+
+def await_only_steps(rig, *kept):
+    def is_tidy():
+        names = {path.name for path in (rig.out / "ckpt").iterdir()}
+        return names == {".dartio-runs", *map(str, kept)} and not leftovers(rig)
+
+    eventually(is_tidy, "the old steps to go")
+
+
+def assert_whole_or_gone(client, step, rank):
+    try:
+        assert client.read(f"ckpt/{step}/{rank}", SIZE) == part(step, rank)
+    except DartError as error:
+        assert error.errno == errno.ENOENT, error
 
 
 def assert_intact(node):
@@ -194,16 +211,39 @@ def test_steps_are_read_on_two_nodes_while_they_are_pruned(rig, nodes):
         for rank, client in enumerate(ranks):
             assert client.latest_step("ckpt") == (step, 2)
             assert client.read(f"ckpt/{step}/{1 - rank}", SIZE) == part(step, 1 - rank)
-            try:  # this one is being removed
-                assert client.read(f"ckpt/{step - 2}/{rank}", SIZE) == part(step - 2, rank)
-            except DartError as error:
-                assert error.errno == errno.ENOENT, error
-
-    def steps():
-        return {path.name for path in (rig.out / "ckpt").iterdir()} - {".dartio-runs"}
-
-    eventually(lambda: steps() == {"5", "6"} and not leftovers(rig), "the old steps to go")
+            assert_whole_or_gone(client, max(step - 2, 0), rank)
+    await_only_steps(rig, 5, 6)
     assert_intact(nodes[2])
+
+
+@on_every_mount(V3_FLOCK)
+def test_a_reader_that_races_the_writers_never_goes_back_and_never_fails(rig, nodes):
+    last_step, saved = 40, [0, 0]
+    for node in nodes:
+        node.serve("--keep", 2)
+    ranks = [node.client(run="job", rank=r, ranks=2) for r, node in enumerate(nodes[:2])]
+    reader = nodes[2].client(run="analysis")
+
+    def write(rank, steps):
+        for step in steps:
+            write_step(ranks[rank], step, rank)
+            saved[rank] = step
+
+    for rank in range(2):
+        write(rank, [1])
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(write, rank, range(2, last_step + 1)) for rank in range(2)]
+        while not all(writer.done() for writer in writers):
+            promised = min(saved)
+            step, _ = reader.latest_step("ckpt")
+            assert step >= promised
+            for rank in range(2):
+                assert_whole_or_gone(reader, step, rank)
+        for writer in writers:
+            writer.result()
+    assert reader.latest_step("ckpt") == (last_step, 2)
+    await_only_steps(rig, last_step - 1, last_step)
+    assert_intact(nodes[0])
 
 
 @on_every_mount(V3_ALL)

@@ -9,6 +9,8 @@
 #include "store/durable_names.h"
 #include "store/identify.h"
 
+#define NFS_REMOVED_PREFIX ".nfs"
+
 /* Newcomers. */
 
 static const struct dio_seal *seal_of_stream(struct dio_seals seals, struct dio_stream_id stream)
@@ -339,30 +341,39 @@ static int unlink_parts(struct unlinking *self)
     return error ? error : aside_error;
 }
 
-static int remove_if_sync_file(void *step, const char *entry)
+/* What may keep an emptied directory from going: the file that syncs it on Lustre, or the name that
+ * NFS gives to a removed file for as long as the remover's node has it open. */
+static int remove_litter(void *step, const char *entry)
 {
-    if (strncmp(entry, DIO_SYNC_FILE_PREFIX, strlen(DIO_SYNC_FILE_PREFIX)) == 0)
-        dio_fs_unlink(*(int *)step, entry);
+    if (strncmp(entry, DIO_SYNC_FILE_PREFIX, strlen(DIO_SYNC_FILE_PREFIX)) != 0 &&
+        strncmp(entry, NFS_REMOVED_PREFIX, strlen(NFS_REMOVED_PREFIX)) != 0)
+        return -ENOTEMPTY;
+    dio_fs_unlink(*(int *)step, entry);
     return 0;
 }
 
-static void remove_emptied(const struct dio_catalog *catalog, int series, const char *entry)
+/* Returns whether the directory stays for its litter alone. */
+static bool remove_emptied(const struct dio_catalog *catalog, int series, const char *entry)
 {
-    if (dio_fs_remove_directory(series, entry) != -ENOTEMPTY || catalog->kind != DIO_FS_LUSTRE)
-        return;
+    if (dio_fs_remove_directory(series, entry) != -ENOTEMPTY ||
+        (catalog->kind != DIO_FS_LUSTRE && catalog->kind != DIO_FS_NFS))
+        return false;
     int step = dio_path_open_directory(series, entry, false);
-    if (step >= 0 && dio_fs_list(step, "", remove_if_sync_file, &step) == 0)
-        dio_fs_remove_directory(series, entry);
+    bool lingers = step >= 0 && dio_fs_list(step, "", remove_litter, &step) == 0 &&
+                   dio_fs_remove_directory(series, entry) == -ENOTEMPTY;
     dio_fs_close(&step);
+    return lingers;
 }
 
-static void remove_directory(struct dio_catalog *catalog, struct dio_step_path path)
+static int remove_directory(struct dio_catalog *catalog, struct dio_step_path path)
 {
     path.text[strlen(path.text) - 1] = '\0';
     struct dio_folder *series = dio_folder_recall(&catalog->folders, path.text);
-    if (series || dio_folder_find(&catalog->folders, path.text, DIO_FOLDER_READ, &series) == 0)
-        remove_emptied(catalog, series->fd, dio_path_last_part(path.text));
+    if (!series)
+        dio_folder_find(&catalog->folders, path.text, DIO_FOLDER_READ, &series);
+    bool lingers = series && remove_emptied(catalog, series->fd, dio_path_last_part(path.text));
     dio_folder_release(&series);
+    return lingers ? -EAGAIN : 0;
 }
 
 int dio_unlink_step(struct dio_directory *directory, const char *series,
@@ -381,6 +392,6 @@ int dio_unlink_step(struct dio_directory *directory, const char *series,
     dio_folder_release(&self.folder);
     dio_manifests_free(&self.now);
     free(self.removals.items);
-    remove_directory(catalog, path);
-    return error;
+    int directory_error = remove_directory(catalog, path);
+    return error ? error : directory_error;
 }

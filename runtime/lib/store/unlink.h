@@ -7,7 +7,7 @@ struct dio_directory;
 
 /* Only the parts that `survey`, of DIO_SURVEY_PARTS, found committed are removed, with their
  * records. The step's directory stays if anything else is in it. Returns a negative errno, without
- * a message. */
+ * a message: -EAGAIN if the directory must wait for a removed file to be closed. */
 int dio_unlink_step(struct dio_directory *directory, const char *series,
                     const struct dio_survey *survey);
 
