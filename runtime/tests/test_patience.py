@@ -10,9 +10,10 @@ from rig import MIB, delivered, eventually, payload
 @pytest.mark.parametrize("error", ["ECANCELED", "ESTALE", "EBADMSG"])
 def test_no_errno_of_a_file_system_passes_for_a_word_of_the_protocol(rig, error):
     rig.server(prefix=strace(rig, "fdatasync", inject=f"error={error}"))
-    client = rig.client()
+    stream = rig.client().open("state").write(bytes(MIB))
+    await_status(rig, lambda status: status["streams_failed"] + status["streams_rewound"] > 0)
     with failing(getattr(errno, error), "state: cannot sync"):
-        client.put("state", b"1").wait()
+        stream.close().wait()
     assert (rig.status()["streams_failed"], rig.status()["streams_rewound"]) == (1, 0)
 
 

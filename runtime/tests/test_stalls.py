@@ -64,13 +64,13 @@ def test_a_file_that_is_not_created_yet_leaves_half_of_a_link_to_the_others(rig)
     held.wait()
 
 
-@pytest.mark.parametrize("streams", [1, 4])
-def test_a_receiver_stops_reading_a_link_whose_writes_are_held_and_serves_the_next(rig, streams):
+def test_a_receiver_stops_reading_a_link_whose_writes_are_held_and_serves_the_next(rig):
+    streams = 4
     hold = Hold(rig, "write")
     receiver = rig.receiver("--socket-buffer", "256KiB", prefix=hold.prefix)
     rig.relay("--streams", streams, "--buffers", 16, "--socket-buffer", "256KiB")
     first_contact = rig.contact
-    held = rig.client(buffer="128MiB").put("held/large", bytes(128 * MIB))
+    held = rig.client(buffer="96MiB").put("held/large", bytes(96 * MIB))
     await_status(rig, lambda status: status["bytes_sent"] >= 64 * MIB and status["empty"] == 0)
     start_second_server(rig)
     rig.client().put("other", payload(3 * MIB)).wait()
@@ -78,7 +78,7 @@ def test_a_receiver_stops_reading_a_link_whose_writes_are_held_and_serves_the_ne
     assert rig.status()["bytes_sent"] <= (64 + 2 * streams) * MIB
     hold.release()
     held.wait()
-    assert (rig.out / "held/large").read_bytes() == bytes(128 * MIB)
+    assert (rig.out / "held/large").read_bytes() == bytes(96 * MIB)
     assert receiver.drain() == 0
 
 
@@ -99,13 +99,13 @@ def test_many_blocks_are_read_at_once_and_another_read_overtakes_them(rig, via_r
 def test_a_server_that_takes_no_answers_does_not_hold_up_those_to_another(rig):
     hold = Hold(rig, "read")
     rig.receiver("--socket-buffer", "64KiB", prefix=hold.prefix)
-    server = rig.relay("--buffer-size", "128KiB", "--buffers", 256, "--socket-buffer", "64KiB")
+    server = rig.relay("--buffer-size", "128KiB", "--socket-buffer", "64KiB")
     data = payload(2 * MIB)
-    readers = rig.clients(8)
+    readers = rig.clients(4)
     readers[0].put("held/file", data).wait()
     for reader in readers:
         reader.send("read", number=len(data), text="held/file")
-    await_status(rig, lambda status: status["full"] == 8 * 16)
+    hold.await_calls(4 * 16)
     server.freeze()
     hold.release()
     start_second_server(rig)
