@@ -176,7 +176,7 @@ void dio_file_start_writing(struct dio_destination *destination, struct dio_file
 }
 
 static int on_open(struct dio_destination *destination, struct dio_link *link,
-                   const struct dio_message *message, struct dio_file **opened)
+                   const struct dio_message *message, struct dio_file **taker)
 {
     struct dio_file *other = newest_epoch(destination, message->stream);
     struct dio_file *file = new_file(destination, link, message);
@@ -191,8 +191,8 @@ static int on_open(struct dio_destination *destination, struct dio_link *link,
         dio_table_insert(&destination->newest_epochs, &file->by_id, dio_in_epoch(file->id, 0));
         if (file->open.lookback_ns == 0)
             dio_file_start_writing(destination, file);
-        if (opened)
-            *opened = file;
+        if (taker)
+            *taker = file;
     }
     dio_file_review(destination, file);
     return 0;
@@ -245,12 +245,12 @@ static void take_write(struct dio_destination *destination, struct dio_write *wr
 
 int dio_destination_receive(struct dio_destination *destination, struct dio_link *link,
                             const struct dio_message *message, struct dio_write *write,
-                            struct dio_file **opened)
+                            struct dio_file **taker)
 {
     if (message->type < DIO_OPEN || message->type > DIO_DETACH)
         return -EPROTO;
     if (message->type == DIO_OPEN)
-        return on_open(destination, link, message, opened);
+        return on_open(destination, link, message, taker);
     if (message->type == DIO_EXTENT)
         take_write(destination, write, &message->extent);
     struct dio_file *file = newest_epoch(destination, message->stream);
@@ -266,6 +266,8 @@ int dio_destination_receive(struct dio_destination *destination, struct dio_link
         on_abort(destination, file);
     else
         dio_file_detach(destination, file, -ECONNRESET);
+    if (taker && file->final_name)
+        *taker = file;
     dio_file_review(destination, file);
     return error;
 }

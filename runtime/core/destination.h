@@ -15,7 +15,7 @@
 #include "core/table.h"
 
 enum {
-    DIO_JOBS_MAX = 128,        /* at once, unless descriptors are short */
+    DIO_JOBS_MAX = 128,       /* at once, unless descriptors are short */
     DIO_WRITES_PER_FILE = 32, /* at once */
 };
 
@@ -52,6 +52,8 @@ struct dio_job {
     int error;
     const char *reason; /* a constant, if the driver can name the step better than the core */
 };
+
+#define DIO_CANNOT_NAME "cannot give the file its name"
 
 /* An extent on its way to the disk. The driver owns the memory, which says where the bytes are. */
 struct dio_write {
@@ -120,11 +122,11 @@ bool dio_destination_link_waits(const struct dio_link *link);
 bool dio_destination_is_busy_with(struct dio_destination *destination, struct dio_stream_id stream);
 
 /* An extent needs a `write`, which is the core's until dio_destination_next_spent, whatever
- * happens. `*opened`, which may be NULL, is set for an OPEN that will have jobs. Returns -EPROTO or
- * -ENOMEM if the link must be dropped. */
+ * happens. `*taker`, which may be NULL, is set to the file that has taken an OPEN or a COMMIT.
+ * Returns -EPROTO or -ENOMEM if the link must be dropped. */
 int dio_destination_receive(struct dio_destination *destination, struct dio_link *link,
                             const struct dio_message *message, struct dio_write *write,
-                            struct dio_file **opened);
+                            struct dio_file **taker);
 
 /* NULL if nothing can start now. The job may have been freed once it is reported done. */
 struct dio_job *dio_destination_next_job(struct dio_destination *destination, uint64_t now_ns);
@@ -141,6 +143,9 @@ bool dio_destination_is_idle(const struct dio_destination *destination);
 
 /* A write whose bytes are no longer needed, or NULL. */
 struct dio_write *dio_destination_next_spent(struct dio_destination *destination);
+
+/* Whether the stream is closed, and all of it is one write that is not done. */
+bool dio_file_is_one_write(const struct dio_file *file);
 
 /* Whether the file will only be waiting for more data once `job` is done. */
 bool dio_job_leaves_file_at_rest(const struct dio_job *job);

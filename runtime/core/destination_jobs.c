@@ -182,6 +182,12 @@ struct dio_job *dio_destination_next_job(struct dio_destination *destination, ui
     return job;
 }
 
+bool dio_file_is_one_write(const struct dio_file *file)
+{
+    const struct dio_write *first = dio_list_first(&file->writes, struct dio_write, in_file);
+    return file->final_name && first && first->extent.length == file->commit.position;
+}
+
 bool dio_job_leaves_file_at_rest(const struct dio_job *job)
 {
     const struct dio_file *file = job->file;
@@ -194,7 +200,7 @@ bool dio_job_leaves_file_at_rest(const struct dio_job *job)
 static const char *failure_of(const struct dio_job *job)
 {
     static const char *const steps[DIO_JOB_TYPES] = {
-        [DIO_JOB_PUBLISH] = "cannot give the file its name",
+        [DIO_JOB_PUBLISH] = DIO_CANNOT_NAME,
         [DIO_JOB_SEAL] = "cannot sync",
         [DIO_JOB_SYNC] = "cannot sync",
         [DIO_JOB_WRITE] = "cannot write",

@@ -1,6 +1,7 @@
 /* Which steps the operators have yet to read. It goes by what is on disk, as --keep does. */
 
 #include "derive/ledger.h"
+#include "store/path.h"
 
 /* A pending job stays until all its steps are reconciled, so the statuses tell how far it has got.
  */
@@ -19,6 +20,8 @@ static bool is_pending(const struct dio_output *pending_job, const struct dio_ou
 /* Another user's pending job may never be run. */
 bool dio_deriver_needs_step(int root, const char *series, uint64_t number)
 {
+    if (!dio_path_exists(root, DIO_LEDGER_PENDING_JOBS))
+        return false;
     struct dio_step_id step = {series, number};
     struct dio_outputs pending_jobs = {0}, statuses = {0};
     dio_outputs_read_all(root, DIO_LEDGER_PENDING_JOBS, DIO_PENDING_JOB_ENDING, &pending_jobs);

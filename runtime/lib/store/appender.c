@@ -2,7 +2,6 @@
 
 #include "core/limits.h"
 #include "store/completion.h"
-#include "store/durable_names.h"
 
 #include <stdio.h>
 
@@ -37,7 +36,8 @@ void dio_appender_close(struct dio_appender *appender)
         close_segment(atomic_exchange(&appender->lanes[i].idle, NULL));
 }
 
-/* The log's directory is opened anew each time, for a purge may have removed it. */
+/* The log's directory is opened anew each time, for a purge may have removed it. A manifest's name
+ * becomes durable with its parts', which are made after it in the same directory. */
 static int start_segment(const struct dio_appender_lane *lane, struct dio_open_segment *segment)
 {
     const struct dio_appender *appender = lane->appender;
@@ -53,7 +53,7 @@ static int start_segment(const struct dio_appender_lane *lane, struct dio_open_s
                               dio_segment_mode(lane != appender->lanes));
     int error = segment->fd < 0 ? segment->fd
                 : is_log        ? dio_path_sync_ancestors(place->directory, place->path)
-                                : dio_sync_names(directory, place->fs_kind);
+                                : 0;
     if (is_log)
         dio_fs_close(&directory);
     return error;

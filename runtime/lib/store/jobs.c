@@ -37,14 +37,6 @@ void dio_store_admit(struct dio_store *store, struct dio_store_link *link, struc
     partial->is_connected = dio_holds_has_client(store->holds, link, file->id.client);
 }
 
-void dio_store_start_job(struct dio_store *store, struct dio_job *job)
-{
-    struct dio_partial *partial = job->file->storage;
-    if (job->type == DIO_JOB_CREATE)
-        partial->is_closed = job->file->final_name != NULL;
-    dio_thread_pool_submit(store->workers, &job->in_queue);
-}
-
 /* Runs. */
 
 static int enter_hold(struct dio_job *job, struct dio_entrant entrant, uint64_t *order)
@@ -164,7 +156,7 @@ static int run_on_disk(const struct dio_store *store, struct dio_directory *dire
         error = take_order(directory, job);
         return error ? error : dio_partial_take_over(directory, file);
     case DIO_JOB_SYNC:
-        return dio_partial_sync(directory, file);
+        return dio_partial_sync(directory, job);
     case DIO_JOB_SEAL:
         return dio_publish_seal(directory, job);
     default:

@@ -20,6 +20,12 @@ void dio_partial_init(struct dio_file *file)
     partial->is_part = dio_parse_step_name(file->name, &file->open.writer, &partial->step);
 }
 
+void dio_partial_note_commit(struct dio_file *file)
+{
+    struct dio_partial *partial = file->storage;
+    partial->is_small = dio_file_is_one_write(file) && file->commit.position < LARGE_WRITE_BYTES;
+}
+
 /* Descriptors. */
 
 struct dio_descriptors dio_partial_take_descriptors(struct dio_file *file)
@@ -97,9 +103,10 @@ static int create_in_folder(struct dio_directory *directory, struct dio_file *fi
     struct dio_partial_name name = dio_partial_name(file->id);
     int parent = partial->open.folder->fd;
     mode_t mode = file->open.metadata.has_mode ? 0600 : 0666;
+    partial->is_synchronous = directory->targets.count == 0 && partial->is_small;
+    int flags = O_RDWR | O_CREAT | O_EXCL | (partial->is_synchronous ? O_SYNC : 0);
     if (directory->targets.count == 0)
-        return hold(directory, partial,
-                    dio_fs_open(parent, name.text, O_RDWR | O_CREAT | O_EXCL, mode));
+        return hold(directory, partial, dio_fs_open(parent, name.text, flags, mode));
     partial->is_placed = true;
     partial->target = dio_targets_choose(&directory->targets);
     return hold(directory, partial,
@@ -121,17 +128,6 @@ int dio_check_final_name(struct dio_directory *directory, int parent, const char
     return 0;
 }
 
-/* A client that has more to send hears now, not after a gigabyte, that its name will not do. */
-static int create(struct dio_directory *directory, struct dio_file *file)
-{
-    const struct dio_partial *partial = file->storage;
-    int error = find_folder(directory, file, DIO_FOLDER_WRITE);
-    if (!error && !partial->is_closed)
-        error = dio_check_final_name(directory, partial->open.folder->fd, file->name,
-                                     &(struct dio_file_status){0});
-    return error ? error : create_in_folder(directory, file);
-}
-
 static int note_in_journal(struct dio_directory *directory, struct dio_file *file)
 {
     struct dio_partial *partial = file->storage;
@@ -144,10 +140,11 @@ int dio_partial_create(struct dio_directory *directory, struct dio_file *file)
     int error = note_in_journal(directory, file), attempts = 0;
     if (error)
         return error;
-    do
-        error = create(directory, file);
-    while (dio_fs_is_gone(error) && ++attempts < DIO_MAKE_ATTEMPTS_MAX &&
-           dio_directory_look(directory) >= 0);
+    do {
+        error = find_folder(directory, file, DIO_FOLDER_WRITE);
+        error = error ? error : create_in_folder(directory, file);
+    } while (dio_fs_is_gone(error) && ++attempts < DIO_MAKE_ATTEMPTS_MAX &&
+             dio_directory_look(directory) >= 0);
     return error;
 }
 
@@ -344,11 +341,17 @@ static int sync_file(struct dio_directory *directory, struct dio_partial *partia
     return error;
 }
 
-/* The client is about to free its copy, so the file must be there to take over. */
-int dio_partial_sync(struct dio_directory *directory, struct dio_file *file)
+/* The client is about to free its copy, so the file must be there to take over. It also hears now,
+ * not after a gigabyte, that its name will not do. */
+int dio_partial_sync(struct dio_directory *directory, struct dio_job *job)
 {
+    struct dio_file *file = job->file;
     struct dio_partial *partial = file->storage;
     int error = reopen(directory, file);
+    if (!error && !partial->entry_synced &&
+        (error = dio_check_final_name(directory, partial->open.folder->fd, file->name,
+                                      &(struct dio_file_status){0})))
+        job->reason = DIO_CANNOT_NAME;
     error = error ? error : sync_file(directory, partial, false);
     if (!error && !partial->entry_synced)
         error = dio_folder_sync(partial->open.folder);
@@ -383,7 +386,8 @@ int dio_partial_finish(struct dio_directory *directory, struct dio_file *file)
     const struct dio_commit *commit = &file->commit;
     int error = reopen(directory, file);
     partial->in_pieces |= file->open.position > 0;
-    if (!error && (file->open.position > 0 || partial->chunks.end != commit->size_bytes))
+    bool resizes = file->open.position > 0 || partial->chunks.end != commit->size_bytes;
+    if (!error && resizes)
         error = dio_fs_truncate(partial->open.fd, commit->size_bytes);
     error = error ? error : finish_chunks(directory, partial, commit->size_bytes);
     if (!error && partial->is_part && !dio_ending_is_final(&partial->ending, commit)) {
@@ -393,5 +397,6 @@ int dio_partial_finish(struct dio_directory *directory, struct dio_file *file)
                     &partial->ending);
     }
     error = error ? error : dio_metadata_set_times(partial->open.fd, &file->open.metadata);
-    return error ? error : sync_file(directory, partial, true);
+    bool is_synced = partial->is_synchronous && !resizes && !file->open.metadata.has_times;
+    return error || is_synced ? error : sync_file(directory, partial, true);
 }

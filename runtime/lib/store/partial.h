@@ -40,7 +40,8 @@ enum dio_adoption {
 struct dio_partial {
     struct dio_generation *generation; /* from its first job until it is renamed or removed */
     const void *tag;                   /* its link's, for the observer */
-    bool is_closed;                    /* its commit had come when it was created */
+    atomic_bool is_small;              /* it is known to be one short write */
+    bool is_synchronous;               /* and was opened so that this write is its sync too */
     bool is_placed;                    /* in `target`, rather than in the destination itself */
     uint32_t target;
     bool entry_synced;
@@ -68,13 +69,17 @@ struct dio_partial {
     struct dio_ending ending;
 };
 
+/* These two make no call. */
 void dio_partial_init(struct dio_file *file);
+void dio_partial_note_commit(struct dio_file *file);
 
 int dio_partial_create(struct dio_directory *directory, struct dio_file *file);
 int dio_partial_take_over(struct dio_directory *directory, struct dio_file *file);
 int dio_partial_write(struct dio_directory *directory, struct dio_file *file,
                       const struct dio_extent *extent, const uint8_t *payload);
-int dio_partial_sync(struct dio_directory *directory, struct dio_file *file);
+
+/* May name the step that failed in the job's `reason`. */
+int dio_partial_sync(struct dio_directory *directory, struct dio_job *job);
 
 /* Gives it its size, times, checksums and ending, and syncs it. Its entry may not be durable yet.
  */

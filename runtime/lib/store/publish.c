@@ -117,7 +117,7 @@ int dio_publish_seal(struct dio_directory *directory, struct dio_job *job)
         .chunk_count = partial->chunks.count,
         .checksums = partial->chunks.checksums,
     };
-    job->reason = "cannot give the file its name";
+    job->reason = DIO_CANNOT_NAME;
     if (partial->is_part && strcmp(file->name, file->final_name) != 0)
         return -EINVAL;
     if (partial->is_part && file->open.writer.is_copy && (error = describe_copy(partial, &record)))

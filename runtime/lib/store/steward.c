@@ -7,7 +7,9 @@
 #include "store/runs.h"
 #include "store/survey.h"
 
-#define GATHERING_NS (5 * DIO_MILLISECOND_NS) /* between rounds, while parts pour in */
+#define GATHERING_NS (5 * DIO_MILLISECOND_NS)     /* between rounds, while parts pour in */
+#define FIRST_PAUSE_NS (100 * DIO_MILLISECOND_NS) /* after a part of its own, for more may follow  \
+                                                   */
 #define PAUSE_MIN_NS (20 * DIO_MILLISECOND_NS)
 #define PAUSE_MAX_NS (5 * DIO_SECOND_NS)
 #define WATCH_MAX_NS (DIO_SECOND_NS * 3600) /* after the step's last part that was seen */
@@ -200,7 +202,7 @@ static void adopt(struct dio_steward *steward, struct watch *posted)
     posted->changed_ns = dio_now_ns();
     posted->due_ns = !posted->is_steward                    ? DIO_NEVER
                      : posted->published >= posted->writers ? 0
-                                                            : posted->changed_ns + PAUSE_MIN_NS;
+                                                            : posted->changed_ns + FIRST_PAUSE_NS;
     dio_table_remove(&steward->posted.table, &posted->by_step);
     put_first(&steward->watches, posted, key);
 }

@@ -50,7 +50,7 @@ void dio_store_act(struct dio_store *store)
         dio_store_give_back(store, DIO_CONTAINER(write, struct dio_payload, write));
     send_replies(store);
     for (struct dio_job *job; (job = dio_destination_next_job(store->core, dio_now_ns()));)
-        dio_store_start_job(store, job);
+        dio_thread_pool_submit(store->workers, &job->in_queue);
     if (dio_destination_is_idle(store->core))
         pthread_cond_broadcast(&store->work_ended);
 }
@@ -220,11 +220,13 @@ bool dio_store_has_streams(struct dio_store *store, const struct dio_store_link 
 static int receive(struct dio_store *store, struct dio_store_link *link,
                    const struct dio_message *message, struct dio_payload *payload)
 {
-    struct dio_file *opened = NULL;
+    struct dio_file *taker = NULL;
     int error = dio_destination_receive(store->core, &link->core, message,
-                                        payload ? &payload->write : NULL, &opened);
-    if (opened)
-        dio_store_admit(store, link, opened);
+                                        payload ? &payload->write : NULL, &taker);
+    if (taker && message->type == DIO_OPEN)
+        dio_store_admit(store, link, taker);
+    else if (taker)
+        dio_partial_note_commit(taker);
     dio_store_act(store);
     return error;
 }

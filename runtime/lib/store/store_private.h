@@ -34,7 +34,7 @@ int dio_store_follow(struct dio_store *store, bool to_write, struct dio_generati
 
 /* jobs.c */
 void dio_store_admit(struct dio_store *store, struct dio_store_link *link, struct dio_file *file);
-void dio_store_start_job(struct dio_store *store, struct dio_job *job);
+
 void dio_store_run_job(void *store, struct dio_list *in_queue);
 
 /* fetches.c. Hold the lock to queue a fetch, and to drop those that have not begun. */
