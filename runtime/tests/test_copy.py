@@ -554,6 +554,17 @@ def test_a_receiver_prunes_copies_and_is_not_sent_what_it_has_pruned(site):
     assert restart_from(site).latest_step("ckpt") == (23, 2)
 
 
+def test_a_copy_does_not_prune_a_run_that_is_not_known_to_be_earlier(site):
+    for directory, steps in {"out": [1], "source": [2, 3]}.items():
+        serve(site, directory)
+        write_steps(site, f"first in {directory}", steps, ranks=1)
+    assert site.far_end.drain() == 0
+    receiver = site.receiver("--keep", 1)
+    copy(site, "source/ckpt")
+    assert receiver.drain() == 0
+    assert steps_in(site.out / "ckpt") == [1, 3]
+
+
 def test_a_large_step_keeps_its_times_beside_its_completion_record(site):
     serve(site, "source")
     write_steps(site, "only", [1], ranks=9)
