@@ -1,3 +1,8 @@
+# ThreadSanitizer has nothing to find in one thread, and cannot follow it from stack to stack.
+if(CMAKE_C_FLAGS MATCHES "-fsanitize=thread")
+  return()
+endif()
+
 add_library(fault_world OBJECT
   application.c chance.c checker.c daemon.c disk.c faults.c fiber.c files.c fs_files.c fs_locks.c
   fs_names.c group.c heap.c main.c mount.c network.c process.c reader.c runs.c staging.c steps.c
@@ -10,10 +15,88 @@ foreach(call
     clock_gettime dio_descriptor_limit dio_log dio_sleep_until dio_thread_start getentropy
     pthread_cond_broadcast pthread_cond_signal pthread_cond_timedwait pthread_cond_wait
     pthread_join pthread_mutex_lock pthread_mutex_trylock pthread_mutex_unlock
-    dio_destination_job_done dio_file_adopt)
+    dio_completion_finish dio_destination_job_done dio_file_adopt dio_segments_filter)
   target_link_options(fault_world INTERFACE -Wl,--wrap=${call})
 endforeach()
 
 add_executable(fault-driver)
 target_link_libraries(fault-driver PRIVATE fault_world)
 add_test(NAME faults COMMAND fault-driver 1000)
+
+if(CMAKE_C_FLAGS MATCHES "-fsanitize") # the planted bugs would only take longer
+  return()
+endif()
+
+# The driver must catch bugs, so some are planted: in a copy of one of the runtime's files, which the
+# linker then takes instead of the library's. `verdict` is how the driver must describe it.
+function(plant_bug name file verdict right wrong)
+  set(source ${PROJECT_SOURCE_DIR}/${file})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} original)
+  string(REPLACE "${right}" "${wrong}" mutant "${original}")
+  if(mutant STREQUAL original)
+    message(FATAL_ERROR "cannot plant ${name}: ${file} no longer has '${right}'")
+  endif()
+  file(CONFIGURE OUTPUT ${name}.c CONTENT "@mutant@" @ONLY)
+  add_executable(fault-driver-${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+  target_compile_options(fault-driver-${name} PRIVATE -w)
+  target_link_libraries(fault-driver-${name} PRIVATE fault_world)
+  add_test(NAME catches-${name} COMMAND fault-driver-${name} 20000)
+  set_tests_properties(catches-${name} PROPERTIES
+    PASS_REGULAR_EXPRESSION "seed [0-9]+, at [0-9.]+ s: (${verdict})")
+endfunction()
+
+set(lost "saved means saved")
+set(torn "whole or absent")
+set(unserved "a stream failed|a read failed")
+
+# Acknowledges what was written while the sync ran.
+plant_bug(early-ack core/destination_jobs.c "${torn}"
+  "file->durable = file->syncing" "file->durable = dio_file_written(file)")
+# Lets a later block overtake one that it overwrites.
+plant_bug(unordered-writes core/destination_jobs.c "${torn}" "!overlaps_earlier(file, write)" "1")
+# Lets a writer publish although it has been taken over.
+plant_bug(ignored-fence core/destination_jobs.c "${lost}|${unserved}"
+  "take_result(destination, job, now_ns)"
+  "if (job->type == DIO_JOB_SEAL && job->error == DIO_ERROR_FENCED) job->error = 0; take_result(destination, job, now_ns)")
+# Goes on where it was when the file has been replaced, instead of starting over.
+plant_bug(mixed-read core/client_read.c "one version or none"
+  "read->next_offset = read->offset" "if (!read->restarts) read->next_offset = read->offset")
+# Lets the pauses between attempts to join grow without a bound.
+plant_bug(endless-backoff core/failover.c "${unserved}"
+  "return failover->attempted_ns + pause_ns" "return failover->attempted_ns + 1000 * pause_ns")
+# Stays master when an earlier server, which had only been stopped, comes back.
+plant_bug(second-master core/election.c "one master" "+ MASTER_CHECK_NS" "+ 1000 * MASTER_CHECK_NS")
+# Restarts from the highest step, though a later run has gone back.
+plant_bug(abandoned-step core/series.c "the latest step"
+  "is_first || order_of(step) > order_of(&search->best)" "is_first")
+# Prunes by the daemons' clocks.
+plant_bug(pruning-by-clocks core/series.c "${lost}"
+  "follows(&steps[i], &steps[index])" "steps[i].step.unix_time_ns > steps[index].step.unix_time_ns")
+
+# Names a file that it has not synced.
+plant_bug(missing-sync lib/store/partial.c "${torn}" "is_whole ? dio_fs_sync(partial->open.fd)" "is_whole ? 0")
+# Answers before the rename is durable.
+plant_bug(unsynced-rename lib/store/publish.c "${lost}" "dio_folder_sync(partial->final_folder)" "0")
+# Trusts Lustre's fsync of a directory.
+plant_bug(lustre-as-posix lib/store/durable_names.c "${lost}" "kind == DIO_FS_LUSTRE" "0")
+# Does not sync its records.
+plant_bug(unsynced-record lib/store/appender.c "${unserved}|the latest step" " | O_DSYNC" "")
+# Never looks for a fence.
+plant_bug(unchecked-fence lib/store/fence.c "${lost}|${unserved}" "status.size_bytes > stream.epoch" "0")
+# Believes another node's lock.
+plant_bug(trusted-lock lib/store/lease.c "one run at a time|${unserved}" "has_text && !*is_elsewhere" "has_text")
+# Believes what NFS has cached.
+plant_bug(no-fresh-look lib/store/path.c "${lost}|${unserved}|the latest step" "DIO_FS_FRESH" "0")
+# Removes a part by its name, whatever has that name by now.
+plant_bug(no-setting-aside lib/store/unlink.c "${lost}"
+  "dio_fs_rename(fd, name.text, fd, dio_aside_name(removal->aside).text)" "-ENOSPC")
+# Leaves a step's completion record in place when a part is written anew.
+plant_bug(stale-completion lib/store/appender.c "the latest step|${lost}|${unserved}"
+  "dio_completion_withdraw(place->directory, place->fs_kind)" "0")
+# Gives each rank of a restart an answer of its own.
+plant_bug(no-agreement lib/store/pins.c "the latest step" "has_run ? ask_once(&question, step) : " "")
+# Lets a stopped daemon of the last run name its parts.
+plant_bug(late-part lib/store/tenure.c "${lost}" "clear_steps(self, *entry, UINT64_MAX)" "")
+# Forgets the partial files of dead daemons.
+plant_bug(lazy-janitor lib/store/orphans.c "left for ever" "if (is_orphan)" "if (0)")

@@ -1,6 +1,7 @@
 /* The product's promises, checked from outside. */
 #include "world.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 bool holds(const struct image *image, const struct contents *contents)
@@ -14,6 +15,18 @@ void checker_inspect_disk(void)
     world.program->inspect_disk();
 }
 
+/* A client needs a while to find its way again. */
+static bool excuses_timeouts(void)
+{
+    return world.blackout || world.longest_outage_ns > world.timeout_ns / 4 * 3;
+}
+
+/* Partial files are kept for twice the timeout. */
+static bool excuses_lost_partials(void)
+{
+    return world.longest_outage_ns > world.timeout_ns / 4 * 7;
+}
+
 void checker_stream_failed(const struct application *application, const struct dio_outcome *outcome)
 {
     bool staged = application->config.ack_mode == DIO_ACK_STAGED;
@@ -21,8 +34,11 @@ void checker_stream_failed(const struct application *application, const struct d
     bool excused = outcome->error == DIO_ERROR_ABORTED ||
                    (outcome->error == -EIO && disk.has_failed_sync) ||
                    (outcome->error == -ENODATA && staged) ||
-                   (outcome->error == -ENOENT && (staged || disk.has_failed_sync)) ||
-                   (outcome->timed_out && (world.long_outage || world.blackout));
+                   (outcome->error == -ENOENT &&
+                    (staged || disk.has_failed_sync || excuses_lost_partials())) ||
+                   ((outcome->error == -EBUSY || outcome->error == -ENOENT) &&
+                    world.may_have_admitted_rival) ||
+                   (outcome->timed_out && excuses_timeouts());
     require(excused, "a stream failed that could have been saved: %s: %s (%s)", outcome->name,
             outcome->reason, strerror(-outcome->error));
     tally.failed += outcome->error != DIO_ERROR_ABORTED;
@@ -31,7 +47,7 @@ void checker_stream_failed(const struct application *application, const struct d
 
 bool checker_excuses(const struct reader *reader)
 {
-    return reader->read.timed_out && (world.long_outage || world.blackout);
+    return reader->read.timed_out && excuses_timeouts();
 }
 
 static void inspect_claim(const struct application *application)
@@ -66,13 +82,77 @@ void checker_inspect_servers(void)
         require(each->server_end || !each->peer, "a lost client is never forgotten");
 }
 
+static bool matches_any(const char *name, const char *const *patterns)
+{
+    while (*patterns && fnmatch(*patterns, name, FNM_PATHNAME | FNM_PERIOD) != 0)
+        patterns++;
+    return *patterns != NULL;
+}
+
+/* What docs/internals/formats.md says is for keeps. Fences go after a month. */
+static bool is_lasting(const char *name)
+{
+    static const char *const patterns[] = {".dartio/identity",
+                                           ".dartio/claims/*",
+                                           ".dartio/targets/*",
+                                           ".dartio/commits/*.log",
+                                           ".dartio/fences/raised/*.fence",
+                                           "*/.dartio-runs/*.run",
+                                           NULL};
+    return matches_any(name, patterns) || (name[0] != '.' && !strstr(name, "/."));
+}
+
+/* Whether a step's directory has a part, or a partial file. */
+static bool is_in_use(const struct inode *step)
+{
+    bool has_parts = world.store_config.keep_steps == 0;
+    for (const struct entry *entry = step->entries; entry; entry = entry->next)
+        has_parts |= entry->inode && (entry->name[0] != '.' || strstr(entry->name, ".partial"));
+    return has_parts;
+}
+
 static void inspect_remnant(const char *name, const struct inode *inode)
 {
-    (void)inode;
-    trace("disk", "has %s", name);
+    static const char *const records[] = {"*/*/.dartio-*.manifest", "*/*/.dartio-complete", NULL};
+    static const char *const in_steps[] = {"*/[0-9]*/.dartio-*", NULL};
+    bool is_second_name = strstr(name, ".dartio/trash/") && inode->status.links > 1;
+    if (S_ISDIR(inode->status.mode) || is_lasting(name) || is_second_name ||
+        (matches_any(name, records) && is_in_use(inode->parent)))
+        return;
+    /* The journal of partial files is not synced, as docs/reference/faults.md warns. */
+    bool is_partial = world.has_lost_power && strstr(name, ".partial");
+    /* Nothing keeps track of files that live for a call or two, and hold nothing of value. */
+    bool is_scrap = world.has_lost_daemon &&
+                    (strstr(name, ".dartio-sync-") || strstr(name, ".dartio/identity-")) &&
+                    (!matches_any(name, in_steps) || is_in_use(inode->parent));
+    require(is_partial || is_scrap, "left for ever: %s", name);
+    tally.partials_left += is_partial;
+    tally.scraps_left += is_scrap;
+}
+
+static struct {
+    const struct inode *file;
+    bool has_name;
+} sought;
+
+static void note_if_sought(const char *name, const struct inode *inode)
+{
+    (void)name;
+    sought.has_name |= disk_follow(inode, false) == sought.file;
+}
+
+static void inspect_in_target(const char *name, const struct inode *inode)
+{
+    if (S_ISDIR(inode->status.mode) || (world.has_lost_daemon && strstr(name, ".dartio-sync-")))
+        return;
+    sought.file = inode;
+    sought.has_name = false;
+    disk_walk(DESTINATION, note_if_sought);
+    require(sought.has_name, "left for ever: %s, in a target", name);
 }
 
 void checker_inspect_remains(void)
 {
-    disk_walk(inspect_remnant);
+    disk_walk(DESTINATION, inspect_remnant);
+    disk_walk(TARGETS, inspect_in_target);
 }

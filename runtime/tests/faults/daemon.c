@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define HEARTBEAT_NS (200 * DIO_MILLISECOND_NS)
-
 /* A block that is lent to the store. */
 struct block {
     struct dio_payload payload;
@@ -47,7 +45,7 @@ static void answer(struct dio_store_link *link, const struct dio_message *messag
     memcpy(packet->payload, bytes, message->fetched.length);
 }
 
-/* The hard cases show in what the core is told. */
+/* Some hard cases show only in calls within the store. */
 
 int __real_dio_file_adopt(struct dio_file *file, uint32_t epoch, const char *final_name);
 void __real_dio_destination_job_done(struct dio_destination *destination, struct dio_job *job,
@@ -65,6 +63,24 @@ void __wrap_dio_destination_job_done(struct dio_destination *destination, struct
     tally.takeovers += job->type == DIO_JOB_TAKE_OVER && !job->error;
     tally.fenced += job->error == DIO_ERROR_FENCED;
     __real_dio_destination_job_done(destination, job, time_ns);
+}
+
+int __real_dio_segments_filter(const struct dio_segments *segments,
+                               bool (*is_wanted)(void *, const struct dio_record *), void *context);
+
+int __wrap_dio_segments_filter(const struct dio_segments *segments,
+                               bool (*is_wanted)(void *, const struct dio_record *), void *context)
+{
+    tally.compactions += segments->kind == DIO_LOG_SEGMENT;
+    return __real_dio_segments_filter(segments, is_wanted, context);
+}
+
+int __real_dio_completion_finish(int fd, struct dio_survey *survey);
+
+int __wrap_dio_completion_finish(int fd, struct dio_survey *survey)
+{
+    tally.completion_records++;
+    return __real_dio_completion_finish(fd, survey);
 }
 
 /* The process's threads. */
@@ -109,7 +125,7 @@ static void *serve_link(void *argument)
         if (pipe_pop(&uplink->down, &packet))
             submit(uplink, &packet);
         uplink->heartbeat = dio_store_heartbeat(store, &uplink->link);
-        task_wait(uplink, now_ns + HEARTBEAT_NS);
+        task_wait(uplink, now_ns + world.timeout_ns / 32);
     }
     uplink->daemon_end = false;
     dio_store_detach(store, &uplink->link);
@@ -127,8 +143,7 @@ static void accept_links(struct daemon *daemon)
 static void *run_daemon(void *argument)
 {
     struct daemon *daemon = argument;
-    struct dio_store_config config = {DESTINATION, .keep_steps = world.keep_steps};
-    daemon->store = dio_store_open(&config);
+    daemon->store = dio_store_open(&world.store_config);
     require(daemon->store || disk.has_failed_sync, "a daemon cannot start: %s", dio_error_text());
     if (!daemon->store)
         return NULL;
@@ -209,6 +224,7 @@ void daemon_kill(struct daemon *daemon)
             each->thread = NULL;
         }
     }
+    world.has_lost_daemon |= !process_has_ended(&daemon->process);
     process_kill(&daemon->process);
     *daemon = (struct daemon){daemon->life};
 }

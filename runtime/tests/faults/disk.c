@@ -3,6 +3,7 @@
 
 #include "base/checksum.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -199,10 +200,8 @@ static struct inode *durable_inode(const struct entry *entry)
     return entry->inode;
 }
 
-const struct inode *disk_find(const char *name, bool durably)
+static struct inode *find_beneath(struct inode *inode, const char *name, bool durably)
 {
-    commit_old_changes();
-    struct inode *inode = destination;
     while (inode && *name) {
         size_t length = strcspn(name, "/");
         const struct entry *entry = entry_of(inode, name, length);
@@ -210,6 +209,21 @@ const struct inode *disk_find(const char *name, bool durably)
         name += length + (name[length] == '/');
     }
     return inode;
+}
+
+const struct inode *disk_follow(const struct inode *inode, bool durably)
+{
+    if (!inode || !S_ISLNK(inode->status.mode) || inode->cached.bytes[0] != '/')
+        return inode;
+    const struct inode *file =
+        find_beneath(disk.root, (const char *)inode->cached.bytes + 1, durably);
+    return file ? file : inode;
+}
+
+const struct inode *disk_find(const char *name, bool durably)
+{
+    commit_old_changes();
+    return disk_follow(find_beneath(destination, name, durably), durably);
 }
 
 static void walk(const struct inode *directory, char *name, size_t length,
@@ -224,10 +238,10 @@ static void walk(const struct inode *directory, char *name, size_t length,
     }
 }
 
-void disk_walk(void (*visit)(const char *name, const struct inode *inode))
+void disk_walk(const char *path, void (*visit)(const char *name, const struct inode *inode))
 {
     char name[PATH_MAX];
-    walk(destination, name, 0, visit);
+    walk(find_beneath(disk.root, path + 1, false), name, 0, visit);
 }
 
 /* Losses. */
@@ -289,6 +303,7 @@ static struct habits random_habits(void)
     struct habits habits = {kinds[random_below(DIO_COUNT(kinds))]};
     habits.locks = (enum lock_reach)random_below(LOCKS_ABSENT + 1);
     habits.latency_ms = one_in(4) ? 20 : 1 + random_below(3);
+    habits.hiccup_ms = one_in(2) ? 300 : 0;
     bool has_whole_seconds = habits.kind == DIO_FS_LUSTRE || one_in(4);
     habits.tick_ns = has_whole_seconds ? DIO_SECOND_NS : 4 * DIO_MILLISECOND_NS;
     habits.unix_time_ns = UNIX_TIME_NS + (one_in(2) ? random_ns(6 * DAY_MS) : 0);
@@ -313,7 +328,20 @@ void disk_format(void)
     disk.root = inode_create(S_IFDIR | 0755);
     disk.root->parent = disk.root;
     disk.root->status.links = 1;
-    destination = make_directory(make_directory(disk.root, "scratch"), "out");
+    struct inode *scratch = make_directory(disk.root, "scratch");
+    destination = make_directory(scratch, "out");
+    make_directory(scratch, "targets");
+    disk_commit(journal.made);
+}
+
+void disk_add_segments(size_t count)
+{
+    struct inode *log = make_directory(make_directory(destination, ".dartio"), "commits");
+    for (size_t i = 0; i < count; i++) {
+        char name[32];
+        int length = snprintf(name, sizeof name, "%016" PRIx64 ".log", random_u64());
+        entry_set(entry_of(log, name, (size_t)length), inode_create(S_IFREG | 0644), false);
+    }
     disk_commit(journal.made);
 }
 

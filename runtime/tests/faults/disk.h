@@ -16,6 +16,7 @@
 #include "store/fs.h"
 
 #define DESTINATION "/scratch/out"
+#define TARGETS "/scratch/targets"                /* they lie in there */
 #define UNIX_TIME_NS (1800000000 * DIO_SECOND_NS) /* when a run starts, by the slowest clock */
 #define DAY_MS (24 * 3600 * (uint64_t)1000)
 
@@ -25,10 +26,20 @@ enum lock_reach {
     LOCKS_ABSENT,
 };
 
+/* What a fault may lie in wait for. */
+enum call_kind {
+    PLAIN_CALL,
+    SYNCING_CALL,
+    NAMING_CALL,
+    PUBLISHING_CALL, /* it gives or takes a name that is not hidden */
+    CALL_KINDS,
+};
+
 struct habits {
     enum dio_fs_kind kind;
     enum lock_reach locks;
     uint64_t latency_ms; /* that a call takes at most */
+    uint64_t hiccup_ms;  /* and a change of names, now and then */
     uint64_t tick_ns;    /* of time stamps */
     uint64_t
         unix_time_ns; /* on an NFS server, at the run's start. Elsewhere nodes do the stamping */
@@ -91,6 +102,7 @@ extern struct disk {
 
     /* Faults that wait for their next occasion. */
     int failed_syncs, stalls, ambushes;
+    enum call_kind aim;
     uint64_t stall_ns;
     uint64_t stalled_until_ns;
     bool has_failed_sync;
@@ -105,6 +117,9 @@ extern struct disk_tally {
 
 void disk_format(void);
 void disk_destroy(void);
+
+/* As if that many daemons had each begun a commit log here. */
+void disk_add_segments(size_t count);
 
 struct inode *inode_create(mode_t mode);
 void inode_touch(struct inode *inode, bool is_modified);
@@ -123,7 +138,10 @@ void disk_commit(uint64_t changes);
 
 /* For the checker. `name` is within the destination; `durably` is after the worst power cut. */
 const struct inode *disk_find(const char *name, bool durably);
-void disk_walk(void (*visit)(const char *name, const struct inode *inode));
+
+/* The file in a target, if `inode` is a link that leads to one. */
+const struct inode *disk_follow(const struct inode *inode, bool durably);
+void disk_walk(const char *path, void (*visit)(const char *name, const struct inode *inode));
 
 /* What was in its memory. Its processes are to be killed next. */
 void disk_lose_node(const struct node *node);
@@ -158,7 +176,8 @@ int mount_refresh(struct inode *inode);
 void mount_learn(struct entry *entry);
 
 /* Each call lies between these, where its thread may be overtaken, stalled, stopped or killed. */
-void call_begin(bool changes_names);
+void call_begin(enum call_kind kind);
+void call_linger(void); /* it has taken effect, but the reply takes its time */
 int call_end(int result, const char *call, int directory, const char *path);
 
 /* fs_files.c */

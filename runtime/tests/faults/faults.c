@@ -45,24 +45,33 @@ static void cut_power(void)
     checker_inspect_disk();
 }
 
-/* Long enough for the others to give up on the process, and mostly too short for a timeout. */
-static uint64_t stop(struct life *life, const char *name)
+/* Outages that follow each other closely add up, for a client may see no progress in between. */
+void fault_note_outage(uint64_t duration_ns)
 {
-    bool is_long = one_in(4);
+    if (now_ns > world.calm_ns + world.timeout_ns / 4)
+        world.outage_began_ns = now_ns;
+    world.calm_ns = dio_max(world.calm_ns, now_ns + duration_ns);
+    world.longest_outage_ns =
+        dio_max(world.longest_outage_ns, world.calm_ns - world.outage_began_ns);
+    world.returned_ns = now_ns;
+}
+
+/* Long enough for the others to give up on the process, and mostly too short for a timeout. */
+static void stop(struct life *life, const char *name)
+{
     uint64_t duration_ns =
-        is_long ? world.timeout_ns + random_ns(2000)
-                : world.timeout_ns / 2 + (one_in(2) ? 1500 : 1100) * DIO_MILLISECOND_NS;
+        one_in(4) ? world.timeout_ns + random_ns(2000)
+                  : world.timeout_ns / 2 + (one_in(2) ? 1500 : 1100) * DIO_MILLISECOND_NS;
     trace("fault", "%s is stopped for %.1f s", name, (double)duration_ns / 1e9);
     life->resumes_ns = now_ns + duration_ns;
-    world.long_outage |= is_long;
-    return is_long ? 2 * world.timeout_ns : world.timeout_ns;
+    fault_note_outage(duration_ns);
 }
 
 static void stall_a_call(void)
 {
+    bool outlasts_lease = world.timeout_ns > 2 * DIO_LEASE_LIFE_NS && one_in(3);
     disk.stalls = 1;
-    disk.stall_ns = one_in(3) ? DIO_LEASE_LIFE_NS + random_ns(8000) : random_ns(3000);
-    world.long_outage |= disk.stall_ns > world.timeout_ns / 2;
+    disk.stall_ns = outlasts_lease ? DIO_LEASE_LIFE_NS + random_ns(8000) : random_ns(3000);
 }
 
 static void upset_client(struct application *application)
@@ -112,11 +121,12 @@ static struct application *random_application(void)
     return &world.applications[index];
 }
 
-uint64_t fault_strike(void)
+void fault_strike(void)
 {
     struct staging *staging = &world.stagings[random_below(world.server_count)];
     struct application *application = random_application();
-    switch (random_below(16)) {
+    disk.aim = one_in(3) ? PUBLISHING_CALL : (enum call_kind)random_below(CALL_KINDS);
+    switch (random_below(18)) {
     case 0:
     case 1:
         upset_server(staging);
@@ -139,12 +149,15 @@ uint64_t fault_strike(void)
         break;
     case 7:
         world.stalled_pulls = 1;
-        return 2 * DIO_SECOND_NS;
+        fault_note_outage(2 * DIO_SECOND_NS);
+        break;
     case 8:
-        return one_in(2) ? stop(&application->life, application->name)
-                         : stop(staging->daemon->life, staging->daemon->process.name);
+        one_in(2) ? stop(&application->life, application->name)
+                  : stop(staging->daemon->life, staging->daemon->process.name);
+        break;
     case 9:
-        return stop(&staging->life, "a server");
+        stop(&staging->life, "a server");
+        break;
     case 10:
     case 11:
     case 12:
@@ -153,16 +166,21 @@ uint64_t fault_strike(void)
     default:
         disk.ambushes = 1;
     }
-    return 0;
+    fault_note_outage(0);
 }
 
-uint64_t fault_ambush(struct daemon *daemon)
+void fault_ambush(struct daemon *daemon)
 {
     daemon->process.is_ambushed = false;
     if (one_in(2))
-        return stop(daemon->life, daemon->process.name);
-    one_in(2) ? kill_destination(daemon) : cut_power();
-    return 0;
+        stop(daemon->life, daemon->process.name);
+    else if (one_in(2))
+        kill_destination(daemon);
+    else
+        cut_power();
+    if (world.program == &checkpoints && one_in(2)) /* as when a job's own node goes */
+        world.program->crash(random_application());
+    fault_note_outage(0);
 }
 
 /* The destination, or the servers too, go down for good: every wait must end all the same. */

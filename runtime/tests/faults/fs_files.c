@@ -98,16 +98,23 @@ static int sync_file(struct descriptor *descriptor, bool data_only)
     return is_directory ? 0 : sync_bytes(descriptor);
 }
 
+/* What is written while a sync runs is not covered. */
+static int call_sync(int fd, bool data_only)
+{
+    call_begin(SYNCING_CALL);
+    int error = sync_file(descriptor_of(fd), data_only);
+    call_linger();
+    return call_end(error, data_only ? "fdatasync" : "fsync", fd, "");
+}
+
 int dio_fs_sync(int fd)
 {
-    call_begin(true);
-    return call_end(sync_file(descriptor_of(fd), false), "fsync", fd, "");
+    return call_sync(fd, false);
 }
 
 int dio_fs_sync_data(int fd)
 {
-    call_begin(false);
-    return call_end(sync_file(descriptor_of(fd), true), "fdatasync", fd, "");
+    return call_sync(fd, true);
 }
 
 /* Bytes. */
@@ -156,7 +163,7 @@ static int write_bytes(struct descriptor *descriptor, const void *bytes, size_t 
     if (descriptor->flags & O_APPEND) {
         offset = inode->cached.size;
         if (is_nfs()) /* which has no append: the client asks for the size, and then writes */
-            call_begin(false);
+            call_begin(PLAIN_CALL);
     }
     bool was_clean = !inode->dirty_on;
     make_dirty(descriptor);
@@ -167,7 +174,7 @@ static int write_bytes(struct descriptor *descriptor, const void *bytes, size_t 
 
 int dio_fs_write(int fd, const void *bytes, size_t size, uint64_t offset)
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     return call_end(write_bytes(descriptor_of(fd), bytes, size, offset), "write", fd, "");
 }
 
@@ -195,7 +202,7 @@ static int read_bytes(const struct descriptor *descriptor, void *bytes, size_t *
 
 int dio_fs_read(int fd, void *bytes, size_t *size, uint64_t offset)
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     return call_end(read_bytes(descriptor_of(fd), bytes, size, offset), "read", fd, "");
 }
 
@@ -210,7 +217,7 @@ static int resize(const struct descriptor *descriptor, uint64_t size_bytes)
 
 int dio_fs_truncate(int fd, uint64_t size_bytes)
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     return call_end(resize(descriptor_of(fd), size_bytes), "truncate", fd, "");
 }
 
@@ -293,7 +300,7 @@ static int open_file(int directory, const char *path, int flags, mode_t mode)
 
 int dio_fs_open(int directory, const char *path, int flags, mode_t mode)
 {
-    call_begin(flags & O_CREAT);
+    call_begin(flags & O_CREAT ? NAMING_CALL : PLAIN_CALL);
     return call_end(open_file(directory, path, flags, mode), flags & O_CREAT ? "create" : "open",
                     directory, path);
 }
@@ -329,7 +336,7 @@ void dio_fs_close(int *fd)
     if (*fd < 0)
         return;
     if (is_writable(descriptor_of(*fd)))
-        call_begin(false);
+        call_begin(PLAIN_CALL);
     descriptor_of(*fd);
     close_file(&this_process->descriptors[*fd - FIRST_FD]);
     *fd = -1;
@@ -363,7 +370,7 @@ static int find_flushed(int directory, const char *path, int how, struct inode *
 
 int dio_fs_status(int directory, const char *path, int flags, struct dio_file_status *status)
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     bool fresh = flags & DIO_FS_FRESH;
     struct inode *inode;
     int error =
@@ -375,7 +382,7 @@ int dio_fs_status(int directory, const char *path, int flags, struct dio_file_st
 
 int dio_fs_set_mode(int fd, mode_t mode)
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     struct inode *inode;
     int error = descriptor_of(fd)->flags & O_PATH ? -EBADF : find_flushed(fd, "", FIND_USE, &inode);
     if (!error) {
@@ -398,7 +405,7 @@ static void set_modified(struct inode *inode, const struct timespec *time)
 
 int dio_fs_set_times(int directory, const char *path, const struct timespec times[2])
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     struct inode *inode;
     int error = find_flushed(directory, path, FIND_USE, &inode);
     if (!error)
@@ -410,7 +417,7 @@ int dio_fs_set_times(int directory, const char *path, const struct timespec time
 
 int dio_fs_describe(int fd, struct dio_fs_traits *traits)
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     *traits = (struct dio_fs_traits){disk.habits.kind, .free_bytes = 1024 * DIO_GIB};
     return call_end(0, "statfs", fd, "");
 }

@@ -72,7 +72,7 @@ static bool has_access(const struct lock *wanted)
 
 int dio_fs_lock(int fd, enum dio_fs_lock lock, uint64_t offset, uint64_t size_bytes)
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     struct lock wanted = describe(fd, lock, offset, size_bytes);
     int error = has_access(&wanted) ? test(wanted) : -EBADF;
     if (!error)
@@ -82,7 +82,7 @@ int dio_fs_lock(int fd, enum dio_fs_lock lock, uint64_t offset, uint64_t size_by
 
 int dio_fs_test_lock(int fd, uint64_t offset, uint64_t size_bytes)
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     return call_end(test(describe(fd, DIO_FS_EXCLUSIVE, offset, size_bytes)), "test lock", fd, "");
 }
 

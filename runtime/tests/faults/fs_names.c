@@ -37,7 +37,7 @@ static void change(struct entry *entry, struct inode *inode, bool continues)
 
 int dio_fs_make_directory(int directory, const char *path, mode_t mode)
 {
-    call_begin(true);
+    call_begin(NAMING_CALL);
     struct entry *entry;
     int error = find_vacant(directory, path, &entry);
     if (!error)
@@ -47,7 +47,7 @@ int dio_fs_make_directory(int directory, const char *path, mode_t mode)
 
 int dio_fs_make_symlink(const char *contents, int directory, const char *path)
 {
-    call_begin(true);
+    call_begin(NAMING_CALL);
     struct entry *entry;
     int error = find_vacant(directory, path, &entry);
     if (!error) {
@@ -60,7 +60,7 @@ int dio_fs_make_symlink(const char *contents, int directory, const char *path)
 
 int dio_fs_read_symlink(int directory, const char *path, char contents[PATH_MAX])
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     struct found found;
     int error = mount_find(directory, path, 0, &found);
     if (!error && !S_ISLNK(found.inode->status.mode))
@@ -69,15 +69,16 @@ int dio_fs_read_symlink(int directory, const char *path, char contents[PATH_MAX]
     return call_end(error, "readlink", directory, path);
 }
 
+/* The store's own names begin with a dot, or are long numbers in a directory whose name does. */
 static bool is_hidden(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return (slash ? slash[1] : path[0]) == '.';
+    const char *slash = strrchr(path, '/'), *entry = slash ? slash + 1 : path;
+    return entry[0] == '.' || strlen(entry) > 8;
 }
 
 int dio_fs_link(int from, const char *old_path, int to, const char *new_path)
 {
-    call_begin(true);
+    call_begin(NAMING_CALL);
     struct found source;
     struct entry *entry;
     int error = mount_find(from, old_path, FIND_USE, &source);
@@ -143,7 +144,7 @@ static int remove_name(int directory, const char *path, bool as_directory)
 
 int dio_fs_unlink(int directory, const char *path)
 {
-    call_begin(true);
+    call_begin(is_hidden(path) ? NAMING_CALL : PUBLISHING_CALL);
     int error = remove_name(directory, path, false);
     trace(this_process->name, "unlink %s", path);
     if (!error && !is_hidden(path))
@@ -153,7 +154,7 @@ int dio_fs_unlink(int directory, const char *path)
 
 int dio_fs_remove_directory(int directory, const char *path)
 {
-    call_begin(true);
+    call_begin(NAMING_CALL);
     return call_end(remove_name(directory, path, true), "rmdir", directory, path);
 }
 
@@ -173,14 +174,15 @@ static int move(struct entry *source, struct entry *target)
 
 int dio_fs_rename(int from, const char *old_path, int to, const char *new_path)
 {
-    call_begin(true);
+    bool is_visible = !is_hidden(old_path) || !is_hidden(new_path);
+    call_begin(is_visible ? PUBLISHING_CALL : NAMING_CALL);
     struct entry *source;
     struct found target;
     int error = find_taken(from, old_path, &source);
     error = error ? error : mount_find(to, new_path, FIND_CHANGE | FIND_TO_MAKE, &target);
     error = error ? error : move(source, target.entry);
     trace(this_process->name, "rename %s", old_path);
-    if (!error && !(is_hidden(old_path) && is_hidden(new_path)))
+    if (!error && is_visible)
         checker_inspect_disk();
     return call_end(error, "  to", to, new_path);
 }
@@ -188,7 +190,7 @@ int dio_fs_rename(int from, const char *old_path, int to, const char *new_path)
 /* The daemons are given a path without symbolic links. */
 int dio_fs_resolve(const char *path, char absolute[PATH_MAX])
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     struct found found;
     snprintf(absolute, PATH_MAX, "%s", path);
     return call_end(mount_find(AT_FDCWD, path, FIND_FOLLOW, &found), "realpath", AT_FDCWD, path);
@@ -211,7 +213,7 @@ static const char **read_names(const struct inode *directory)
 int dio_fs_list(int directory, const char *path, int (*visit)(void *context, const char *entry),
                 void *context)
 {
-    call_begin(false);
+    call_begin(PLAIN_CALL);
     struct found found;
     int error = mount_find(directory, path, FIND_USE, &found);
     if (!error && !S_ISDIR(found.inode->status.mode))

@@ -31,7 +31,9 @@ static const struct figure hard_cases[] = {
     {&tally.redirects, "redirections"},
     {&tally.failovers, "moves to another server"},
     {&tally.successions, "new masters"},
+    {&tally.compactions, "compactions of the log"},
     {&tally.steps, "steps completed"},
+    {&tally.completion_records, "completion records"},
     {&tally.steps_pruned, "steps removed"},
     {&tally.parts_set_aside, "parts given back by a pruner"},
     {&tally.restarts, "ranks restarted"},
@@ -57,7 +59,8 @@ static const struct figure excused_cases[] = {
     {&tally.rivals_admitted, "rival runs admitted"},
     {&tally.relaunches_refused, "relaunches refused"},
     {&tally.restarts_failed, "restarts whose step changed before it was read"},
-    {&tally.partials_left, "hidden files left by a power cut"},
+    {&tally.scraps_left, "empty or tiny hidden files left by a crash"},
+    {&tally.partials_left, "partial files left by a power cut"},
 };
 
 /* Returns whether none is 0. */

@@ -176,7 +176,6 @@ static void pause_for(uint64_t duration_ns)
     task_wait(NULL, now_ns + duration_ns);
 }
 
-/* Races are around changes of names, so faults lie in wait there above all. */
 static void meet_faults(uint64_t odds)
 {
     if (disk.stalls + disk.ambushes == 0 || !one_in(odds))
@@ -192,11 +191,17 @@ static void meet_faults(uint64_t odds)
     }
 }
 
-void call_begin(bool changes_names)
+void call_begin(enum call_kind kind)
 {
     disk_tally.calls++;
-    pause_for(random_ns(disk.habits.latency_ms + 1));
-    meet_faults(changes_names ? 3 : 40);
+    bool hiccups = kind >= NAMING_CALL && one_in(kind == PUBLISHING_CALL ? 6 : 40);
+    pause_for(random_ns(disk.habits.latency_ms + (hiccups ? disk.habits.hiccup_ms : 0) + 1));
+    meet_faults(kind != disk.aim ? 400 : kind == PLAIN_CALL ? 20 : 2);
+}
+
+void call_linger(void)
+{
+    pause_for(random_ns(2 * disk.habits.latency_ms + 1));
 }
 
 int call_end(int result, const char *call, int directory, const char *path)
@@ -205,8 +210,8 @@ int call_end(int result, const char *call, int directory, const char *path)
     trace(this_process->name, "%s %s%s%s%s%s", call,
           directory < 0 ? "" : descriptor_of(directory)->name, directory >= 0 && *path ? "/" : "",
           path, result < 0 ? ": " : "", result < 0 ? strerror(-result) : "");
-    if (one_in(8)) /* the reply takes its time */
-        pause_for(random_ns(disk.habits.latency_ms + 1));
-    meet_faults(40);
+    if (one_in(8))
+        call_linger();
+    meet_faults(disk.aim == PLAIN_CALL ? 20 : 400);
     return result;
 }

@@ -10,6 +10,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define RECOVERY_NS (3 * DIO_SECOND_NS) /* for a rank to find a server again */
+
 enum {
     RIVAL = RANKS_MAX,  /* its application */
     PART_BYTES_MIN = 8, /* so that no two are alike */
@@ -27,7 +29,7 @@ enum stage {
 
 struct rank {
     enum stage stage;
-    size_t turn;
+    size_t turn; /* the next */
     uint64_t busy_until_ns;
 };
 
@@ -40,8 +42,10 @@ static struct job {
     /* Of that launch. */
     struct rank ranks[APPLICATIONS];
     struct dio_read restart; /* the first answer, once it is finished */
+    const struct launch *restart_author;
     uint64_t steps_per_crash;
-    bool waits_for_commits, is_done_for, expects_rival;
+    bool is_in_step; /* it begins a checkpoint only when all ranks have finished the last */
+    bool is_done_for, expects_rival;
 } job;
 
 static struct rank *rank_of(const struct application *application)
@@ -67,7 +71,7 @@ static bool all_have_reached(enum stage stage)
 /* Mostly upwards, but now and then it writes a step again, or goes back. */
 static void plan_steps(struct launch *launch, uint64_t step)
 {
-    launch->turns = job.is_audit ? world.keep_steps + 1 : 1 + random_below(TURNS_MAX);
+    launch->turns = job.is_audit ? world.store_config.keep_steps + 1 : 1 + random_below(TURNS_MAX);
     for (size_t turn = 0; turn < launch->turns; turn++) {
         launch->steps[turn] = step;
         step = job.is_audit || !one_in(6) ? step + 1 : random_below(step + 3);
@@ -88,11 +92,13 @@ static void launch(void)
     launch->ranks = keeps_size ? launch[-1].ranks : random_size();
     launch->at_most = job.is_audit || !one_in(4) ? UINT64_MAX : random_below(steps_end() + 1);
     job.is_running = true;
+    world.may_have_admitted_rival = false;
     job.is_done_for = false;
     job.started_ns = world.returned_ns = now_ns;
     job.restart = (struct dio_read){0};
+    job.restart_author = NULL;
     job.steps_per_crash = job.is_audit || one_in(3) ? 0 : launch->ranks * (20 + random_below(300));
-    job.waits_for_commits = one_in(2);
+    job.is_in_step = job.is_audit || one_in(3);
     job.expects_rival = !job.is_audit && one_in(4);
     trace("job", "launch %zu has %u ranks", launch->index, launch->ranks);
     struct dio_client_config identity = {.run = random_u64(), .ranks = launch->ranks};
@@ -121,19 +127,28 @@ static void launch_rival(void)
                       (struct dio_client_config){.run = random_u64(), .ranks = 1});
 }
 
+static bool all_have_finished(size_t turns)
+{
+    for (uint32_t rank = 0; rank < job.launch->ranks; rank++) {
+        size_t finished =
+            job.ranks[rank].turn - dio_client_unfinished_streams(world.applications[rank].core);
+        if (job.ranks[rank].stage < WRITING || finished < turns)
+            return false;
+    }
+    return true;
+}
+
 /* The run stays alive until its rival has had an answer. */
 static bool has_finished(void)
 {
-    for (uint32_t rank = 0; rank < job.launch->ranks; rank++) {
-        if (job.ranks[rank].stage < WRITING || job.ranks[rank].turn < job.launch->turns ||
-            dio_client_unfinished_streams(world.applications[rank].core) > 0)
-            return false;
-    }
-    return !world.applications[RIVAL].core;
+    return all_have_finished(job.launch->turns) && !world.applications[RIVAL].core;
 }
 
 static bool step(void)
 {
+    /* The store cannot tell a run that is cut off from one that has died. */
+    world.may_have_admitted_rival |=
+        world.applications[RIVAL].core && now_ns < world.calm_ns + RECOVERY_NS;
     if (job.is_running && (job.is_done_for || has_finished())) {
         require(!job.is_audit || !job.is_done_for, "a run fails in peace");
         end_launch();
@@ -155,11 +170,22 @@ static void crash(struct application *application)
 
 /* Answers. */
 
+/* The last run's commits or its pruning have taken the step away, and the rank has been told. */
+static void fail_restart(void)
+{
+    tally.restarts_failed++;
+    job.is_done_for = true;
+}
+
 static void hear_latest(struct rank *rank, const struct reader *reader)
 {
     const struct dio_read *read = &reader->read, *first = &job.restart;
     trace("job", "the latest step is %" PRId64,
           read->error ? read->error : (int64_t)read->answer.step);
+    if (read->error == -ESTALE && steps_changed_since(job.launch->asked_ns)) {
+        fail_restart();
+        return;
+    }
     steps_judge_latest(job.launch, reader);
     if (first->stage != DIO_READ_FINISHED) {
         job.restart = *read;
@@ -177,19 +203,22 @@ static void hear_latest(struct rank *rank, const struct reader *reader)
 
 static void hear_bytes(struct rank *rank, const struct reader *reader)
 {
-    steps_judge_read(job.restart.answer.step, (uint32_t)reader->file, reader);
+    const struct launch *author =
+        steps_judge_read(job.restart.answer.step, (uint32_t)reader->file, reader);
     rank->stage = AT_BARRIER;
-    if (reader->read.error) {
-        tally.restarts_failed++;
-        job.is_done_for = true;
+    if (!author) {
+        fail_restart();
+        return;
     }
+    require(!job.restart_author || job.restart_author == author,
+            "the latest step: the ranks read the parts of different runs");
+    job.restart_author = author;
 }
 
 static void hear_as_rival(struct application *application, const struct reader *reader)
 {
     int error = reader->read.error;
-    bool is_undisturbed = world.calm_ns < job.started_ns;
-    require(error == -EBUSY || (!is_undisturbed && error == 0),
+    require(error == -EBUSY || (error == 0 && world.may_have_admitted_rival),
             "one run at a time: a rival is not refused (%s)", strerror(-error));
     tally.rivals_refused += error == -EBUSY;
     tally.rivals_admitted += error == 0;
@@ -252,8 +281,7 @@ static void read_part(struct application *application)
 static bool begin_part(struct application *application, struct rank *rank)
 {
     const struct dio_client_config *config = &application->config;
-    if (rank->turn == job.launch->turns ||
-        (job.waits_for_commits && dio_client_unfinished_streams(application->core) > 0))
+    if (rank->turn == job.launch->turns || (job.is_in_step && !all_have_finished(rank->turn)))
         return false;
     uint64_t step = job.launch->steps[rank->turn];
     struct thread *thread = &application->threads[0];

@@ -30,7 +30,7 @@ static struct ledger {
     struct part parts[LAUNCHES_MAX * TURNS_MAX * RANKS_MAX];
     struct checkpoint checkpoints[LAUNCHES_MAX * TURNS_MAX];
     size_t part_count, checkpoint_count;
-    uint64_t end;
+    uint64_t end, changed_ns;
     struct name {
         struct part *part; /* that is there now */
         uint64_t changed_ns;
@@ -54,6 +54,11 @@ struct part_name part_name(uint64_t step, uint32_t rank)
 void steps_reset(void)
 {
     memset(&ledger, 0, sizeof ledger);
+}
+
+bool steps_changed_since(uint64_t time_ns)
+{
+    return ledger.changed_ns >= time_ns;
 }
 
 uint64_t steps_end(void)
@@ -104,7 +109,7 @@ static bool may_be_pruned(uint64_t step, uint64_t moment)
             successors++;
         }
     }
-    return world.keep_steps > 0 && successors >= world.keep_steps;
+    return world.store_config.keep_steps > 0 && successors >= world.store_config.keep_steps;
 }
 
 /* What is on the disk. */
@@ -138,7 +143,7 @@ static void follow_name(uint64_t step, uint32_t rank)
         name->part->was_set_aside = true;
     tally.parts_set_aside += part && part->was_set_aside;
     name->part = part;
-    name->changed_ns = now_ns;
+    ledger.changed_ns = name->changed_ns = now_ns;
 }
 
 static void follow_checkpoint(struct checkpoint *checkpoint)
@@ -295,21 +300,20 @@ void steps_judge_latest(const struct launch *launch, const struct reader *reader
     require(read->error == 0 || read->error == -ENOENT, "the latest step: it fails: %s (%s)",
             reader->reason, strerror(-read->error));
     const struct checkpoint *meant = read->error ? NULL : meant_by(launch, &read->answer);
-    bool has_gone_back = false, is_in_flux = false;
+    bool has_gone_back = false;
     EACH_CHECKPOINT(each)
     {
         require(!binds(each, launch) || (meant && precedence_of(meant) >= precedence_of(each)),
                 "the latest step: step %" PRIu64 " of launch %zu is passed over", each->step,
                 each->launch->index);
         has_gone_back |= meant && binds(each, launch) && each->step > meant->step;
-        is_in_flux |= ledger.names[each->step][0].changed_ns > launch->asked_ns;
     }
     tally.restarts += meant != NULL;
     tally.runs_gone_back += has_gone_back;
-    tally.restarts_in_flux += is_in_flux;
+    tally.restarts_in_flux += steps_changed_since(launch->asked_ns);
 }
 
-void steps_judge_read(uint64_t step, uint32_t rank, const struct reader *reader)
+const struct launch *steps_judge_read(uint64_t step, uint32_t rank, const struct reader *reader)
 {
     const struct name *name = &ledger.names[step][rank];
     int error = reader->read.error;
@@ -317,22 +321,26 @@ void steps_judge_read(uint64_t step, uint32_t rank, const struct reader *reader)
             "a read failed that could have been served: %s: %s (%s)", reader->path, reader->reason,
             strerror(-error));
     bool has_changed = name->changed_ns >= reader->started_ns;
-    bool is_right = error == -ENOENT && (has_changed || !name->part);
+    const struct part *found = NULL;
     EACH_PART(part)
     {
-        if (part->step == step && part->rank == rank && (has_changed || part == name->part))
-            is_right |= read_gave(reader, &part->contents);
+        if (part->step == step && part->rank == rank && (has_changed || part == name->part) &&
+            read_gave(reader, &part->contents))
+            found = part;
     }
-    require(is_right, "one version or none: a read of %s gave what is not there", reader->path);
+    require(found || (error == -ENOENT && (has_changed || !name->part)),
+            "one version or none: a read of %s gave what is not there", reader->path);
     tally.reads += error == 0;
+    return error ? NULL : found->launch;
 }
 
 void steps_conclude(const struct launch *last)
 {
     inspect_disk(true);
-    if (world.keep_steps == 0)
+    if (world.store_config.keep_steps == 0)
         return;
-    for (uint64_t step = 0; step < last->steps[last->turns - world.keep_steps]; step++) {
+    for (uint64_t step = 0; step < last->steps[last->turns - world.store_config.keep_steps];
+         step++) {
         for (uint32_t rank = 0; rank < RANKS_MAX; rank++)
             require(!ledger.names[step][rank].part, "left for ever: --keep does not remove %s",
                     part_name(step, rank).text);

@@ -33,9 +33,14 @@ void steps_closed(const struct launch *launch, size_t turn, uint32_t rank, uint6
 void steps_committed(const struct launch *launch, uint32_t rank, uint64_t ticket);
 void steps_inspect_disk(void);
 
-/* The answer to dart_latest_step, and to a read of a part. */
+/* The answer to dart_latest_step. */
 void steps_judge_latest(const struct launch *launch, const struct reader *reader);
-void steps_judge_read(uint64_t step, uint32_t rank, const struct reader *reader);
+
+/* Gives the launch that wrote what was read, or NULL if nothing was. */
+const struct launch *steps_judge_read(uint64_t step, uint32_t rank, const struct reader *reader);
+
+/* Whether any part has got or lost its name. */
+bool steps_changed_since(uint64_t time_ns);
 
 /* One more than the highest number of a step that has been closed. */
 uint64_t steps_end(void);

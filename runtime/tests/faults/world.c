@@ -6,6 +6,10 @@
 #define DEFAULT_TIMEOUT_NS (60 * DIO_SECOND_NS)
 #define SHORT_TIMEOUT_NS (8 * DIO_SECOND_NS)
 
+enum {
+    SEGMENTS_TO_COMPACT = 256 /* however small they are */
+};
+
 struct world world;
 struct tally tally;
 
@@ -40,8 +44,8 @@ static void build_nodes(void)
 
 static void build_servers(void)
 {
-    world.server_count = 1 + random_below(SERVERS_MAX);
-    world.has_receiver = world.receiver.running = one_in(3);
+    world.server_count = one_in(6) ? 1 : 2 + random_below(SERVERS_MAX - 1);
+    world.has_receiver = world.receiver.running = one_in(4);
     world.daemon_count = world.has_receiver ? 1 : world.server_count;
     world.server_config = (struct dio_server_config){.block_bytes = BLOCK_BYTES, .uplinks = 1};
     world.server_config.buffers = 1 + (uint32_t)random_below(SLOTS_MAX);
@@ -56,6 +60,18 @@ static void build_servers(void)
     }
 }
 
+static void build_store(bool has_series)
+{
+    struct dio_store_config *config = &world.store_config;
+    *config = (struct dio_store_config){DESTINATION, .targets = {TARGETS "/0", TARGETS "/1"}};
+    config->keep_steps = has_series && !one_in(3) ? 1 + random_below(2) : 0;
+    config->target_count = one_in(8) ? 2 : 0;
+    config->max_writers = config->target_count > 0 && one_in(3) ? 2 : 0;
+    disk_format();
+    if (!has_series && one_in(16))
+        disk_add_segments(SEGMENTS_TO_COMPACT - random_below(3));
+}
+
 static void build(uint64_t seed)
 {
     static const char *const kinds[] = {
@@ -66,13 +82,12 @@ static void build(uint64_t seed)
     world = (struct world){has_series ? &checkpoints : &plain_files};
     /* A relaunch may have to wait for a lease to lapse. */
     world.timeout_ns = has_series || one_in(4) ? DEFAULT_TIMEOUT_NS : SHORT_TIMEOUT_NS;
-    world.keep_steps = has_series && !one_in(3) ? 1 + random_below(2) : 0;
     build_nodes();
     build_servers();
-    disk_format();
-    trace("world", "%zu servers, %zu daemons, %zu nodes, --keep %d, %s with %s locks",
-          world.server_count, world.daemon_count, world.node_count, (int)world.keep_steps,
-          kinds[disk.habits.kind], locks[disk.habits.locks]);
+    build_store(has_series);
+    trace("world", "%zu servers, %zu daemons, %zu nodes, %zu targets, --keep %d, %s with %s locks",
+          world.server_count, world.daemon_count, world.node_count, world.store_config.target_count,
+          (int)world.store_config.keep_steps, kinds[disk.habits.kind], locks[disk.habits.locks]);
     world.program->start();
 }
 
@@ -88,50 +103,57 @@ static void pass_time(uint64_t duration_ns)
     now_ns = dio_max(until_ns, now_ns + DIO_MILLISECOND_NS);
 }
 
-/* Returns whether anything moved. */
-static bool step(uint64_t idle_ms)
+/* Returns whether anything moved. Leases are renewed all the time, so calls alone end no lull. */
+static bool step(uint64_t stride_max_ms)
 {
-    bool moved = false;
+    bool moved = false, has_called = false;
     for (size_t i = 0; i < APPLICATIONS; i++)
         moved |= application_step(&world.applications[i]);
     for (size_t i = 0; i < world.server_count; i++)
         moved |= staging_step(&world.stagings[i]);
     for (size_t i = 0; i < world.daemon_count; i++)
-        moved |= daemon_step(&world.daemons[i]);
-    pass_time(moved ? 0 : idle_ms * DIO_MILLISECOND_NS);
-    return moved;
+        has_called |= daemon_step(&world.daemons[i]);
+    world.moved_ns = moved ? now_ns : world.moved_ns;
+    if (moved || has_called)
+        pass_time(0);
+    else
+        pass_time(dio_min((now_ns - world.moved_ns) / 4, stride_max_ms * DIO_MILLISECOND_NS));
+    return moved || has_called;
 }
 
-static void note_fault(uint64_t duration_ns)
-{
-    world.returned_ns = now_ns;
-    world.calm_ns = dio_max(world.calm_ns, now_ns + duration_ns);
-}
-
-/* Returns whether a fault still lies in wait, or is not over yet. */
-static bool follow_faults(void)
+static void follow_ambushes(void)
 {
     for (size_t i = 0; i < world.daemon_count; i++) {
         if (world.daemons[i].process.is_ambushed)
-            note_fault(fault_ambush(&world.daemons[i]));
+            fault_ambush(&world.daemons[i]);
     }
-    world.calm_ns = dio_max(world.calm_ns, disk.stalled_until_ns);
-    return disk.stalls + disk.ambushes > 0 || now_ns < world.calm_ns;
+    if (disk.stalled_until_ns > dio_max(now_ns, world.calm_ns))
+        fault_note_outage(disk.stalled_until_ns - now_ns);
+}
+
+/* Long outages excuse timeouts, so in most runs the clients get to recover from each. */
+static bool is_ready_for_fault(bool may_overlap)
+{
+    bool is_recovering = world.calm_ns - world.outage_began_ns > world.timeout_ns / 8 &&
+                         now_ns <= world.calm_ns + world.timeout_ns / 4;
+    return disk.stalls + disk.ambushes == 0 && (may_overlap || !is_recovering);
 }
 
 static void run_applications(uint64_t faults, bool ends_in_blackout)
 {
     uint64_t steps_per_fault = 10 + random_below(200);
+    bool may_overlap = one_in(3);
     world.returned_ns = now_ns;
     while (world.program->step()) {
         require(now_ns < world.returned_ns + 5 * world.timeout_ns, "no hangs: a wait never ends");
-        bool moved = step(15);
-        if (follow_faults() || !moved || !one_in(steps_per_fault))
+        bool moved = step(100);
+        follow_ambushes();
+        if (!moved || !is_ready_for_fault(may_overlap) || !one_in(steps_per_fault))
             continue;
         if (faults > 0) {
             faults--;
             tally.faults++;
-            note_fault(fault_strike());
+            fault_strike();
         } else if (ends_in_blackout && !world.blackout) {
             fault_black_out();
         }
@@ -141,13 +163,14 @@ static void run_applications(uint64_t faults, bool ends_in_blackout)
 static void rest(uint64_t duration_ns)
 {
     for (uint64_t end_ns = now_ns + duration_ns; now_ns < end_ns;)
-        step(100);
+        step(400);
 }
 
 /* Time for stopped processes to wake, and for what they leave to expire. */
 static void make_peace(void)
 {
     disk.stalls = disk.ambushes = disk.failed_syncs = 0;
+    world.corruptions = world.failed_pulls = world.stalled_pulls = 0;
     rest(4 * world.timeout_ns + 60 * DIO_SECOND_NS);
     world.is_at_peace = true;
     trace("world", "is at peace");
@@ -155,7 +178,8 @@ static void make_peace(void)
 
 static void audit(void)
 {
-    world.long_outage = disk.has_failed_sync = false;
+    world.longest_outage_ns = 0;
+    disk.has_failed_sync = false;
     world.program->start_audit();
     run_applications(0, false);
     rest(world.timeout_ns);

@@ -258,9 +258,9 @@ void checker_inspect_remains(void);
 
 /* faults.c */
 
-/* Returns how long the next fault should wait at least. */
-uint64_t fault_strike(void);
-uint64_t fault_ambush(struct daemon *daemon);
+void fault_strike(void);
+void fault_ambush(struct daemon *daemon);
+void fault_note_outage(uint64_t duration_ns);
 void fault_black_out(void);
 
 /* world.c */
@@ -269,19 +269,22 @@ struct tally {
     uint64_t committed, failed, timed_out, faults, takeovers, replays, fenced, reopens;
     uint64_t reads, stale_fetches, damaged_pushes, claims, redirects, failovers, successions;
     uint64_t steps, restarts, restarts_in_flux, steps_pruned, parts_set_aside, runs_gone_back;
-    uint64_t rivals_refused, relaunches_delayed;
+    uint64_t rivals_refused, relaunches_delayed, completion_records, compactions;
 
     /* Cases that are excused. */
-    uint64_t rivals_admitted, relaunches_refused, partials_left, restarts_failed;
+    uint64_t rivals_admitted, relaunches_refused, partials_left, scraps_left, restarts_failed;
 };
 
 struct world {
     const struct program *program;
-    uint64_t timeout_ns, keep_steps;
+    uint64_t timeout_ns;
     uint64_t returned_ns; /* when a call last came to an end, or a fault excused a new wait */
-    uint64_t calm_ns;     /* when the last fault was over, or will be */
+    uint64_t moved_ns;
+    uint64_t calm_ns; /* when the last fault was over, or will be */
+    uint64_t outage_began_ns, longest_outage_ns;
     uint64_t clients_started;
     struct dio_server_config server_config;
+    struct dio_store_config store_config;
     size_t server_count, daemon_count, node_count;
     bool has_receiver;
     struct application applications[APPLICATIONS];
@@ -296,7 +299,7 @@ struct world {
 
     /* Small faults that wait for their next occasion. */
     int corruptions, failed_pulls, stalled_pulls;
-    bool long_outage, blackout, has_lost_power, is_at_peace;
+    bool blackout, has_lost_power, has_lost_daemon, may_have_admitted_rival, is_at_peace;
 };
 
 extern struct world world;
