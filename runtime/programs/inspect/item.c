@@ -138,14 +138,17 @@ static enum item_state state_after(const struct item *item, int error)
     }
 }
 
+/* The name is left alone: other threads search by it. */
 static void examine_once(struct item *item, const struct examination *how)
 {
     struct dio_committed file = {.fd = -1};
     int error = open_item(item, how, &file);
     free(item->reason);
-    *item = (struct item){item->name, .may_be_part = item->may_be_part,
-                          .file = {file.status.inode, file.status.birth_ns},
-                          .size_bytes = file.status.size_bytes};
+    item->reason = NULL;
+    item->file = (struct dio_file_id){file.status.inode, file.status.birth_ns};
+    item->size_bytes = file.status.size_bytes;
+    item->version = 0;
+    item->provenance = (struct dio_provenance){0};
     if (!error || error == -EBADMSG)
         item_take_seal(item, &file.seal);
     if (!error && how->read)
