@@ -243,7 +243,6 @@ enum dio_fetch_kind {
     DIO_FETCH_SET_METADATA,   /* of a directory, or of the file that a digest's version names */
 
     DIO_FETCH_JOIN_RUN, /* lets this run write the series, from the step `at_most` on */
-    DIO_FETCH_STEP,     /* whether the step `at_most` is complete, and of how many writers */
     DIO_FETCH_LOCATE,   /* which parts of a step may hold something; text: any part's name */
     DIO_FETCH_KINDS,
 };

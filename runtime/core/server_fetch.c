@@ -43,7 +43,7 @@ static struct dio_uplink *uplink_of_fetch(struct dio_server *server,
     size_t length = strlen(message->text);
     memcpy(name, message->text, length + 1);
     uint8_t kind = message->fetch.kind;
-    if (kind == DIO_FETCH_LATEST_STEP || kind == DIO_FETCH_JOIN_RUN || kind == DIO_FETCH_STEP)
+    if (kind == DIO_FETCH_LATEST_STEP || kind == DIO_FETCH_JOIN_RUN)
         memcpy(name + length, first_step, sizeof first_step);
     return dio_server_uplink_of(server, name);
 }

@@ -122,11 +122,13 @@ int dart_get_stats(dart_client *client, dart_stats *stats, size_t stats_size);
 int dart_finalize(dart_client *client);
 
 /* Starts this rank's part of a step: the file SERIES/STEP/RANK. Gives -EEXIST if another live
- * client has the same run and rank, and -EINVAL if the number of ranks is not known. */
+ * client has the same run and rank, -EBUSY if another live run writes the series, and -EINVAL if
+ * the number of ranks is not known. */
 int dart_open_step(dart_client *client, const char *series, uint64_t step, dart_stream **stream);
 
-/* The newest step up to `at_most` that every rank of one run has committed, and how many ranks that
- * run had; or -ENOENT. It is not collective. `writers` may be NULL. */
+/* The highest step up to `at_most` that every rank has committed, of the last run that has such a
+ * step, and how many ranks that run had; or -ENOENT. It is not collective, but the ranks of a run
+ * get the same answer to their first call. `writers` may be NULL. */
 int dart_latest_step(dart_client *client, const char *series, uint64_t at_most, uint64_t *step,
                      uint32_t *writers);
 

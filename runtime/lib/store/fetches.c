@@ -40,9 +40,7 @@ static int find_step(struct dio_generation *generation, struct fetch *self)
     const struct dio_fetch *asked = &self->request.fetch;
     struct dio_step step;
     int error;
-    if (asked->kind == DIO_FETCH_STEP)
-        error = dio_complete_step(catalog, self->text, asked->at_most, &step);
-    else if (asked->run && generation->pins)
+    if (asked->run && generation->pins)
         error =
             dio_pinned_latest_step(generation->pins, self->text, asked->at_most, asked->run, &step);
     else
@@ -61,7 +59,7 @@ static int read_from(struct dio_generation *generation, struct fetch *self)
     directory->catalog.progress++;
     switch (asked->kind) {
     case DIO_FETCH_LATEST_STEP:
-    case DIO_FETCH_STEP:
+
         return find_step(generation, self);
     case DIO_FETCH_LOCATE:
         return dio_locate(&directory->catalog, self->text, asked, self->payload->bytes,

@@ -116,7 +116,7 @@ static bool was_replaced(struct dio_log_index *log, const char *name, const stru
 }
 
 /* A missing partial file proves nothing: it may have been swept away, or its entry lost in a power
- *  cut. A rename is believed only on a record, or on finding the very file under its name. The
+ * cut. A rename is believed only on a record, or on finding the very file under its name. The
  * stream is written again only if nothing has happened to the name; or else its rename fails. */
 static enum dio_adoption weigh(struct dio_catalog *catalog, const struct dio_file *file,
                                const char *name, const struct dio_seal *seal)

@@ -632,8 +632,7 @@ static uint32_t uplink_by_depth(const void *context, const char *name)
 
 TEST(a_question_about_a_series_goes_where_its_steps_do)
 {
-    const uint8_t kinds[] = {DIO_FETCH_SIZE, DIO_FETCH_LATEST_STEP, DIO_FETCH_JOIN_RUN,
-                             DIO_FETCH_STEP};
+    const uint8_t kinds[] = {DIO_FETCH_SIZE, DIO_FETCH_LATEST_STEP, DIO_FETCH_JOIN_RUN};
     struct dio_server *server = dio_server_create(&(struct dio_server_config){
         4, BLOCK_BYTES, {16}, .uplinks = 2, .uplink_of = uplink_by_depth});
     struct dio_peer *peer = dio_server_add_peer(server, &(struct dio_join){0}, NULL);
