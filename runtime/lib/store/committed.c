@@ -69,6 +69,8 @@ static int conclude(int error, const char *name, struct dio_committed *file)
         return error;
     }
     file->name = memcpy(dio_must_allocate(strlen(name) + 1), name, strlen(name));
+    file->direct_fd = DIO_NOT_OPENED;
+    pthread_mutex_init(&file->opening, NULL);
     pthread_mutex_init(&file->lock, NULL);
     return 0;
 }
@@ -213,6 +215,8 @@ int dio_committed_identify_anew(struct dio_catalog *catalog, const struct dio_co
 void dio_committed_close(struct dio_committed *file)
 {
     dio_fs_close(&file->fd);
+    if (file->name)
+        dio_fs_close(&file->direct_fd);
     free(file->name);
     free(file->chunk);
     free(file->checksums);

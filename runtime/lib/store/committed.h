@@ -17,7 +17,10 @@ struct dio_committed {
     bool is_original;     /* the very inode that was sealed. Only the log can tell */
 
     /* Many threads may read. */
-    uint64_t *_Atomic checksums; /* loaded by the first read */
+    uint64_t *_Atomic checksums;         /* loaded by the first read */
+    atomic_uint_fast64_t streamed_bytes; /* in whole, large chunks */
+    pthread_mutex_t opening;
+    int direct_fd; /* opened by the first such read; or negative */
     pthread_mutex_t lock;
     uint8_t *chunk; /* the last one of which only a part was wanted, checked; or NULL */
     uint64_t chunk_index;

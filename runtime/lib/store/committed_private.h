@@ -3,6 +3,8 @@
 
 #include "store/committed.h"
 
+#define DIO_NOT_OPENED INT_MIN /* unlike any error */
+
 /* Fails with the message for a negative errno. */
 int dio_committed_explain(int error);
 

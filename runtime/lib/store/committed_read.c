@@ -68,6 +68,37 @@ static int read_chunk(const struct dio_committed *file, uint64_t index, uint8_t 
     return got == length && dio_checksum(bytes, length) == file->checksums[index] ? 0 : -EBADMSG;
 }
 
+static int direct_fd_of(struct dio_catalog *catalog, struct dio_committed *file)
+{
+    pthread_mutex_lock(&file->opening);
+    if (file->direct_fd == DIO_NOT_OPENED) {
+        struct dio_folder *folder = dio_folder_recall(&catalog->folders, file->name);
+        file->direct_fd =
+            folder ? dio_path_open_file(catalog->root, folder->fd, dio_path_last_part(file->name),
+                                        O_RDONLY | O_DIRECT | O_NONBLOCK | O_NOCTTY)
+                   : -ENOENT;
+        dio_folder_release(&folder);
+    }
+    int fd = file->direct_fd;
+    pthread_mutex_unlock(&file->opening);
+    return fd;
+}
+
+/* A restart reads each byte once, so the page cache would only cost a copy. It serves a file that
+ * is read more often. The name may have passed to another file, which the checksum then shows. */
+static bool stream_chunk(struct dio_catalog *catalog, struct dio_committed *file, uint64_t index,
+                         uint8_t *bytes)
+{
+    uint64_t offset = index * file->seal.chunk_bytes, length = chunk_length(file, index);
+    if (catalog->kind == DIO_FS_MEMORY || !dio_fs_suits_direct(bytes, length, offset) ||
+        (file->streamed_bytes += length) > file->status.size_bytes)
+        return false;
+    int fd = direct_fd_of(catalog, file);
+    size_t got = length;
+    return fd >= 0 && dio_fs_read(fd, bytes, &got, offset) == 0 && got == length &&
+           dio_checksum(bytes, length) == file->checksums[index];
+}
+
 static bool copy_from_held(struct dio_committed *file, uint8_t *bytes, uint64_t length,
                            uint64_t offset)
 {
@@ -88,12 +119,12 @@ static void hold(struct dio_committed *file, uint8_t *chunk, uint64_t index)
     pthread_mutex_unlock(&file->lock);
 }
 
-static int read_within_chunk(struct dio_committed *file, uint8_t *bytes, uint64_t length,
-                             uint64_t offset)
+static int read_within_chunk(struct dio_catalog *catalog, struct dio_committed *file,
+                             uint8_t *bytes, uint64_t length, uint64_t offset)
 {
     uint64_t index = offset / file->seal.chunk_bytes;
     if (length == chunk_length(file, index))
-        return read_chunk(file, index, bytes);
+        return stream_chunk(catalog, file, index, bytes) ? 0 : read_chunk(file, index, bytes);
     if (copy_from_held(file, bytes, length, offset))
         return 0;
     uint8_t *chunk = malloc(chunk_length(file, index));
@@ -120,7 +151,7 @@ int dio_committed_read(struct dio_catalog *catalog, struct dio_committed *file, 
     int error = dio_committed_load_checksums(catalog, file);
     for (uint64_t done = 0, piece; done < length && !error; done += piece) {
         piece = dio_min(length - done, chunk_bytes - (offset + done) % chunk_bytes);
-        error = read_within_chunk(file, (uint8_t *)bytes + done, piece, offset + done);
+        error = read_within_chunk(catalog, file, (uint8_t *)bytes + done, piece, offset + done);
         if (error == -EBADMSG)
             return fail_chunk(catalog, file, (offset + done) / chunk_bytes);
     }

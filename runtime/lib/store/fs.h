@@ -28,6 +28,16 @@ int dio_fs_open(int directory, const char *path, int flags, mode_t mode);
 /* Closes `*fd` unless it is negative, and makes it so. */
 void dio_fs_close(int *fd);
 
+/* O_DIRECT saves a copy of every byte, and pays for large transfers that are aligned. */
+#define DIO_FS_DIRECT_ALIGNMENT_BYTES 4096
+#define DIO_FS_LARGE_BYTES (256 * DIO_KIB)
+
+static inline bool dio_fs_suits_direct(const void *bytes, size_t size, uint64_t offset)
+{
+    return size >= DIO_FS_LARGE_BYTES &&
+           ((uintptr_t)bytes | size | offset) % DIO_FS_DIRECT_ALIGNMENT_BYTES == 0;
+}
+
 /* Reading stops short only at the end of the file. */
 int dio_fs_read(int fd, void *bytes, size_t *size, uint64_t offset);
 int dio_fs_write(int fd, const void *bytes, size_t size, uint64_t offset);

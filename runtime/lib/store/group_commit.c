@@ -60,6 +60,7 @@ static struct dio_shared_round *board(struct dio_group_commit *group, struct dio
         group->gathering->overdue_ns = DIO_NEVER;
         dio_cond_init(&group->gathering->ended);
     }
+    group->has_been_shared |= group->running || group->gathering->riders > 0;
     group->gathering->riders++;
     load(group->gathering, cargo);
     return group->gathering;
@@ -73,7 +74,7 @@ static void await_departure(struct dio_group_commit *group)
            dio_cond_wait_until(&group->call_ended, &group->lock, group->running->overdue_ns))
         continue;
     uint64_t linger_ns = dio_min(group->usual_ns / LINGERS_PER_CALL, LINGER_MAX_NS);
-    if (linger_ns >= LINGER_MIN_NS)
+    if (group->has_been_shared && linger_ns >= LINGER_MIN_NS)
         dio_cond_wait_until(&group->call_ended, &group->lock, dio_now_ns() + linger_ns);
 }
 

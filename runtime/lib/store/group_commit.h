@@ -24,6 +24,7 @@ struct dio_group_commit {
     pthread_cond_t call_ended;
     struct dio_shared_round *gathering, *running;
     uint32_t calls_running;
+    bool has_been_shared;
     uint64_t usual_ns; /* that a call takes */
 };
 

@@ -5,10 +5,6 @@
 
 #define COPY_STEP_BYTES (4 * DIO_MIB)
 
-/* Below this, a write costs more in calls than in copying. */
-#define LARGE_WRITE_BYTES (256 * DIO_KIB)
-#define DIRECT_ALIGNMENT_BYTES 4096
-
 static const struct dio_descriptors closed = {NULL, -1, -1};
 
 void dio_partial_init(struct dio_file *file)
@@ -23,7 +19,7 @@ void dio_partial_init(struct dio_file *file)
 void dio_partial_note_commit(struct dio_file *file)
 {
     struct dio_partial *partial = file->storage;
-    partial->is_small = dio_file_is_one_write(file) && file->commit.position < LARGE_WRITE_BYTES;
+    partial->is_small = dio_file_is_one_write(file) && file->commit.position < DIO_FS_LARGE_BYTES;
 }
 
 /* Descriptors. */
@@ -162,9 +158,8 @@ static int direct_fd_for(const struct dio_directory *directory, struct dio_file 
                          const void *bytes, size_t size, uint64_t offset)
 {
     struct dio_partial *partial = file->storage;
-    if (size < LARGE_WRITE_BYTES ||
-        ((uintptr_t)bytes | size | offset) % DIRECT_ALIGNMENT_BYTES != 0 ||
-        directory->kind == DIO_FS_MEMORY || is_about_to_be_read(directory, partial))
+    if (!dio_fs_suits_direct(bytes, size, offset) || directory->kind == DIO_FS_MEMORY ||
+        is_about_to_be_read(directory, partial))
         return -1;
     pthread_mutex_lock(&partial->lock);
     bool is_wanted = !partial->refuses_direct && !partial->in_pieces;
@@ -183,7 +178,7 @@ static int write_cached(struct dio_directory *directory, struct dio_partial *par
                         const void *bytes, size_t size, uint64_t offset)
 {
     int error = dio_fs_write(partial->open.fd, bytes, size, offset);
-    if (!error && size >= LARGE_WRITE_BYTES && !dio_targets_are_limited(&directory->targets))
+    if (!error && size >= DIO_FS_LARGE_BYTES && !dio_targets_are_limited(&directory->targets))
         dio_fs_advise(partial->open.fd, DIO_FS_START_WRITING, offset, size);
     pthread_mutex_lock(&partial->lock);
     partial->cached_bytes += size;
@@ -321,7 +316,7 @@ static void drop_cache(const struct dio_directory *directory, struct dio_partial
                        bool is_whole)
 {
     pthread_mutex_lock(&partial->lock);
-    bool drops = partial->cached_bytes >= LARGE_WRITE_BYTES && (is_whole || !partial->in_pieces) &&
+    bool drops = partial->cached_bytes >= DIO_FS_LARGE_BYTES && (is_whole || !partial->in_pieces) &&
                  !is_about_to_be_read(directory, partial);
     partial->cached_bytes = drops ? 0 : partial->cached_bytes;
     pthread_mutex_unlock(&partial->lock);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/write_limiter.h"
+#include "store/fs.h"
 #include "store/observer.h"
 
 struct dio_store;
@@ -39,7 +40,7 @@ void dio_store_count_failures(struct dio_store *store);
 uint64_t dio_store_identity(const struct dio_store *store);
 
 /* Blocks that start at a multiple of this in memory can go to the disk without a copy. */
-#define DIO_PAYLOAD_ALIGNMENT_BYTES 4096
+#define DIO_PAYLOAD_ALIGNMENT_BYTES DIO_FS_DIRECT_ALIGNMENT_BYTES
 
 /* An extent's bytes, or room for those that a fetch asks for. */
 struct dio_payload {
