@@ -103,6 +103,11 @@ def test_the_file_system_is_named_and_a_read_only_one_is_fit_for_a_restart(rig):
     for unfit in ("empty", "absent"):
         assert "Read-only file system; choose another" in fixes(report(unfit))["--dir"]
 
+    rig.receiver("--dir", rig.out / "full", prefix=node.prefix)
+    arguments = ("--contact", rig.receiver_contact)
+    from_afar = check(rig, *arguments, daemon="dartio-receiver", prefix=node.prefix)
+    assert re.search("note +transfer .* fit only for a restart", from_afar)
+
 
 def start_pair(rig, prefix, *arguments):
     """A receiver's check is the quicker, for it opens no fabric."""
@@ -129,8 +134,8 @@ def test_a_pair_finds_how_far_locks_reach_and_how_clocks_differ(rig, local_locks
         assert found["new file"] == found["rename"] == "ok: seen here at once"
         assert found["--contact"].endswith("share it")
         for kind, topic in (("flock", "flock"), ("fcntl", "fcntl locks")):
-            expected = "note: local to each node" if kind in local_locks else "ok: the other node's"
-            assert found[topic].startswith(expected)
+            verdict = "note: .* is not seen" if kind in local_locks else "ok: .* is seen"
+            assert re.match(verdict, found[topic])
         least_s, most_s = re.match(r"note: .* by (\S+) to (\S+) s", found["clocks"]).groups()
         assert float(least_s) <= lead_s <= float(most_s)
     assert not list(rig.out.iterdir())

@@ -5,6 +5,7 @@ be late on a cluster never happens here, and no test needs a stopwatch. The test
 at the server's disk.
 """
 
+import contextlib
 import errno
 import os
 import re
@@ -280,34 +281,40 @@ def test_the_ranks_of_a_restart_agree_though_a_step_completes_between_their_ques
     assert nodes[2].client(run="later").latest_step("ckpt") == (2, 2)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("mount", [V4, V3_FLOCK])
-def test_two_clients_with_one_rank_are_noticed_where_locks_reach(rig, nodes):
-    for node in nodes[:2]:
-        node.serve()
-    one, twin = (node.client(run="job", rank=0, ranks=2) for node in nodes[:2])
-    write_step(one, 1)
-    with failing(errno.EEXIST, "rank"):
-        twin.open_step("ckpt", 2)
-
-
-@on_every_mount(V3_FLOCK)
-def test_a_pair_of_checks_describes_the_mount(rig, nodes, mount):
+def check_pair(rig, nodes):
+    """Both reports."""
     arguments = ("--check", "--pair", "--dir", rig.out, "--contact", rig.contact)
     checkers = [
         node.start("dartio-receiver", *arguments, "--timeout", TIMEOUT, stdout=subprocess.PIPE)
         for node in nodes[:2]
     ]
-    for checker in checkers:
-        report = checker.communicate(timeout=PATIENCE_S)[0].decode()
-        assert checker.returncode == 0
+    reports = [checker.communicate(timeout=PATIENCE_S)[0].decode() for checker in checkers]
+    assert [checker.returncode for checker in checkers] == [0, 0], reports
+    return reports
+
+
+@on_every_mount(V3_ALL)
+def test_a_pair_of_checks_describes_the_mount(rig, nodes, mount):
+    for report in check_pair(rig, nodes):
         for line in (
             f"ok +--dir .* on {'nfs4' if mount == V4 else 'nfs'},",
             "ok +other node +node. and node. share it",
             "note +new file +hidden by this node's cache .* at once when asked for afresh",
-            "note +fcntl locks +local" if mount == V3_ALL else "ok +fcntl locks",
-            "ok +flock" if mount == V4 else "note +flock +local",
+            {V4: "ok +fcntl", V3_FLOCK: "fcntl .* seen", V3_ALL: "note +fcntl .* not seen"}[mount],
+            "ok +flock" if mount == V4 else "note +flock .* not seen",
             "ok +clocks",
         ):
             assert re.search(line, report), report
     assert not list(rig.out.parent.iterdir())
+
+
+@on_every_mount(V4)
+def test_two_clients_with_one_rank_are_noticed_just_where_the_check_says(rig, nodes):
+    """With version 3 that depends on the kernel's lock daemon, as well as on the options."""
+    locks_are_seen = all(re.search("ok +fcntl", report) for report in check_pair(rig, nodes))
+    for node in nodes[:2]:
+        node.serve()
+    one, twin = (node.client(run="job", rank=0, ranks=2) for node in nodes[:2])
+    write_step(one, 1)
+    with failing(errno.EEXIST, "rank") if locks_are_seen else contextlib.nullcontext():
+        twin.open_step("ckpt", 2)

@@ -163,27 +163,37 @@ static void check_name(struct check *check, struct meeting *meeting, const struc
 
 /* Locks. */
 
+/* Both functions return 0 or an errno, and `probe` gives EAGAIN if it meets a lock. */
 struct lock_test {
     const char *topic, *file;
-    int (*lock)(int fd);
+    int (*lock)(int fd), (*probe)(int fd);
     const char *consequence;
 };
 
 static int lock_with_fcntl(int fd)
 {
-    return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1});
+    return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK, .l_len = 1}) ? errno : 0;
+}
+
+/* It asks, as the store does. NFS version 3 may deny a lock that it would enforce. */
+static int probe_with_fcntl(int fd)
+{
+    struct flock range = {.l_type = F_WRLCK, .l_len = 1};
+    if (fcntl(fd, F_OFD_GETLK, &range) != 0)
+        return errno;
+    return range.l_type == F_UNLCK ? 0 : EAGAIN;
 }
 
 static int lock_with_flock(int fd)
 {
-    return flock(fd, LOCK_EX | LOCK_NB);
+    return flock(fd, LOCK_EX | LOCK_NB) ? errno : 0;
 }
 
 static const struct lock_test lock_tests[] = {
-    {"fcntl locks", "fcntl", lock_with_fcntl,
+    {"fcntl locks", "fcntl", lock_with_fcntl, probe_with_fcntl,
      "two clients with one rank go unnoticed unless they share a server, and interception is not "
      "safe on several nodes"},
-    {"flock", "flock", lock_with_flock, "dartio does not use it"},
+    {"flock", "flock", lock_with_flock, lock_with_flock, "dartio does not use it"},
 };
 
 static int open_lock_file(struct meeting *meeting, const char *id, const struct lock_test *test,
@@ -195,20 +205,20 @@ static int open_lock_file(struct meeting *meeting, const char *id, const struct 
     return meeting_must(meeting, open(path.text, O_RDWR | O_CLOEXEC | flags, 0600), path.text);
 }
 
-/* Each holds a lock on a file of its own, and tries the other's. */
+/* Each holds a lock on a file of its own, and looks for the other's. */
 static void check_lock(struct check *check, struct meeting *meeting, const struct lock_test *test)
 {
     int own = open_lock_file(meeting, meeting->own_id, test, O_CREAT | O_EXCL);
-    int failure = own >= 0 && test->lock(own) != 0 ? errno : 0;
+    int failure = own >= 0 ? test->lock(own) : 0;
     bool other_holds = meeting_exchange_number(meeting, !failure);
     int other = open_lock_file(meeting, meeting->other_id, test, O_CREAT); /* past any cache */
-    int refusal = other >= 0 && test->lock(other) != 0 ? errno : 0;
+    int refusal = other >= 0 ? test->probe(other) : 0;
     meeting_barrier(meeting);
     dio_close(&own);
     dio_close(&other);
     if (meeting->error)
         return;
-    if (!failure && refusal != EAGAIN && refusal != EACCES)
+    if (!failure && refusal != EAGAIN)
         failure = refusal;
     if (failure)
         check_say(check, CHECK_NOTE, test->topic, "refused here (%s); %s", dio_strerror(-failure),
@@ -217,9 +227,10 @@ static void check_lock(struct check *check, struct meeting *meeting, const struc
         check_say(check, CHECK_NOTE, test->topic, "refused on the other node; %s",
                   test->consequence);
     else if (!refusal)
-        check_say(check, CHECK_NOTE, test->topic, "local to each node; %s", test->consequence);
+        check_say(check, CHECK_NOTE, test->topic, "the other node's lock is not seen here; %s",
+                  test->consequence);
     else
-        check_say(check, CHECK_OK, test->topic, "the other node's lock holds here");
+        check_say(check, CHECK_OK, test->topic, "the other node's lock is seen here");
 }
 
 /* Clocks. */
