@@ -138,6 +138,20 @@ int dio_completion_finish(int fd, struct dio_survey *survey)
     return error;
 }
 
+uint64_t dio_completion_spoil(int directory, enum dio_fs_kind kind, uint64_t stamp)
+{
+    struct dio_file_status status;
+    int fd = dio_fs_open(directory, DIO_COMPLETION_NAME, O_WRONLY | O_NOFOLLOW, 0);
+    bool is_spoilt = fd >= 0 && dio_fs_status(fd, "", DIO_FS_FRESH, &status) == 0 &&
+                     dio_stamp_of(&status) == stamp &&
+                     dio_fs_truncate(fd, status.size_bytes - 1) == 0 &&
+                     dio_fs_status(fd, "", DIO_FS_FRESH, &status) == 0;
+    dio_fs_close(&fd);
+    if (!is_spoilt)
+        dio_completion_withdraw(directory, kind);
+    return is_spoilt ? dio_stamp_of(&status) : 0;
+}
+
 int dio_completion_withdraw(int directory, enum dio_fs_kind kind)
 {
     dio_path_refresh(directory, "", kind);

@@ -30,4 +30,8 @@ int dio_completion_begin(int directory);
 /* Fills it from a survey that was taken since, and sets that survey's `record_stamp`. */
 int dio_completion_finish(int fd, struct dio_survey *survey);
 
+/* Cuts the record with this stamp short, so that no reader takes its word, but a commit still
+ * removes it. Gives its new stamp, or 0 if there is no such record now. */
+uint64_t dio_completion_spoil(int directory, enum dio_fs_kind kind, uint64_t stamp);
+
 int dio_completion_withdraw(int directory, enum dio_fs_kind kind);

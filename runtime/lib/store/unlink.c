@@ -130,7 +130,8 @@ struct unlinking {
     DIO_ARRAY(struct removal) removals; /* first one for each of the survey's parts */
     struct dio_manifests now;           /* read after the parts were set aside, unless ... */
     bool is_as_recorded;
-    struct removal *last; /* unlinked only after the records; or NULL */
+    uint64_t record_stamp; /* once the completion record has been spoilt; or 0 */
+    struct removal *last;  /* unlinked only after the records; or NULL */
 };
 
 static bool has_pending_seal(struct dio_seals seals)
@@ -237,17 +238,18 @@ static bool has_same_completion(const struct unlinking *self)
     struct dio_file_status status;
     dio_path_refresh(self->folder->fd, "", self->directory->kind);
     return dio_fs_status(self->folder->fd, DIO_COMPLETION_NAME, DIO_FS_FRESH, &status) == 0 &&
-           dio_stamp_of(&status) == self->survey->record_stamp;
+           dio_stamp_of(&status) == self->record_stamp;
 }
 
 /* The usual case needs no reading: any commit since would have removed the completion record. */
 static bool remove_manifests_unread(struct unlinking *self)
 {
     struct dio_step_listing listing = {0};
-    if (self->survey->record_stamp && is_all_aside(self) &&
+    if (self->record_stamp && is_all_aside(self) &&
         dio_step_list(self->folder->fd, &listing) == 0 &&
         listing.asides.count == self->removals.count && listing.ranks.count == 0) {
-        struct dio_segments manifests = {self->folder->fd, DIO_MANIFEST, listing.manifests};
+        struct dio_segments manifests = {self->folder->fd, DIO_MANIFEST, listing.manifests,
+                                         self->directory->catalog.parallel};
         dio_segments_set_aside(&manifests);
         self->is_as_recorded = has_same_completion(self);
         if (self->is_as_recorded)
@@ -296,7 +298,8 @@ static int drop_records(struct unlinking *self)
         add_obsolete(self, i, &obsolete);
     bool are_last = obsolete.count == self->now.seals.count;
     int error = obsolete.count > 0 || are_last
-                    ? dio_manifests_drop(self->folder->fd, &self->now.listing, &obsolete, are_last)
+                    ? dio_manifests_drop(&self->directory->catalog, self->folder->fd,
+                                         &self->now.listing, &obsolete, are_last)
                     : 0;
     free(obsolete.items);
     return error;
@@ -325,6 +328,9 @@ static int unlink_parts(struct unlinking *self)
         dio_array_add(
             &self->removals,
             ((struct removal){{.rank = self->survey->parts.items[i].rank, pruner}, true}));
+    if (self->survey->record_stamp) /* the directory's stamp may not show that parts have gone */
+        self->record_stamp = dio_completion_spoil(self->folder->fd, self->directory->kind,
+                                                  self->survey->record_stamp);
     int aside_error = dio_parallel_for(parallel, self->removals.count, set_aside, self);
     int error = remove_manifests_unread(self) ? 0 : read_records(self, pruner);
     if (!error && !self->is_as_recorded)
