@@ -239,6 +239,18 @@ static bool has_slept(const struct entering *self)
     return dio_lease_term(self->directory->lease) != self->term;
 }
 
+/* An entry that was made late may share the order of a run that never saw it. */
+static bool is_duplicate(const struct entering *self, struct dio_run entry)
+{
+    struct dio_runs runs;
+    dio_runs_read(&self->directory->catalog, self->series, &runs);
+    bool found = false;
+    for (size_t i = 0; i < runs.count; i++)
+        found |= runs.items[i].order == entry.order && runs.items[i].run != entry.run;
+    free(runs.items);
+    return found;
+}
+
 static int succeed(const struct entering *self, struct dio_run *entry)
 {
     struct dio_catalog *catalog = &self->directory->catalog;
@@ -255,7 +267,10 @@ static int succeed(const struct entering *self, struct dio_run *entry)
     result = dio_runs_add(catalog, self->series, self->runs, *entry);
     if (result)
         return result;
-    result = has_slept(self) ? WAIT : has_rival ? await_end(self, last->run) : 0;
+    if (has_slept(self) && is_duplicate(self, *entry))
+        result = WAIT;
+    else if (has_rival)
+        result = await_end(self, last->run);
     if (result)
         dio_runs_remove(catalog, self->series, *entry);
     return result;
