@@ -11,7 +11,7 @@
 #define CLOCK_SKEW_MAX_NS (DIO_SECOND_NS * 86400)
 
 enum {
-    READERS = 8,
+    THREADS = 8,
     VERSIONS_OF_A_NAME_MAX = 1024,
 };
 
@@ -131,11 +131,11 @@ static bool is_wanted(void *index, const struct dio_record *record)
 /* The index is this thread's alone. */
 static int compact(int root, struct dio_segments *segments)
 {
+    segments->parallel = dio_parallel_create("compact", THREADS);
     dio_segments_set_aside(segments);
-    struct dio_parallel *readers = dio_parallel_create("compact", READERS);
     struct dio_log_index *index = dio_must_allocate(sizeof *index);
     atomic_uint_fast64_t progress = 0;
-    dio_log_index_init(index, root, readers, &progress);
+    dio_log_index_init(index, root, segments->parallel, &progress);
     int error = dio_log_index_lock(index, 0);
     if (!error) {
         dio_log_index_unlock(index);
@@ -144,7 +144,7 @@ static int compact(int root, struct dio_segments *segments)
     }
     dio_log_index_rest(index, DIO_NEVER);
     free(index);
-    dio_parallel_destroy(readers);
+    dio_parallel_destroy(segments->parallel);
     return error;
 }
 

@@ -239,11 +239,11 @@ static bool is_other_seal(void *streams, const struct dio_record *record)
     return record->type == DIO_RECORD_SEALED && is_not_dropped(streams, record);
 }
 
-int dio_manifests_drop(int directory, struct dio_step_listing *listing, dio_stream_ids *streams,
-                       bool are_last)
+int dio_manifests_drop(struct dio_catalog *catalog, int directory, struct dio_step_listing *listing,
+                       dio_stream_ids *streams, bool are_last)
 {
     dio_array_sort(streams, compare_streams);
-    struct dio_segments segments = {directory, DIO_MANIFEST, listing->manifests};
+    struct dio_segments segments = {directory, DIO_MANIFEST, listing->manifests, catalog->parallel};
     dio_segments_set_aside(&segments);
     listing->manifests = segments.ids;
     return dio_segments_filter(&segments, are_last ? is_other_seal : is_not_dropped, streams);

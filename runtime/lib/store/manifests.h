@@ -45,5 +45,5 @@ typedef DIO_ARRAY(struct dio_stream_id) dio_stream_ids;
 
 /* Clears the manifests in `listing` of these streams' records, in all their epochs. If no other
  * seal is known (`are_last`), every record of a rename goes too. */
-int dio_manifests_drop(int directory, struct dio_step_listing *listing, dio_stream_ids *streams,
-                       bool are_last);
+int dio_manifests_drop(struct dio_catalog *catalog, int directory, struct dio_step_listing *listing,
+                       dio_stream_ids *streams, bool are_last);

@@ -52,24 +52,40 @@ bool dio_segment_is_marked(uint64_t id)
     return id <= MARKED_ID_MAX;
 }
 
+/* Leaves 0 for a segment that stays where it is. */
+static int set_aside(void *context, size_t index)
+{
+    struct dio_segments *segments = context;
+    uint64_t *id = &segments->ids.items[index];
+    uint64_t new_id = dio_segment_new_id(dio_segment_is_marked(*id));
+    int error = dio_fs_rename(segments->directory, dio_segment_name(segments->kind, *id).text,
+                              segments->directory, dio_segment_name(segments->kind, new_id).text);
+    *id = error ? 0 : new_id;
+    return 0;
+}
+
 void dio_segments_set_aside(struct dio_segments *segments)
 {
+    dio_parallel_for(segments->parallel, segments->ids.count, set_aside, segments);
     size_t moved = 0;
     for (size_t i = 0; i < segments->ids.count; i++) {
-        uint64_t id = segments->ids.items[i],
-                 new_id = dio_segment_new_id(dio_segment_is_marked(id));
-        if (dio_fs_rename(segments->directory, dio_segment_name(segments->kind, id).text,
-                          segments->directory, dio_segment_name(segments->kind, new_id).text) == 0)
-            segments->ids.items[moved++] = new_id;
+        if (segments->ids.items[i] != 0)
+            segments->ids.items[moved++] = segments->ids.items[i];
     }
     segments->ids.count = moved;
 }
 
-void dio_segments_remove(const struct dio_segments *segments)
+static int remove_segment(void *context, size_t index)
 {
-    for (size_t i = 0; i < segments->ids.count; i++)
-        dio_fs_unlink(segments->directory,
-                      dio_segment_name(segments->kind, segments->ids.items[i]).text);
+    const struct dio_segments *segments = context;
+    dio_fs_unlink(segments->directory,
+                  dio_segment_name(segments->kind, segments->ids.items[index]).text);
+    return 0;
+}
+
+void dio_segments_remove(struct dio_segments *segments)
+{
+    dio_parallel_for(segments->parallel, segments->ids.count, remove_segment, segments);
 }
 
 struct filter {
@@ -127,7 +143,8 @@ int dio_segments_filter(const struct dio_segments *segments,
                         bool (*is_wanted)(void *context, const struct dio_record *record),
                         void *context)
 {
-    struct filter filter = {is_wanted, context, {segments->directory, segments->kind}};
+    struct filter filter = {is_wanted, context, *segments};
+    filter.emptied.ids = (dio_numbers){0};
     int error = 0;
     for (size_t i = 0; i < segments->ids.count && !error; i++)
         error = filter_segment(&filter, segments->ids.items[i]);

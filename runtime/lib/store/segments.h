@@ -11,6 +11,8 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/parallel.h"
+
 #include "store/path.h"
 #include "store/record.h"
 
@@ -53,6 +55,7 @@ struct dio_segments {
     int directory;
     enum dio_segment_kind kind;
     dio_numbers ids;
+    struct dio_parallel *parallel; /* for clearing: each daemon may have a segment */
 };
 
 /* Leaves the new ids of those that could be set aside. */
@@ -63,4 +66,4 @@ void dio_segments_set_aside(struct dio_segments *segments);
 int dio_segments_filter(const struct dio_segments *segments,
                         bool (*is_wanted)(void *context, const struct dio_record *record),
                         void *context);
-void dio_segments_remove(const struct dio_segments *segments);
+void dio_segments_remove(struct dio_segments *segments);

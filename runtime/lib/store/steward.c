@@ -7,9 +7,10 @@
 #include "store/runs.h"
 #include "store/survey.h"
 
-#define GATHERING_NS (5 * DIO_MILLISECOND_NS)     /* between rounds, while parts pour in */
-#define FIRST_PAUSE_NS (100 * DIO_MILLISECOND_NS) /* after a part of its own, for more may follow  \
-                                                   */
+#define GATHERING_NS (5 * DIO_MILLISECOND_NS) /* between rounds, while parts pour in */
+#define FIRST_PAUSE_NS                                                                             \
+    (100 * DIO_MILLISECOND_NS) /* after a part of its own, for more may follow                     \
+                                */
 #define PAUSE_MIN_NS (20 * DIO_MILLISECOND_NS)
 #define PAUSE_MAX_NS (5 * DIO_SECOND_NS)
 #define WATCH_MAX_NS (DIO_SECOND_NS * 3600) /* after the step's last part that was seen */
@@ -90,7 +91,7 @@ static bool tidy(struct dio_catalog *catalog, const char *series, const struct d
         dio_folder_find(&catalog->folders, dio_step_path(series, survey->step.number).text,
                         DIO_FOLDER_READ, &folder) == 0 &&
         dio_step_list(folder->fd, &listing) == 0 &&
-        dio_manifests_drop(folder->fd, &listing, &replaced, false) == 0;
+        dio_manifests_drop(catalog, folder->fd, &listing, &replaced, false) == 0;
     dio_step_listing_free(&listing);
     dio_folder_release(&folder);
     free(replaced.items);
