@@ -3,6 +3,8 @@
 #include "base/error.h"
 #include "store/committed.h"
 
+#include <stdio.h>
+
 struct open_file {
     struct dio_cached cached;
     struct dio_committed committed;
@@ -26,10 +28,20 @@ struct request {
     uint64_t version; /* that is wanted, or 0 */
 };
 
+/* NFS may go on taking the name for a file that has lost it, if that file still has another. */
+static void refresh_name(const struct request *request)
+{
+    char parent[DIO_NAME_MAX_BYTES + 1];
+    int length = (int)(dio_path_last_part(request->name) - request->name);
+    snprintf(parent, sizeof parent, "%.*s", length, request->name);
+    dio_path_refresh(request->catalog->root, parent, request->catalog->kind);
+}
+
 static bool is_untouched(const struct request *request, const struct open_file *file)
 {
     const struct dio_file_status *then = &file->committed.status;
     struct dio_file_status now;
+    refresh_name(request);
     return !file->has_failed &&
            dio_path_status_from(request->catalog->destination, request->name, DIO_FS_FOLLOW,
                                 &now) == 0 &&
