@@ -41,6 +41,7 @@ struct client {
 
 struct dio_holds {
     struct dio_background keeper; /* shows what has changed */
+    uint64_t renewed_term;
     pthread_mutex_t lock;
     struct dio_list changed, clients;
     struct dio_table holds_by_run, clients_by_id;
@@ -256,6 +257,25 @@ static int show(struct dio_hold *hold, struct dio_generation *generation, uint64
 int dio_hold_announce(struct dio_hold *hold, struct dio_generation *generation)
 {
     return show(hold, generation, &(uint64_t){0});
+}
+
+void dio_holds_renew(struct dio_holds *all, struct dio_generation *generation)
+{
+    uint64_t term = dio_lease_term(generation->directory.lease);
+    if (term == all->renewed_term)
+        return;
+    all->renewed_term = term;
+    dio_numbers runs = {0};
+    pthread_mutex_lock(&all->lock);
+    dio_list_each (client, &all->clients, struct client, in_all)
+        dio_array_add(&runs, client->hold->by_run.key.client);
+    pthread_mutex_unlock(&all->lock);
+    for (size_t i = 0; i < runs.count; i++) {
+        struct dio_hold *hold = dio_hold_take(all, runs.items[i]);
+        dio_hold_announce(hold, generation);
+        dio_hold_drop(&hold);
+    }
+    free(runs.items);
 }
 
 static struct tenancy *tenancy_for(struct dio_hold *hold, const char *series)

@@ -26,10 +26,14 @@ struct dio_hold *dio_hold_take(struct dio_holds *holds, uint64_t run);
 /* Makes `*hold` NULL, which it may be already. */
 void dio_hold_drop(struct dio_hold **hold);
 
-/* Shows it in this generation. Neither of these makes a call unless something is new to the daemon,
- * or its lease has lapsed. */
+/* Shows it in this generation. Neither this nor entering makes a call unless something is new to
+ * the daemon, or its lease has lapsed. */
 int dio_hold_announce(struct dio_hold *hold, struct dio_generation *generation);
 
-/* The same, and gives the run's order in the series. Fails as dio_tenure_enter does. */
+/* Shows the clients' holds again if the lease has lapsed, for their next part may be an hour away.
+ * From one thread. */
+void dio_holds_renew(struct dio_holds *holds, struct dio_generation *generation);
+
+/* Shows it, and gives the run's order in the series. Fails as dio_tenure_enter does. */
 int dio_hold_enter(struct dio_hold *hold, struct dio_generation *generation, const char *series,
                    struct dio_entrant entrant, uint64_t *order);

@@ -78,8 +78,10 @@ static struct dio_next_round keep_house(void *context, bool is_last)
         dio_generations_retire(store->generations);
         struct dio_generation *current = dio_generation_enter(store->generations);
         dio_catalog_rest(&current->directory.catalog);
-        if (current->pins)
+        if (!current->directory.refusal) {
             dio_pins_expire(current->pins);
+            dio_holds_renew(store->holds, current);
+        }
         dio_generation_leave(current);
     }
     pthread_mutex_lock(&store->lock);

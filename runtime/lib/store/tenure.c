@@ -268,7 +268,7 @@ static int succeed(const struct entering *self, struct dio_run *entry)
     if (result)
         return result;
     if (has_slept(self) && is_duplicate(self, *entry))
-        result = WAIT;
+        result = DIO_ERROR_SUPERSEDED;
     else if (has_rival)
         result = await_end(self, last->run);
     if (result)
