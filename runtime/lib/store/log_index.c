@@ -6,7 +6,7 @@
 #include "store/commit_log.h"
 
 enum {
-    REFRESHES_MAX = 16 /* each is lost only to a compaction that runs beside it */
+    REFRESHES_MAX = 16 /* that miss a segment although the list of them stays the same */
 };
 
 /* How far a segment has been read. */
@@ -287,6 +287,8 @@ static uint64_t clear_if_compacted(struct dio_log_index *index, const dio_number
 {
     pthread_mutex_lock(&index->lock);
     uint32_t known = 0;
+    index->listing = dio_checksum(listed->count ? listed->items : &index->listing,
+                                  listed->count * sizeof *listed->items);
     for (size_t i = 0; i < listed->count; i++)
         known += dio_table_find(&index->cursors_by_segment, key_of(listed->items[i], 0)) != NULL;
     if (known < index->cursors_by_segment.count)
@@ -321,6 +323,7 @@ int dio_log_index_lock(struct dio_log_index *index, uint64_t since_ns)
 {
     pthread_mutex_lock(&index->lock);
     for (int refreshes = 0; index->refreshed_ns <= since_ns; refreshes++) {
+        uint64_t listing = index->listing;
         index->refreshes_running++;
         pthread_mutex_unlock(&index->lock);
         int error = refreshes < REFRESHES_MAX ? dio_group_commit(&index->refreshes, refresh_once,
@@ -332,6 +335,8 @@ int dio_log_index_lock(struct dio_log_index *index, uint64_t since_ns)
             pthread_mutex_unlock(&index->lock);
             return error;
         }
+        if (index->listing != listing) /* a compaction is getting on */
+            refreshes = 0;
         since_ns -= since_ns > 0 && index->refreshed_ns == since_ns; /* it began after we asked */
     }
     index->used_ns = dio_now_ns();

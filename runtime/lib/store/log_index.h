@@ -46,6 +46,7 @@ struct dio_log_index {
     pthread_mutex_t lock;  /* for the caller to hold, over the rest and the entries */
     uint64_t refreshed_ns; /* when the last refresh began, or 0 */
     uint64_t used_ns, clearings;
+    uint64_t listing; /* a checksum of the segments' ids, as they were last listed */
     uint32_t refreshes_running;
     struct dio_list entries, cursors;
     struct dio_table tables[DIO_LOG_KEYS], cursors_by_segment;
