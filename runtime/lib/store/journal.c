@@ -101,20 +101,32 @@ static void uncount_file(struct dio_journal *journal, struct dio_journal_page *p
     close_page(page);
 }
 
+static int note(struct dio_journal *journal, struct dio_cargo cargo,
+                struct dio_journal_page **noted_in)
+{
+    struct dio_journal_page *page = count_file(journal);
+    int error = dio_leased_file_append(&page->file, cargo);
+    if (error)
+        uncount_file(journal, page, true);
+    *noted_in = error ? NULL : page;
+    return error;
+}
+
+/* If this daemon was stopped meanwhile, a janitor may have removed the page. */
 int dio_journal_note(struct dio_journal *journal, struct dio_stream_id stream, const char *name,
-                     uint64_t keep_ns, struct dio_journal_page **noted_in)
+                     uint64_t keep_ns, struct dio_journal_page **page)
 {
     struct dio_record_batch batch = {0};
     dio_record_add(
         &batch, (struct dio_record){
                     .type = DIO_RECORD_OPENED, .stream = stream, .name = name, .keep_ns = keep_ns});
-    struct dio_journal_page *page = count_file(journal);
-    int error = dio_leased_file_append(&page->file, (struct dio_cargo){batch.bytes, batch.size});
+    const struct dio_cargo cargo = {batch.bytes, batch.size};
+    int error = note(journal, cargo, page);
+    if (error ? dio_fs_is_gone(error) : (*page)->file.term != dio_lease_term(journal->lease)) {
+        dio_journal_release(journal, *page);
+        error = note(journal, cargo, page);
+    }
     free(batch.bytes);
-    if (error)
-        uncount_file(journal, page, true);
-    else
-        *noted_in = page;
     return error;
 }
 

@@ -286,7 +286,8 @@ static int copy_from(struct dio_directory *directory, const char *source_name,
     int source =
         dio_path_open_file(directory->root, partial->open.folder->fd, source_name, O_RDONLY);
     int error = source < 0 ? source : create_in_folder(directory, file);
-    error = error ? error : copy_contents(directory, source, file);
+    if (!error && dio_fs_is_gone(error = copy_contents(directory, source, file)))
+        error = -ENOENT; /* the source, which another node has removed */
     dio_fs_close(&source);
     return error;
 }

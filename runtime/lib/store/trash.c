@@ -62,9 +62,14 @@ void dio_trash_collect(const struct dio_trash *trash, const char *path)
     dio_fs_close(&bin);
 }
 
+/* A link that appeared between the look and the unlinking would go without its file. */
 void dio_trash_remove(const struct dio_trash *trash, int parent, const char *entry)
 {
-    char *path = dio_trash_condemn(trash, parent, entry);
+    char contents[PATH_MAX];
+    int error = dio_fs_read_symlink(parent, entry, contents);
+    if (dio_fs_is_gone(error))
+        return;
+    char *path = error ? NULL : dio_trash_condemn(trash, parent, entry);
     if (dio_fs_unlink(parent, entry) == 0)
         dio_trash_collect(trash, path);
     free(path);
