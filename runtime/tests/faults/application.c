@@ -23,6 +23,7 @@ void application_start(struct application *application, struct dio_client_config
 
 static void hang_up(struct application *application, enum dio_departure why)
 {
+    world.hung_up_ns = now_ns;
     application->connection->client_end = false;
     dio_failover_left(&application->failover, why, now_ns);
     application->connection = NULL;

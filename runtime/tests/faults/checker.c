@@ -27,6 +27,15 @@ static bool excuses_lost_partials(void)
     return world.longest_outage_ns > world.timeout_ns / 4 * 7;
 }
 
+/* A run's place among the runs may be used before it is durable, so a power cut may take it too. */
+static bool excuses_lost_run(int error)
+{
+    bool is_lost = ((error == -EBUSY || error == -ENOENT) && world.may_lose_run) ||
+                   (error == -EBUSY && world.has_lost_power);
+    tally.runs_lost += is_lost;
+    return is_lost;
+}
+
 void checker_stream_failed(const struct application *application, const struct dio_outcome *outcome)
 {
     bool staged = application->config.ack_mode == DIO_ACK_STAGED;
@@ -36,9 +45,8 @@ void checker_stream_failed(const struct application *application, const struct d
                    (outcome->error == -ENODATA && staged) ||
                    (outcome->error == -ENOENT &&
                     (staged || disk.has_failed_sync || excuses_lost_partials())) ||
-                   ((outcome->error == -EBUSY || outcome->error == -ENOENT) &&
-                    world.may_have_admitted_rival) ||
-                   (outcome->timed_out && excuses_timeouts());
+
+                   (outcome->timed_out && excuses_timeouts()) || excuses_lost_run(outcome->error);
     require(excused, "a stream failed that could have been saved: %s: %s (%s)", outcome->name,
             outcome->reason, strerror(-outcome->error));
     tally.failed += outcome->error != DIO_ERROR_ABORTED;
@@ -119,8 +127,11 @@ static void inspect_remnant(const char *name, const struct inode *inode)
     if (S_ISDIR(inode->status.mode) || is_lasting(name) || is_second_name ||
         (matches_any(name, records) && is_in_use(inode->parent)))
         return;
-    /* The journal of partial files is not synced, as docs/reference/faults.md warns. */
-    bool is_partial = world.has_lost_power && strstr(name, ".partial");
+    /* The journal of partial files is not synced, as docs/reference/faults.md warns. So on NFS a
+     * janitor may also find that of a stopped daemon empty. */
+    bool lacks_journal =
+        world.has_lost_power || (is_nfs() && world.has_outlasted_lease && world.has_lost_daemon);
+    bool is_partial = lacks_journal && strstr(name, ".partial");
     /* Nothing keeps track of files that live for a call or two, and hold nothing of value. */
     bool is_scrap = world.has_lost_daemon &&
                     (strstr(name, ".dartio-sync-") || strstr(name, ".dartio/identity-")) &&
@@ -143,12 +154,14 @@ static void note_if_sought(const char *name, const struct inode *inode)
 
 static void inspect_in_target(const char *name, const struct inode *inode)
 {
-    if (S_ISDIR(inode->status.mode) || (world.has_lost_daemon && strstr(name, ".dartio-sync-")))
+    if (S_ISDIR(inode->status.mode))
         return;
     sought.file = inode;
     sought.has_name = false;
     disk_walk(DESTINATION, note_if_sought);
-    require(sought.has_name, "left for ever: %s, in a target", name);
+    bool is_scrap = !sought.has_name && world.has_lost_daemon && inode->cached.size == 0;
+    require(sought.has_name || is_scrap, "left for ever: %s, in a target", name);
+    tally.scraps_left += is_scrap;
 }
 
 void checker_inspect_remains(void)

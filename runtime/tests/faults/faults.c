@@ -48,7 +48,7 @@ static void cut_power(void)
 /* Outages that follow each other closely add up, for a client may see no progress in between. */
 void fault_note_outage(uint64_t duration_ns)
 {
-    if (now_ns > world.calm_ns + world.timeout_ns / 4)
+    if (now_ns > world.calm_ns + world.timeout_ns / 3)
         world.outage_began_ns = now_ns;
     world.calm_ns = dio_max(world.calm_ns, now_ns + duration_ns);
     world.longest_outage_ns =
@@ -64,6 +64,7 @@ static void stop(struct life *life, const char *name)
                   : world.timeout_ns / 2 + (one_in(2) ? 1500 : 1100) * DIO_MILLISECOND_NS;
     trace("fault", "%s is stopped for %.1f s", name, (double)duration_ns / 1e9);
     life->resumes_ns = now_ns + duration_ns;
+    world.has_outlasted_lease |= duration_ns > DIO_LEASE_LIFE_NS;
     fault_note_outage(duration_ns);
 }
 

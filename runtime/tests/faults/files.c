@@ -9,7 +9,7 @@ enum {
     NAMES = 2, /* of an application */
     FILES = WRITERS_MAX * NAMES,
     STREAMS_MAX = 12,
-    READS_MAX = 4,
+    READS_MAX = 16,
     AUDITOR = WRITERS_MAX,
 };
 
@@ -30,7 +30,7 @@ static struct agenda {
     uint64_t streams, reads; /* yet to be started */
 } agendas[APPLICATIONS];
 
-static size_t writer_count;
+static size_t writer_count, last_closed;
 
 static size_t index_of(const struct application *application)
 {
@@ -42,6 +42,7 @@ static size_t index_of(const struct application *application)
 static void closed(struct application *application, const struct thread *thread, uint64_t ticket)
 {
     (void)application;
+    last_closed = thread->file;
     struct history *history = &histories[thread->file];
     history->versions[history->count++] = (struct version){ticket, thread->contents};
 }
@@ -147,7 +148,9 @@ static bool start_read(struct application *application, struct reader *reader)
     struct agenda *agenda = &agendas[index];
     if (agenda->reads == 0 || !one_in(16))
         return false;
-    size_t file = index == AUDITOR ? agenda->reads - 1 : random_below(writer_count * NAMES);
+    size_t file = index == AUDITOR ? agenda->reads - 1
+                  : one_in(3)      ? random_below(writer_count * NAMES)
+                                   : last_closed;
     struct dio_read read = choose_range(file, index == AUDITOR);
     bool has_more_to_write =
         agenda->streams > 0 || dio_client_unfinished_streams(application->core);
@@ -198,6 +201,7 @@ static void launch(uint32_t index, struct agenda agenda)
 static void start(void)
 {
     memset(histories, 0, sizeof histories);
+    last_closed = 0;
     writer_count = 1 + random_below(WRITERS_MAX);
     for (uint32_t i = 0; i < writer_count; i++)
         launch(i, (struct agenda){1 + random_below(STREAMS_MAX), random_below(READS_MAX + 1)});

@@ -57,10 +57,11 @@ static const struct figure hard_cases[] = {
 /* The checks say why. */
 static const struct figure excused_cases[] = {
     {&tally.rivals_admitted, "rival runs admitted"},
+    {&tally.runs_lost, "streams of a live run that had lost its place"},
     {&tally.relaunches_refused, "relaunches refused"},
-    {&tally.restarts_failed, "restarts whose step changed before it was read"},
+    {&tally.restarts_failed, "restarts that failed, for their step had just gone"},
     {&tally.scraps_left, "empty or tiny hidden files left by a crash"},
-    {&tally.partials_left, "partial files left by a power cut"},
+    {&tally.partials_left, "partial files whose journal was lost"},
 };
 
 /* Returns whether none is 0. */

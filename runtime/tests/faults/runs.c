@@ -68,14 +68,19 @@ static bool all_have_reached(enum stage stage)
 
 /* Launches. */
 
-/* Mostly upwards, but now and then it writes a step again, or goes back. */
+/* Mostly upwards, but now and then it goes back, above all to the step that is being pruned. */
+static uint64_t step_after(uint64_t step)
+{
+    if (job.is_audit || !one_in(4))
+        return step + 1;
+    return one_in(2) ? step - dio_min(step, world.store_config.keep_steps) : random_below(step + 3);
+}
+
 static void plan_steps(struct launch *launch, uint64_t step)
 {
     launch->turns = job.is_audit ? world.store_config.keep_steps + 1 : 1 + random_below(TURNS_MAX);
-    for (size_t turn = 0; turn < launch->turns; turn++) {
+    for (size_t turn = 0; turn < launch->turns; turn++, step = step_after(step))
         launch->steps[turn] = step;
-        step = job.is_audit || !one_in(6) ? step + 1 : random_below(step + 3);
-    }
 }
 
 static uint32_t random_size(void)
@@ -92,7 +97,7 @@ static void launch(void)
     launch->ranks = keeps_size ? launch[-1].ranks : random_size();
     launch->at_most = job.is_audit || !one_in(4) ? UINT64_MAX : random_below(steps_end() + 1);
     job.is_running = true;
-    world.may_have_admitted_rival = false;
+    world.may_lose_run = false;
     job.is_done_for = false;
     job.started_ns = world.returned_ns = now_ns;
     job.restart = (struct dio_read){0};
@@ -147,8 +152,8 @@ static bool has_finished(void)
 static bool step(void)
 {
     /* The store cannot tell a run that is cut off from one that has died. */
-    world.may_have_admitted_rival |=
-        world.applications[RIVAL].core && now_ns < world.calm_ns + RECOVERY_NS;
+    world.may_lose_run |= world.applications[RIVAL].core &&
+                          now_ns < dio_max(world.calm_ns, world.hung_up_ns) + RECOVERY_NS;
     if (job.is_running && (job.is_done_for || has_finished())) {
         require(!job.is_audit || !job.is_done_for, "a run fails in peace");
         end_launch();
@@ -218,7 +223,7 @@ static void hear_bytes(struct rank *rank, const struct reader *reader)
 static void hear_as_rival(struct application *application, const struct reader *reader)
 {
     int error = reader->read.error;
-    require(error == -EBUSY || (error == 0 && world.may_have_admitted_rival),
+    require(error == -EBUSY || (error == 0 && world.may_lose_run),
             "one run at a time: a rival is not refused (%s)", strerror(-error));
     tally.rivals_refused += error == -EBUSY;
     tally.rivals_admitted += error == 0;
@@ -232,7 +237,8 @@ static void hear_join(struct rank *rank, const struct reader *reader)
     require(error == 0 || error == -EBUSY, "one run at a time: a run cannot join: %s (%s)",
             reader->reason, strerror(-error));
     if (error) {
-        require(world.calm_ns + DIO_LEASE_LIFE_NS > job.started_ns,
+        /* A daemon that stands still cannot show that the last run's clients have gone. */
+        require(job.started_ns < world.calm_ns + RECOVERY_NS,
                 "one run at a time: a relaunch is refused: %s", reader->reason);
         tally.relaunches_refused++;
         job.is_done_for = true;

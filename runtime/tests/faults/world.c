@@ -121,11 +121,13 @@ static bool step(uint64_t stride_max_ms)
     return moved || has_called;
 }
 
-static void follow_ambushes(void)
+static void follow_faults(void)
 {
     for (size_t i = 0; i < world.daemon_count; i++) {
         if (world.daemons[i].process.is_ambushed)
             fault_ambush(&world.daemons[i]);
+        if (world.daemons[i].is_closing)
+            fault_note_outage(0);
     }
     if (disk.stalled_until_ns > dio_max(now_ns, world.calm_ns))
         fault_note_outage(disk.stalled_until_ns - now_ns);
@@ -135,7 +137,7 @@ static void follow_ambushes(void)
 static bool is_ready_for_fault(bool may_overlap)
 {
     bool is_recovering = world.calm_ns - world.outage_began_ns > world.timeout_ns / 8 &&
-                         now_ns <= world.calm_ns + world.timeout_ns / 4;
+                         now_ns <= world.calm_ns + world.timeout_ns / 3;
     return disk.stalls + disk.ambushes == 0 && (may_overlap || !is_recovering);
 }
 
@@ -147,7 +149,7 @@ static void run_applications(uint64_t faults, bool ends_in_blackout)
     while (world.program->step()) {
         require(now_ns < world.returned_ns + 5 * world.timeout_ns, "no hangs: a wait never ends");
         bool moved = step(100);
-        follow_ambushes();
+        follow_faults();
         if (!moved || !is_ready_for_fault(may_overlap) || !one_in(steps_per_fault))
             continue;
         if (faults > 0) {

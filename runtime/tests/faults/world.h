@@ -272,7 +272,8 @@ struct tally {
     uint64_t rivals_refused, relaunches_delayed, completion_records, compactions;
 
     /* Cases that are excused. */
-    uint64_t rivals_admitted, relaunches_refused, partials_left, scraps_left, restarts_failed;
+    uint64_t rivals_admitted, runs_lost, relaunches_refused, partials_left, scraps_left,
+        restarts_failed;
 };
 
 struct world {
@@ -280,7 +281,8 @@ struct world {
     uint64_t timeout_ns;
     uint64_t returned_ns; /* when a call last came to an end, or a fault excused a new wait */
     uint64_t moved_ns;
-    uint64_t calm_ns; /* when the last fault was over, or will be */
+    uint64_t hung_up_ns; /* when a client last left its server */
+    uint64_t calm_ns;    /* when the last fault was over, or will be */
     uint64_t outage_began_ns, longest_outage_ns;
     uint64_t clients_started;
     struct dio_server_config server_config;
@@ -299,7 +301,7 @@ struct world {
 
     /* Small faults that wait for their next occasion. */
     int corruptions, failed_pulls, stalled_pulls;
-    bool blackout, has_lost_power, has_lost_daemon, may_have_admitted_rival, is_at_peace;
+    bool blackout, has_lost_power, has_lost_daemon, has_outlasted_lease, may_lose_run, is_at_peace;
 };
 
 extern struct world world;
