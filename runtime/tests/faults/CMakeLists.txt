@@ -95,8 +95,8 @@ plant_bug(no-setting-aside lib/store/unlink.c "${lost}"
 plant_bug(stale-completion lib/store/appender.c "the latest step|${lost}|${unserved}"
   "dio_completion_withdraw(place->directory, place->fs_kind)" "0")
 # Gives each rank of a restart an answer of its own.
-plant_bug(no-agreement lib/store/pins.c "the latest step" "has_run ? ask_once(&question, step) : " "")
+plant_bug(no-agreement lib/store/pins.c "the latest step" "ranks == 1" "true")
 # Lets a stopped daemon of the last run name its parts.
-plant_bug(late-part lib/store/tenure.c "${lost}" "clear_steps(self, *entry, UINT64_MAX)" "")
+plant_bug(late-part lib/store/tenure.c "${lost}" "clear_steps(self, *entry, UINT64_MAX)" "0")
 # Forgets the partial files of dead daemons.
 plant_bug(lazy-janitor lib/store/orphans.c "left for ever" "if (is_orphan)" "if (0)")

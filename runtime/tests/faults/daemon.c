@@ -225,6 +225,7 @@ void daemon_kill(struct daemon *daemon)
         }
     }
     world.has_lost_daemon |= !process_has_ended(&daemon->process);
+    world.lease_lost_ns = now_ns;
     process_kill(&daemon->process);
     *daemon = (struct daemon){daemon->life};
 }

@@ -64,7 +64,10 @@ static void stop(struct life *life, const char *name)
                   : world.timeout_ns / 2 + (one_in(2) ? 1500 : 1100) * DIO_MILLISECOND_NS;
     trace("fault", "%s is stopped for %.1f s", name, (double)duration_ns / 1e9);
     life->resumes_ns = now_ns + duration_ns;
-    world.has_outlasted_lease |= duration_ns > DIO_LEASE_LIFE_NS;
+    if (duration_ns > DIO_LEASE_LIFE_NS) {
+        world.has_outlasted_lease = true;
+        world.lease_lost_ns = now_ns;
+    }
     fault_note_outage(duration_ns);
 }
 

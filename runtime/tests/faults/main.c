@@ -59,8 +59,9 @@ static const struct figure excused_cases[] = {
     {&tally.rivals_admitted, "rival runs admitted"},
     {&tally.runs_lost, "streams of a live run that had lost its place"},
     {&tally.relaunches_refused, "relaunches refused"},
+    {&tally.disagreements, "restarts whose ranks disagreed, for a daemon went meanwhile"},
     {&tally.restarts_failed, "restarts that failed, for their step had just gone"},
-    {&tally.scraps_left, "empty or tiny hidden files left by a crash"},
+    {&tally.scraps_left, "small hidden files left by a crash"},
     {&tally.partials_left, "partial files whose journal was lost"},
 };
 

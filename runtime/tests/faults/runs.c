@@ -199,10 +199,14 @@ static void hear_latest(struct rank *rank, const struct reader *reader)
                                : starts_over ? random_below(2)
                                              : read->answer.step + 1);
     }
-    require(read->error == first->error &&
-                (read->error || (read->answer.step == first->answer.step &&
-                                 read->answer.writers == first->answer.writers)),
+    bool agrees = read->error == first->error &&
+                  (read->error || (read->answer.step == first->answer.step &&
+                                   read->answer.writers == first->answer.writers));
+    /* The first answer is kept only as long as the lease of the daemon that gave it. */
+    require(agrees || world.lease_lost_ns > job.launch->asked_ns,
             "the latest step: the ranks of a restart disagree");
+    tally.disagreements += !agrees;
+    job.is_done_for |= !agrees;
     rank->stage = read->error ? AT_BARRIER : READING;
 }
 
@@ -306,7 +310,7 @@ static bool advance(struct application *application, struct rank *rank)
         job.launch->asked_ns = dio_min(job.launch->asked_ns, now_ns);
         ask(application,
             (struct dio_read){DIO_FETCH_LATEST_STEP, SERIES, .at_most = job.launch->at_most,
-                              .is_agreed = job.launch->ranks > 1});
+                              .is_agreed = true});
         return true;
     case READING:
         read_part(application);

@@ -272,8 +272,8 @@ struct tally {
     uint64_t rivals_refused, relaunches_delayed, completion_records, compactions;
 
     /* Cases that are excused. */
-    uint64_t rivals_admitted, runs_lost, relaunches_refused, partials_left, scraps_left,
-        restarts_failed;
+    uint64_t disagreements, rivals_admitted, runs_lost, relaunches_refused, partials_left,
+        scraps_left, restarts_failed;
 };
 
 struct world {
@@ -281,8 +281,9 @@ struct world {
     uint64_t timeout_ns;
     uint64_t returned_ns; /* when a call last came to an end, or a fault excused a new wait */
     uint64_t moved_ns;
-    uint64_t hung_up_ns; /* when a client last left its server */
-    uint64_t calm_ns;    /* when the last fault was over, or will be */
+    uint64_t lease_lost_ns; /* when a daemon last ended, or was stopped for longer than its lease */
+    uint64_t hung_up_ns;    /* when a client last left its server */
+    uint64_t calm_ns;       /* when the last fault was over, or will be */
     uint64_t outage_began_ns, longest_outage_ns;
     uint64_t clients_started;
     struct dio_server_config server_config;
