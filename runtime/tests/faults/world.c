@@ -65,10 +65,9 @@ static void build_store(bool has_series)
     struct dio_store_config *config = &world.store_config;
     *config = (struct dio_store_config){DESTINATION, .targets = {TARGETS "/0", TARGETS "/1"}};
     config->keep_steps = has_series && !one_in(3) ? 1 + random_below(2) : 0;
-    config->target_count = one_in(8) ? 2 : 0;
-    /* A dead daemon keeps its permits until its lease has lapsed. */
-    bool may_limit = config->target_count > 0 && world.timeout_ns == DEFAULT_TIMEOUT_NS;
-    config->max_writers = may_limit && one_in(3) ? 2 : 0;
+    /* With targets, commits wait for a dead daemon's lease to lapse. */
+    config->target_count = world.timeout_ns == DEFAULT_TIMEOUT_NS && one_in(6) ? 2 : 0;
+    config->max_writers = config->target_count > 0 && one_in(3) ? 2 : 0;
     disk_format();
     if (!has_series && one_in(16))
         disk_add_segments(SEGMENTS_TO_COMPACT - random_below(3));
