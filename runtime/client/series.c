@@ -81,8 +81,7 @@ int dart_latest_step(dart_client *client, const char *series, uint64_t at_most, 
     const struct dio_settings *settings = &client->settings;
     struct dio_read read = {.kind = DIO_FETCH_LATEST_STEP,
                             .at_most = at_most,
-                            .is_agreed =
-                                !has_asked && settings->knows_run && settings->core.ranks > 1};
+                            .is_agreed = !has_asked && settings->knows_run};
     error = dio_ask(client, normal, &read, NULL);
     if (read.is_agreed && (!error || error == -ENOENT))
         reach(client, normal, HAS_ASKED);

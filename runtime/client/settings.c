@@ -16,13 +16,16 @@
 
 #define UNSET UINT64_MAX
 
-/* A lone rank's step has no other half, so its run needs no name. */
+/* A lone rank has nobody to agree with, so it can name its run itself. */
 static void name_run(struct dio_settings *settings, const char *given)
 {
     struct dio_launch_name launch = dio_launcher_run(settings->core.ranks);
     const char *text = given[0] ? given : launch.text;
+    bool is_named = given[0] || launch.is_unique, is_alone = settings->core.ranks == 1;
     settings->core.run = text[0] ? dio_checksum(text, strlen(text)) : 0;
-    settings->knows_run = given[0] || launch.is_unique || settings->core.ranks == 1;
+    if (is_alone && !is_named)
+        settings->core.run = dio_random_u64();
+    settings->knows_run = is_named || is_alone;
 }
 
 static int read_environment(const struct dio_option *options)

@@ -356,6 +356,8 @@ static void ask(struct dio_client *client, struct dio_piece *piece,
     message->fetch.at_most = read->at_most;
     if (read->kind == DIO_FETCH_LATEST_STEP && !read->is_agreed)
         message->fetch.run = 0;
+    if (read->kind == DIO_FETCH_LATEST_STEP)
+        message->fetch.writer.writers = client->config.ranks;
     if (read->query)
         memcpy(message->fetch.query, read->query, DIO_QUERY_BYTES);
     action->read = read;

@@ -261,7 +261,8 @@ struct dio_fetch {
     uint64_t run;          /* for the latest step: whose ranks are to get the same answer; or 0 */
     uint32_t rank;
     struct dio_metadata metadata;
-    struct dio_writer writer;       /* of the file that a digest is to be compared with */
+    struct dio_writer writer; /* of the file that a digest is to be compared with, or how many ask
+                                 for the latest step */
     uint8_t query[DIO_QUERY_BYTES]; /* what to locate; see arrays/query.h */
 };
 

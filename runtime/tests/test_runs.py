@@ -68,6 +68,57 @@ def test_a_run_is_still_seen_to_live_after_its_server_was_replaced(rig):
     write_step(2, {0: first})
 
 
+def test_a_run_keeps_its_series_when_that_is_moved_away_under_it(rig):
+    rig.server(*SMALL_BLOCKS)
+    first, second = rig.client(run="first"), rig.client(run="second")
+    write_step(1, {0: first})
+    (rig.out / "ckpt").rename(rig.out / "saved")
+    write_step(2, {0: first})
+    assert refusal(second.open_step, "ckpt", 50) == errno.EBUSY
+
+
+def test_unnamed_serial_programs_are_runs_of_their_own(rig):
+    rig.server(*SMALL_BLOCKS)
+    first, second = rig.client(), rig.client()
+    write_step(1, {0: first})
+    second.open_step("other", 1).close().wait()
+    assert refusal(second.open_step, "ckpt", 2) == errno.EBUSY
+
+
+def test_keep_spares_a_file_that_took_a_place_in_a_large_step(rig):
+    server = rig.server("--keep", 1, *SMALL_BLOCKS)
+    client = rig.client()
+    write_steps(rig, client, "first", (1,))
+    record = rig.out / "ckpt/1/.dartio-complete"
+    eventually(lambda: record.exists() and record.stat().st_size)
+    (rig.out / "mine").write_bytes(bytes(SIZE))
+    (rig.out / "mine").rename(rig.out / "ckpt/1/3")
+    write_steps(rig, client, "second", (2,))
+    assert server.drain() == 0
+    assert [path.name for path in rig.out.glob("ckpt/1/[0-9]*")] == ["3"]
+
+
+def test_a_fifo_under_a_hidden_name_holds_nobody_up(rig):
+    rig.server(*SMALL_BLOCKS)
+    client = rig.client()
+    write_step(1, {0: client})
+    os.mkfifo(rig.out / "ckpt/1/.dartio-complete")
+    assert client.latest_step("ckpt") == (1, 1)
+
+
+def test_the_log_shows_no_name_that_a_directory_hides(rig):
+    rig.server()
+    (rig.out / "private/open").mkdir(parents=True)
+    (rig.out / "private").chmod(0o700)
+    client = rig.client()
+    for name in ("private/secret", "private/open/secret", "public/notice"):
+        client.put(name, b"x").wait()
+    log = [(path.stat().st_mode, path.read_bytes()) for path in rig.out.glob(".dartio/commits/*")]
+    assert {mode & 0o777 for mode, records in log if b"secret" in records} == {0o600}
+    public_mode = (rig.out / "public/notice").stat().st_mode
+    assert {mode for mode, records in log if b"notice" in records} == {public_mode}
+
+
 def test_the_ranks_of_a_restart_agree_although_a_step_is_completed_between_them(rig):
     rig.server("--keep", 1, *SMALL_BLOCKS)
     writer = rig.client(run="old")
@@ -123,12 +174,41 @@ def test_a_copied_series_restarts_and_goes_on(rig, command):
     assert faults(rig) == (0, {})
 
 
-def test_a_copy_that_was_cut_short_is_not_taken_for_complete(rig):
+def test_a_new_run_outranks_copied_steps_although_the_highest_is_in_doubt(rig):
+    server = rig.server(*SMALL_BLOCKS)
+    client = rig.client()
+    for run, step in (("first", 10), ("second", 20), ("third", 30), ("third", 40), ("third", 50)):
+        write_step(step, {0: reborn(rig, client, run=run)})
+    assert server.drain() == 0
+    shutil.rmtree(rig.out / "ckpt/.dartio-runs")
+    for manifest in rig.out.glob("ckpt/50/*.manifest"):
+        manifest.unlink()
+    server = rig.server("--keep", 2, *SMALL_BLOCKS)
+    write_step(21, {0: reborn(rig, client, run="fourth")})
+    assert client.latest_step("ckpt", at_most=49) == (21, 1)
+    assert server.drain() == 0
+    assert 21 in steps_on_disk(rig)
+
+
+def test_the_ranks_of_a_restart_from_copied_steps_never_disagree_in_silence(rig):
+    rig.server(*SMALL_BLOCKS)
+    write_steps(rig, rig.client(), "first", (10, 20))
+    shutil.rmtree(rig.out / "ckpt/.dartio-runs")
+    early, late = (rig.client(run="new", rank=rank, ranks=2) for rank in (0, 1))
+    assert early.latest_step("ckpt") == (20, WRITERS)
+    write_step(20, {0: early})
+    assert refusal(late.latest_step, "ckpt") == errno.ESTALE
+
+
+@pytest.mark.parametrize("left_behind", [(), (".dartio-complete",)], ids=["all", "no record"])
+def test_a_copy_that_was_cut_short_is_not_taken_for_complete(rig, left_behind):
     server = rig.server(*SMALL_BLOCKS)
     client = rig.client()
     write_steps(rig, client, "first", (1, 2))
     assert server.drain() == 0
-    shutil.copytree(rig.out.rename(rig.home / "source"), rig.out)
+    source = rig.out.rename(rig.home / "source")
+    shutil.copytree(source, rig.out, ignore=shutil.ignore_patterns(*left_behind))
+
     os.truncate(rig.out / "ckpt/2/5", SIZE // 2)
     rig.server(*SMALL_BLOCKS)
     assert client.latest_step("ckpt") == (1, WRITERS)

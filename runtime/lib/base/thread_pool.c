@@ -50,7 +50,8 @@ static bool add_thread(struct dio_thread_pool *pool)
 struct dio_thread_pool *dio_thread_pool_create(const char *name, size_t threads_max,
                                                dio_perform *perform, void *context)
 {
-    struct dio_thread_pool *pool = dio_must_allocate(sizeof *pool + threads_max * sizeof(pthread_t));
+    struct dio_thread_pool *pool =
+        dio_must_allocate(sizeof *pool + threads_max * sizeof(pthread_t));
     *pool = (struct dio_thread_pool){name, threads_max, perform, context};
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->submitted, NULL);

@@ -35,6 +35,10 @@ void dio_chunks_note(struct dio_chunks *chunks, const struct dio_extent *extent)
     uint64_t end = extent->offset + extent->length;
     uint64_t first = extent->offset / chunks->chunk_bytes, last = (end - 1) / chunks->chunk_bytes;
     chunks->end = dio_max(chunks->end, end);
+    uint64_t short_index = chunks->short_end / chunks->chunk_bytes;
+    if (first <= short_index && short_index <= last)
+        forget_short_chunk(chunks);
+
     for (uint64_t index = first; index <= last && index < chunks->count; index++)
         chunks->checksums[index] = 0;
     if (first != last || extent->offset % chunks->chunk_bytes != 0 || first >= CHUNKS_MAX)

@@ -38,9 +38,9 @@ static bool has_doubled(const struct dio_segments *segments)
         uint64_t id = segments->ids.items[i];
         struct dio_file_status status = {0};
         dio_fs_status(segments->directory, dio_segment_name(DIO_LOG_SEGMENT, id).text, 0, &status);
-        bool stays = !dio_segment_is_private(&status) || status.owner == geteuid();
+        bool counts = dio_segment_may_be_rewritten(&status);
         *(dio_segment_is_marked(id) ? &compacted_bytes : &added_bytes) +=
-            stays ? dio_max(status.size_bytes, SEGMENT_COST_BYTES) : 0;
+            counts ? dio_max(status.size_bytes, SEGMENT_COST_BYTES) : 0;
     }
     return added_bytes >= compacted_bytes + GROWTH_MIN_BYTES;
 }
@@ -99,7 +99,7 @@ static void expire_oldest(const struct dio_log_entry *first_of_name, struct dio_
 static void spare_present(struct dio_log_index *index, const struct dio_log_entry *first_of_name)
 {
     struct dio_file_status status;
-    if (!dio_log_next(first_of_name, DIO_BY_NAME) ||
+    if (!(first_of_name->is_expired || dio_log_next(first_of_name, DIO_BY_NAME)) ||
         dio_path_status(index->root, first_of_name->name, &status) != 0)
         return;
     for (struct dio_log_entry *entry =

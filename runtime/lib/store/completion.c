@@ -29,6 +29,7 @@ static void take_record(void *context, const struct dio_record *record)
     if (record->type == DIO_RECORD_COMPLETE && record->stamp == survey->directory_stamp &&
         record->size_bytes + record->parts_bytes == reading->file_bytes) {
         reading->has_head = true;
+        survey->is_timely = record->is_timely;
         if (!reading->whole) {
             survey->step.first = (struct dio_provenance){record->stream, record->writer};
             survey->step.parts = survey->step.matching = record->writer.writers;
@@ -108,7 +109,7 @@ static int write_records(int fd, const struct dio_survey *survey)
 {
     const struct dio_provenance *first = &survey->step.first;
     struct dio_record head = {DIO_RECORD_COMPLETE, first->stream, .writer = first->writer,
-                              .stamp = survey->directory_stamp};
+                              .stamp = survey->directory_stamp, .is_timely = survey->is_timely};
     struct dio_record_batch batch = {0};
     dio_record_add(&batch, head);
     size_t head_bytes = batch.size;

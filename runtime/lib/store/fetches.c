@@ -41,8 +41,8 @@ static int find_step(struct dio_generation *generation, struct fetch *self)
     struct dio_step step;
     int error;
     if (asked->run && generation->pins)
-        error =
-            dio_pinned_latest_step(generation->pins, self->text, asked->at_most, asked->run, &step);
+        error = dio_pinned_latest_step(generation->pins, self->text, asked->at_most, asked->run,
+                                       asked->writer.writers, &step);
     else
         error = dio_latest_step(catalog, self->text, asked->at_most, &step);
     if (!error) {

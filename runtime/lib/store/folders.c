@@ -45,8 +45,16 @@ static void destroy(struct dio_cached *item)
     free(folder);
 }
 
+/* The root's own mode guards .dartio too, so it hides nothing that the log could show. */
+static void note_mode(struct dio_folder *folder, mode_t mode)
+{
+    folder->listers =
+        folder->inherited_listers & (folder->path[0] ? mode & mode << 2 : ACCESSPERMS);
+}
+
 /* Takes `fd`, which may be the error from opening it. */
-static int adopt(const struct dio_folders *all, const char *path, int fd, struct dio_folder **made)
+static int adopt(const struct dio_folders *all, const char *path, int fd, mode_t listers,
+                 struct dio_folder **made)
 {
     struct dio_file_status status;
     int error = fd < 0 ? fd : dio_fs_status(fd, "", DIO_FS_FRESH, &status);
@@ -58,6 +66,8 @@ static int adopt(const struct dio_folders *all, const char *path, int fd, struct
     struct dio_folder *folder = *made = dio_must_allocate(sizeof *folder + path_bytes);
     *folder = (struct dio_folder){{1, 0, destroy}, all, fd, status.device, status.inode, !path[0]};
     memcpy(folder->path, path, path_bytes);
+    folder->inherited_listers = listers;
+    note_mode(folder, status.mode);
     dio_group_commit_init(&folder->syncs);
     dio_appender_init(
         &folder->manifests,
@@ -66,12 +76,14 @@ static int adopt(const struct dio_folders *all, const char *path, int fd, struct
 }
 
 /* An inode that is held open here cannot have been reused, and another node's comes up stale. */
-static int check_place(const struct dio_folder *folder)
+static int check_place(struct dio_folder *folder)
 {
     struct dio_file_status status;
     int error = dio_path_status_from(folder->all->destination, folder->path, 0, &status);
     if (!error && (status.inode != folder->inode || status.device != folder->device))
         return -ESTALE;
+    if (!error)
+        note_mode(folder, status.mode);
     if (!error && folder->all->kind == DIO_FS_NFS)
         error = dio_fs_status(folder->fd, "", DIO_FS_FRESH, &status);
     return dio_fs_is_gone(error) || error == -ENOTDIR ? -ESTALE : error;
@@ -85,8 +97,8 @@ struct search {
 
 static int open_root(const struct search *search, struct dio_folder **folder)
 {
-    int error =
-        adopt(search->all, "", dio_path_open_directory(search->all->root, ".", false), folder);
+    int error = adopt(search->all, "", dio_path_open_directory(search->all->root, ".", false),
+                      S_IRGRP | S_IROTH, folder);
     error = error ? error : check_place(*folder);
     if (error)
         dio_folder_release(folder);
@@ -107,7 +119,7 @@ static int open_child(const struct search *search, struct dio_folder **folder)
     snprintf(entry, sizeof entry, "%.*s", (int)(length - start), search->path + start);
     bool writes = search->use == DIO_FOLDER_WRITE;
     error = adopt(search->all, search->path, dio_path_open_directory(parent->fd, entry, writes),
-                  folder);
+                  parent->listers, folder);
     if (!error && writes) {
         error = dio_folder_sync(parent);
         (*folder)->is_durable = true;
@@ -155,17 +167,6 @@ int dio_folder_find(struct dio_folders *all, const char *name, enum dio_folder_u
 struct dio_folder *dio_folder_recall(struct dio_folders *all, const char *name)
 {
     return folder_of(dio_cache_peek(&all->cache, holder_of(name, strlen(name)).text));
-}
-
-int dio_folder_check(struct dio_folders *all, const struct dio_folder *folder)
-{
-    struct dio_folder *now;
-    int error = dio_folder_find(all, folder->path, DIO_FOLDER_READ, &now);
-    if (error == -ENOENT || error == -ENOTDIR || error == -ELOOP ||
-        (!error && now->inode != folder->inode))
-        error = -ESTALE;
-    dio_folder_release(&now);
-    return error;
 }
 
 static int sync_names(void *context, struct dio_cargo cargo)

@@ -18,6 +18,8 @@ struct dio_folder {
     int fd;
     uint64_t device, inode;
     atomic_bool is_durable; /* its own name, and those above it */
+    _Atomic mode_t listers; /* of S_IRGRP and S_IROTH, those who may see its names from the root */
+    mode_t inherited_listers;
     struct dio_group_commit syncs;
     struct dio_appender manifests; /* if it is a step's */
     char path[];                   /* empty, or with a slash at its end */
@@ -38,9 +40,6 @@ int dio_folder_find(struct dio_folders *all, const char *name, enum dio_folder_u
 
 /* The same as it was last seen, or NULL. It makes no call. */
 struct dio_folder *dio_folder_recall(struct dio_folders *all, const char *name);
-
-/* Gives -ESTALE if its path leads elsewhere now. */
-int dio_folder_check(struct dio_folders *all, const struct dio_folder *folder);
 
 /* Makes the names in it durable. */
 int dio_folder_sync(struct dio_folder *folder);

@@ -70,8 +70,7 @@ void dio_fs_advise(int fd, enum dio_fs_advice advice, uint64_t offset, uint64_t 
     else if (advice == DIO_FS_START_WRITING)
         sync_file_range(fd, (off_t)offset, (off_t)size_bytes, SYNC_FILE_RANGE_WRITE);
     else
-        posix_fadvise(fd, (off_t)offset, (off_t)size_bytes,
-                      advice == DIO_FS_DROP_CACHE ? POSIX_FADV_DONTNEED : POSIX_FADV_WILLNEED);
+        posix_fadvise(fd, (off_t)offset, (off_t)size_bytes, POSIX_FADV_DONTNEED);
 }
 
 static uint64_t nanoseconds(struct statx_timestamp time)

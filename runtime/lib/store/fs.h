@@ -52,7 +52,6 @@ int dio_fs_sync_data(int fd); /* fdatasync */
 
 enum dio_fs_advice {
     DIO_FS_START_WRITING,
-    DIO_FS_START_READING,
     DIO_FS_DROP_CACHE,
     DIO_FS_MAY_WAIT, /* undoes O_NONBLOCK */
 };

@@ -22,7 +22,8 @@ struct dio_hold {
     struct dio_list in_changed;
 
     /* Under the lock of all. */
-    uint32_t users, clients;
+    uint32_t users;
+    atomic_uint clients; /* which may be read without it */
     struct dio_list tenancies;
     struct dio_table tenancies_by_series;
 
@@ -41,7 +42,7 @@ struct client {
 
 struct dio_holds {
     struct dio_background keeper; /* shows what has changed */
-    uint64_t renewed_term;
+    uint64_t renewed_generation, renewed_term;
     pthread_mutex_t lock;
     struct dio_list changed, clients;
     struct dio_table holds_by_run, clients_by_id;
@@ -262,8 +263,9 @@ int dio_hold_announce(struct dio_hold *hold, struct dio_generation *generation)
 void dio_holds_renew(struct dio_holds *all, struct dio_generation *generation)
 {
     uint64_t term = dio_lease_term(generation->directory.lease);
-    if (term == all->renewed_term)
+    if (generation->serial == all->renewed_generation && term == all->renewed_term)
         return;
+    all->renewed_generation = generation->serial;
     all->renewed_term = term;
     dio_numbers runs = {0};
     pthread_mutex_lock(&all->lock);
@@ -300,7 +302,7 @@ static bool is_entered(const struct tenancy *tenancy, uint64_t nonce,
                        const struct dio_entrant *entrant)
 {
     const struct dio_run *entry = &tenancy->entry;
-    return entry->order > 0 && tenancy->nonce == nonce &&
+    return entry->order > 0 && tenancy->nonce == nonce && !entrant->former_order &&
            (!entrant->leader ||
             (entry->leader == entrant->leader && entry->lowest_step <= entrant->step));
 }
@@ -319,6 +321,7 @@ static bool keeps_clients(struct dio_hold *hold)
 static int enter(struct dio_hold *hold, struct dio_directory *directory, const char *series,
                  struct dio_entrant entrant, struct dio_run *entry)
 {
+    entrant.clients = &hold->clients;
     struct dio_entrant modest = entrant;
     if (entrant.standing == DIO_ENTER_ANYWAY)
         modest.standing = DIO_ENTER_IF_NEW;
@@ -329,10 +332,22 @@ static int enter(struct dio_hold *hold, struct dio_directory *directory, const c
     return error;
 }
 
+/* The series may have been removed or moved under the run, and nothing would then keep a rival out.
+ * Gives the order of an entry that has gone, or 0. The other ranks do not wait for the look. */
+static uint64_t lost_order(struct tenancy *tenancy, struct dio_catalog *catalog, const char *series)
+{
+    pthread_mutex_lock(&tenancy->entering);
+    struct dio_run entry = tenancy->entry;
+    pthread_mutex_unlock(&tenancy->entering);
+    return entry.order == 0 || dio_runs_has(catalog, series, entry) ? 0 : entry.order;
+}
+
 int dio_hold_enter(struct dio_hold *hold, struct dio_generation *generation, const char *series,
                    struct dio_entrant entrant, uint64_t *order)
 {
     struct tenancy *tenancy = tenancy_for(hold, series);
+    if (entrant.leader)
+        entrant.former_order = lost_order(tenancy, &generation->directory.catalog, series);
     pthread_mutex_lock(&tenancy->entering);
     uint64_t nonce;
     int error = show(hold, generation, &nonce);

@@ -204,13 +204,17 @@ static int judge_parts(struct trial *trial, size_t count)
 /* Being wary costs reads, and only passing a step over is silent: if one is taken for complete by
  * mistake, reading it fails. Unless its parts seem to be of several runs, a step can be mistaken
  * for incomplete only through rank 0's. */
-int dio_judge_step(struct dio_catalog *catalog, const struct dio_folder *folder, bool looks,
-                   struct dio_survey *survey)
+int dio_judge_step(struct dio_catalog *catalog, const struct dio_folder *folder,
+                   enum dio_looks looks, struct dio_survey *survey)
 {
-    struct trial trial = {catalog, folder, survey, dio_now_ns(), looks};
+    struct trial trial = {catalog, folder, survey, dio_now_ns(), looks == DIO_LOOK_ALWAYS};
     add_ranks(survey);
     int error = judge_parts(&trial, survey->parts.count);
     const struct dio_step *step = &survey->step;
+    if (!error && looks == DIO_LOOK_IF_COMPLETE && dio_step_is_complete(step)) {
+        trial.looks = true;
+        error = judge_parts(&trial, survey->parts.count);
+    }
     if (error || dio_step_is_complete(step) || step->parts == 0 || step->first.writer.rank > 0)
         return error;
     trial.is_wary = true;

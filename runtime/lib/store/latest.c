@@ -148,3 +148,31 @@ int dio_complete_step(struct dio_catalog *catalog, const char *series, uint64_t 
     return dio_fail(
         -ENOENT, "step %" PRIu64 " is absent, or not all of its ranks have committed it", number);
 }
+
+struct census {
+    struct question question;
+    dio_numbers numbers; /* each is replaced by its step's order */
+};
+
+/* Another user's secret step cannot expire this user's. */
+static int take_order(void *context, size_t index)
+{
+    struct census *census = context;
+    struct dio_step step = {census->numbers.items[index]};
+    int error = take_verdict(census->question.catalog, census->question.series, &step);
+    census->numbers.items[index] = step.first.writer.run_order;
+    return error == -EACCES ? 0 : error;
+}
+
+int dio_highest_order(struct dio_catalog *catalog, const char *series, uint64_t *order)
+{
+    struct census census = {{catalog, series}};
+    int error = dio_series_list(catalog, series, &census.numbers);
+    error = error ? error
+                  : dio_parallel_for(catalog->parallel, census.numbers.count, take_order, &census);
+    *order = 0;
+    for (size_t i = 0; i < census.numbers.count && !error; i++)
+        *order = dio_max(*order, census.numbers.items[i]);
+    free(census.numbers.items);
+    return error;
+}

@@ -13,5 +13,8 @@ int dio_latest_step(struct dio_catalog *catalog, const char *series, uint64_t at
 int dio_complete_step(struct dio_catalog *catalog, const char *series, uint64_t number,
                       struct dio_step *step);
 
+/* The highest order of a run that has begun any of the steps, or 0. It surveys them all. */
+int dio_highest_order(struct dio_catalog *catalog, const char *series, uint64_t *order);
+
 /* Fails as dio_latest_step does when it finds nothing. */
 int dio_fail_no_step(uint64_t at_most);

@@ -55,7 +55,8 @@ struct dio_partial {
 
     /* From the seal on. */
     struct dio_folder *final_folder;
-    bool in_manifest; /* as a part is, and a plain file that takes the place of one */
+    bool in_manifest;     /* as a part is, and a plain file that takes the place of one */
+    bool has_hidden_name; /* from some who can read the log */
     enum dio_adoption adoption;
     uint32_t adopted_epoch;
     char *adopted_name;

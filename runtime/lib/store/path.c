@@ -241,7 +241,11 @@ int dio_load(int directory, const char *entry, uint64_t offset, uint64_t most_by
              struct dio_loaded *contents)
 {
     *contents = (struct dio_loaded){0};
-    int fd = dio_fs_open(directory, entry, O_RDONLY, 0);
+    int fd =
+        dio_fs_open(directory, entry, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0); /* a FIFO is empty */
+    if (fd >= 0)
+        dio_fs_advise(fd, DIO_FS_MAY_WAIT, 0, 0);
+
     int error = fd < 0 ? fd : dio_load_from(fd, offset, most_bytes, contents);
     dio_fs_close(&fd);
     return dio_fs_is_gone(error) ? -ENOENT : error;

@@ -48,19 +48,19 @@ static struct pin_path path_of(const char *series, uint64_t run, uint64_t at_mos
     return path;
 }
 
-/* One whose daemon has died is removed instead. */
-static bool read_pin(struct dio_directory *directory, const char *path, struct pin *pin)
+/* Gives -ENOENT for what is no pin. One whose daemon has died is removed. */
+static int read_pin(struct dio_directory *directory, const char *path, struct pin *pin)
 {
     char text[PATH_MAX];
     uint64_t fields[4];
-    if (dio_fs_read_symlink(directory->root, path, text) != 0 ||
-        !dio_parse_hex_fields(text, "", fields, DIO_COUNT(fields)))
-        return false;
+    int error = dio_fs_read_symlink(directory->root, path, text);
+    if (error || !dio_parse_hex_fields(text, "", fields, DIO_COUNT(fields)))
+        return !error || error == -EINVAL || dio_fs_is_gone(error) ? -ENOENT : error;
     *pin = (struct pin){fields[0], fields[1], fields[2], fields[3]};
     if (dio_lease_judge(directory->lease, pin->lease, 0) != DIO_DEAD)
-        return true;
+        return 0;
     dio_fs_unlink(directory->root, path);
-    return false;
+    return -ENOENT;
 }
 
 static int write_pin(struct dio_pins *pins, struct pin_path path, struct pin pin)
@@ -125,7 +125,8 @@ struct question {
     struct dio_pins *pins;
     const char *series;
     uint64_t at_most, run;
-    uint64_t last_run;
+    bool is_alone;
+    uint64_t last_run; /* or 0 */
 };
 
 enum {
@@ -181,28 +182,28 @@ static int ask_once(const struct question *question, struct dio_step *step)
     struct dio_directory *directory = question->pins->directory;
     struct pin_path path = path_of(question->series, question->run, question->at_most);
     struct pin pin;
-    if (has_pin(question) && read_pin(directory, path.text, &pin)) {
+    if (!question->is_alone && has_pin(question) && read_pin(directory, path.text, &pin) == 0) {
         int result = follow_pin(question, pin, step);
         if (result == TRY_AGAIN)
             dio_fs_unlink(directory->root, path.text);
         return result;
     }
-    if (question->last_run != question->run)
+    if (question->last_run && question->last_run != question->run)
         dio_tenure_await_commits(directory, question->series, question->last_run, has_pin,
                                  question);
     int error = ask_afresh(question, step);
-    if ((error && error != -ENOENT) || question->last_run == question->run)
+    bool may_change = !error || (error == -ENOENT && question->last_run);
+    if (!may_change || question->is_alone || question->last_run == question->run)
         return error;
     pin = (struct pin){dio_lease_id(directory->lease), question->last_run, !error, step->number};
     int pin_error = write_pin(question->pins, path, pin);
     return !pin_error || pin_error == -EEXIST ? TRY_AGAIN : error;
 }
 
-/* Where no run has written, there is none whose commits could still land. */
 int dio_pinned_latest_step(struct dio_pins *pins, const char *series, uint64_t at_most,
-                           uint64_t run, struct dio_step *step)
+                           uint64_t run, uint32_t ranks, struct dio_step *step)
 {
-    struct question question = {pins, series, at_most, run};
+    struct question question = {pins, series, at_most, run, ranks == 1};
     int result = TRY_AGAIN;
     for (int attempts = 0; result == TRY_AGAIN && attempts < ATTEMPTS_MAX; attempts++) {
         struct dio_runs runs;
@@ -210,7 +211,7 @@ int dio_pinned_latest_step(struct dio_pins *pins, const char *series, uint64_t a
             dio_runs_read(&pins->directory->catalog, series, &runs) == 0 && runs.count > 0;
         question.last_run = has_run ? dio_runs_last(runs)->run : 0;
         free(runs.items);
-        result = has_run ? ask_once(&question, step) : ask_afresh(&question, step);
+        result = ask_once(&question, step);
     }
     return result == TRY_AGAIN ? ask_afresh(&question, step) : result;
 }
@@ -230,21 +231,23 @@ static int take_pin(void *context, const char *entry)
     struct pin_path path;
     snprintf(path.text, sizeof path.text, PINS "%.63s", entry);
     struct pin pin;
-    if (strncmp(entry, listing->prefix, strlen(listing->prefix)) == 0 &&
-        read_pin(listing->directory, path.text, &pin) && pin.has_step &&
-        pin.last_run == listing->writing_run)
+    if (strncmp(entry, listing->prefix, strlen(listing->prefix)) != 0)
+        return 0;
+    int error = read_pin(listing->directory, path.text, &pin);
+    if (!error && pin.has_step && pin.last_run == listing->writing_run)
         dio_array_add(&listing->steps, pin.step);
-    return 0;
+    return error == -ENOENT ? 0 : error;
 }
 
-dio_numbers dio_pinned_steps(struct dio_directory *directory, const char *series,
-                             uint64_t writing_run)
+int dio_pinned_steps(struct dio_directory *directory, const char *series, uint64_t writing_run,
+                     dio_numbers *steps)
 {
     struct listing listing = {directory, .writing_run = writing_run};
     snprintf(listing.prefix, sizeof listing.prefix, "%016" PRIx64, dio_series_key(series));
     dio_path_refresh(directory->root, DIO_RESERVED_PREFIX, directory->kind);
-    dio_fs_list(directory->root, PINS, take_pin, &listing);
-    return listing.steps;
+    int error = dio_fs_list(directory->root, PINS, take_pin, &listing);
+    *steps = listing.steps;
+    return dio_fs_is_gone(error) ? 0 : error;
 }
 
 void dio_pins_sweep(struct dio_directory *directory)

@@ -16,13 +16,15 @@ struct dio_pins *dio_pins_create(struct dio_directory *directory);
 void dio_pins_expire(struct dio_pins *pins);
 void dio_pins_destroy(struct dio_pins *pins);
 
-/* dio_latest_step, for the first question of a rank of `run`. */
+/* dio_latest_step, for the first question of a rank of `run`. A lone rank needs no pin, but it too
+ * waits for the last run's commits. */
 int dio_pinned_latest_step(struct dio_pins *pins, const char *series, uint64_t at_most,
-                           uint64_t run, struct dio_step *step);
+                           uint64_t run, uint32_t ranks, struct dio_step *step);
 
-/* The steps that are pinned against what `writing_run` completes. The caller frees them. */
-dio_numbers dio_pinned_steps(struct dio_directory *directory, const char *series,
-                             uint64_t writing_run);
+/* The steps that are pinned against what `writing_run` completes. The caller frees them, even after
+ * a failure, which has no message. */
+int dio_pinned_steps(struct dio_directory *directory, const char *series, uint64_t writing_run,
+                     dio_numbers *steps);
 
 /* Removes those of dead daemons. */
 void dio_pins_sweep(struct dio_directory *directory);

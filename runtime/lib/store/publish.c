@@ -41,6 +41,7 @@ static int describe_plain(struct dio_directory *directory, struct dio_file *file
     if (error)
         return error;
     record->file = (struct dio_file_id){own.inode, own.birth_ns};
+    partial->has_hidden_name = own.mode & (S_IRGRP | S_IROTH) & ~partial->final_folder->listers;
     if (holder.links == 1)
         record->replaced = (struct dio_file_id){holder.inode, holder.birth_ns};
     partial->in_manifest = dio_parse_part_name(file->final_name, &(struct dio_step_name){0}) &&
@@ -85,7 +86,9 @@ static int append(struct dio_directory *directory, const struct dio_file *file,
 {
     const struct dio_partial *partial = file->storage;
     bool is_private = has_private_record(file);
-    int error = partial->is_part ? 0 : dio_appender_add(&directory->log, record, is_private);
+    int error = partial->is_part ? 0
+                                 : dio_appender_add(&directory->log, record,
+                                                    is_private || partial->has_hidden_name);
     if (!error && partial->in_manifest)
         error = dio_appender_add(&partial->final_folder->manifests, record, is_private);
     return error;

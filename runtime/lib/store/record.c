@@ -123,6 +123,7 @@ static void pack_body(struct dio_packer *packer, struct dio_record *record)
         dio_pack_u64(packer, &record->writer.run_order);
         dio_pack_u64(packer, &record->stamp);
         dio_pack_u64(packer, &record->parts_bytes);
+        dio_pack_bool(packer, &record->is_timely);
     }
 }
 

@@ -53,6 +53,7 @@ struct dio_record {
 
     /* Complete: the step's directory as it was found, and how many bytes follow. Also `writer`. */
     uint64_t stamp, parts_bytes;
+    bool is_timely; /* its maker saw the step become complete */
 
     /* Filled in by reading. */
     uint64_t offset;

@@ -125,7 +125,7 @@ static bool drops_pending_parts(const struct pruning *self, size_t index)
             last = (struct dio_run){writer->run_order, writer->run};
     }
     return dio_unlink_pending_parts(self->retention->directory, self->series,
-                                    self->numbers.items[index], last);
+                                    self->numbers.items[index], last) != 0;
 }
 
 /* One step that cannot be removed does not save the others. */
@@ -146,8 +146,8 @@ static int remove_step(void *context, size_t index)
 static int remove_expired(struct pruning *self, uint64_t run)
 {
     struct dio_directory *directory = self->retention->directory;
-    dio_numbers pinned = dio_pinned_steps(directory, self->series, run);
-    bool waits = false;
+    dio_numbers pinned;
+    bool waits = dio_pinned_steps(directory, self->series, run, &pinned) != 0;
     for (size_t i = 0; i < self->numbers.count && !waits; i++) {
         if (!is_expired(self, i) || (waits = waits_for_operators(self, i)))
             continue;

@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#define RUNS DIO_RESERVED_PREFIX "-runs/"
+
 enum {
     ENTRIES_KEPT = 16
 };
@@ -29,7 +31,7 @@ static int find_folder(struct dio_catalog *catalog, const char *series, enum dio
                        struct dio_folder **folder)
 {
     char path[DIO_NAME_MAX_BYTES + 32];
-    snprintf(path, sizeof path, "%s/" DIO_RESERVED_PREFIX "-runs/", series);
+    snprintf(path, sizeof path, "%s/" RUNS, series);
     return dio_folder_find(&catalog->folders, path, use, folder);
 }
 
@@ -95,6 +97,13 @@ void dio_runs_remove(struct dio_catalog *catalog, const char *series, struct dio
     if (find_folder(catalog, series, DIO_FOLDER_READ, &folder) == 0)
         dio_fs_unlink(folder->fd, name_of(entry).text);
     dio_folder_release(&folder);
+}
+
+bool dio_runs_has(struct dio_catalog *catalog, const char *series, struct dio_run entry)
+{
+    char path[DIO_NAME_MAX_BYTES + 32 + sizeof(struct entry_name)];
+    snprintf(path, sizeof path, "%s/" RUNS "%s", series, name_of(entry).text);
+    return dio_path_exists(catalog->root, path);
 }
 
 int dio_runs_note_copy(struct dio_catalog *catalog, const char *series, struct dio_writer writer,

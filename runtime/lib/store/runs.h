@@ -19,6 +19,8 @@ int dio_runs_add(struct dio_catalog *catalog, const char *series, struct dio_run
                  struct dio_run entry);
 void dio_runs_remove(struct dio_catalog *catalog, const char *series, struct dio_run entry);
 
+bool dio_runs_has(struct dio_catalog *catalog, const char *series, struct dio_run entry);
+
 /* For rank 0's part of a step that is being copied here. */
 int dio_runs_note_copy(struct dio_catalog *catalog, const char *series, struct dio_writer writer,
                        uint64_t step);

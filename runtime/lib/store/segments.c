@@ -88,33 +88,69 @@ void dio_segments_remove(struct dio_segments *segments)
     dio_parallel_for(segments->parallel, segments->ids.count, remove_segment, segments);
 }
 
+/* Who may read a segment. Records stay among those of their kind. */
+struct readers {
+    mode_t mode;
+    gid_t group;
+};
+
+struct kept_records {
+    struct readers readers;
+    struct dio_record_batch batch;
+};
+
 struct filter {
     bool (*is_wanted)(void *context, const struct dio_record *record);
     void *context;
     struct dio_segments emptied;
-    struct dio_record_batch kept[2]; /* by whether they are private */
-    bool is_private, has_written;
+    DIO_ARRAY(struct kept_records) kept;
+    struct kept_records *current;
+    bool has_written;
 };
+
+static struct kept_records *kept_for(struct filter *filter, const struct dio_file_status *status)
+{
+    struct readers readers = {status->mode & 0666, status->group};
+    for (size_t i = 0; i < filter->kept.count; i++) {
+        struct kept_records *kept = &filter->kept.items[i];
+        if (kept->readers.mode == readers.mode && kept->readers.group == readers.group)
+            return kept;
+    }
+    dio_array_add(&filter->kept, ((struct kept_records){readers}));
+    return &filter->kept.items[filter->kept.count - 1];
+}
 
 static void keep_if_wanted(void *context, const struct dio_record *record)
 {
     struct filter *filter = context;
     if (filter->is_wanted(filter->context, record))
-        dio_record_copy(&filter->kept[filter->is_private], record);
+        dio_record_copy(&filter->current->batch, record);
 }
 
-static int write_kept(struct filter *filter, bool is_private)
+/* In another group, each class gets only what both had. */
+static int admit(int fd, struct readers readers)
 {
-    struct dio_record_batch *kept = &filter->kept[is_private];
-    if (kept->size == 0)
+    struct dio_file_status status;
+    int error = dio_fs_status(fd, "", 0, &status);
+    if (error)
+        return error;
+    mode_t shared = readers.mode & readers.mode >> 3 & S_IRWXO;
+    mode_t narrowed = (readers.mode & S_IRWXU) | shared << 3 | shared;
+    return dio_fs_set_mode(fd, status.group == readers.group ? readers.mode : narrowed);
+}
+
+static int write_kept(struct filter *filter, struct kept_records *kept)
+{
+    if (kept->batch.size == 0)
         return 0;
     int fd = dio_fs_open(filter->emptied.directory,
                          dio_segment_name(filter->emptied.kind, dio_segment_new_id(true)).text,
-                         O_WRONLY | O_CREAT | O_EXCL, dio_segment_mode(is_private));
-    int error = fd < 0 ? fd : dio_fs_write(fd, kept->bytes, kept->size, 0);
+                         O_WRONLY | O_CREAT | O_EXCL, dio_segment_mode(true));
+    int error = fd < 0 ? fd : admit(fd, kept->readers);
+    error = error ? error : dio_fs_write(fd, kept->batch.bytes, kept->batch.size, 0);
     error = error ? error : dio_fs_sync(fd);
     dio_fs_close(&fd);
-    kept->size = 0;
+    kept->batch.size = 0;
     filter->has_written = true;
     return error;
 }
@@ -124,19 +160,19 @@ static int filter_segment(struct filter *filter, uint64_t id)
     struct dio_loaded contents;
     int error = dio_load(filter->emptied.directory, dio_segment_name(filter->emptied.kind, id).text,
                          0, UINT64_MAX, &contents);
-    filter->is_private = dio_segment_is_private(&contents.status);
-    struct dio_record_batch *kept = &filter->kept[filter->is_private];
-    size_t kept_before = kept->size;
+    struct kept_records *kept = filter->current = kept_for(filter, &contents.status);
+    size_t kept_before = kept->batch.size;
     if (!error)
         error = dio_record_each_in(contents.bytes, contents.size, &(uint64_t){0}, keep_if_wanted,
                                    filter);
     free(contents.bytes);
-    if (error) {
-        kept->size = kept_before;
+    if (error ||
+        (kept->batch.size > kept_before && !dio_segment_may_be_rewritten(&contents.status))) {
+        kept->batch.size = kept_before;
         return 0;
     }
     dio_array_add(&filter->emptied.ids, id);
-    return kept->size >= DIO_SEGMENT_BYTES ? write_kept(filter, filter->is_private) : 0;
+    return kept->batch.size >= DIO_SEGMENT_BYTES ? write_kept(filter, kept) : 0;
 }
 
 int dio_segments_filter(const struct dio_segments *segments,
@@ -148,10 +184,11 @@ int dio_segments_filter(const struct dio_segments *segments,
     int error = 0;
     for (size_t i = 0; i < segments->ids.count && !error; i++)
         error = filter_segment(&filter, segments->ids.items[i]);
-    for (size_t i = 0; i < DIO_COUNT(filter.kept); i++) {
-        error = error ? error : write_kept(&filter, i);
-        free(filter.kept[i].bytes);
+    for (size_t i = 0; i < filter.kept.count; i++) {
+        error = error ? error : write_kept(&filter, &filter.kept.items[i]);
+        free(filter.kept.items[i].batch.bytes);
     }
+    free(filter.kept.items);
     if (!error && filter.has_written)
         error = dio_sync_names_anywhere(segments->directory);
     if (!error)

@@ -16,6 +16,8 @@
 #include "store/path.h"
 #include "store/record.h"
 
+#include <unistd.h>
+
 #define DIO_SEGMENT_BYTES DIO_MIB /* one that has reached this size grows no more */
 
 typedef DIO_ARRAY(uint64_t) dio_numbers;
@@ -46,9 +48,11 @@ static inline mode_t dio_segment_mode(bool is_private)
     return is_private ? 0600 : 0666;
 }
 
-static inline bool dio_segment_is_private(const struct dio_file_status *status)
+/* A copy by another user might shut its owner out, unless everyone may read it. */
+static inline bool dio_segment_may_be_rewritten(const struct dio_file_status *status)
 {
-    return !(status->mode & (S_IRGRP | S_IROTH));
+    return (status->mode & (S_IRGRP | S_IROTH)) == (S_IRGRP | S_IROTH) ||
+           status->owner == geteuid();
 }
 
 struct dio_segments {
@@ -62,7 +66,7 @@ struct dio_segments {
 void dio_segments_set_aside(struct dio_segments *segments);
 
 /* These two take segments that have been set aside. The first replaces them by new ones with the
- * records that `is_wanted`, but leaves those that are damaged or another user's secret. */
+ * records that `is_wanted`, but leaves those that are damaged or may not be rewritten. */
 int dio_segments_filter(const struct dio_segments *segments,
                         bool (*is_wanted)(void *context, const struct dio_record *record),
                         void *context);

@@ -6,11 +6,10 @@
 #include "store/latest.h"
 #include "store/runs.h"
 #include "store/survey.h"
+#include "store/tenure.h"
 
-#define GATHERING_NS (5 * DIO_MILLISECOND_NS) /* between rounds, while parts pour in */
-#define FIRST_PAUSE_NS                                                                             \
-    (100 * DIO_MILLISECOND_NS) /* after a part of its own, for more may follow                     \
-                                */
+#define GATHERING_NS (5 * DIO_MILLISECOND_NS)     /* between rounds, while parts pour in */
+#define FIRST_PAUSE_NS (100 * DIO_MILLISECOND_NS) /* for more parts of its own to come */
 #define PAUSE_MIN_NS (20 * DIO_MILLISECOND_NS)
 #define PAUSE_MAX_NS (5 * DIO_SECOND_NS)
 #define WATCH_MAX_NS (DIO_SECOND_NS * 3600) /* after the step's last part that was seen */
@@ -230,8 +229,39 @@ static bool is_overtaken(const watch_list *complete, const struct watch *watch)
     return false;
 }
 
-/* At the end of a job every daemon looks at the newest step that it has seen. That writes the
- * completion record if the steward could not, and its pruning usually finds nothing left to do. */
+/* Returns whether it should be tried again. */
+static bool prune(const struct dio_steward *steward, const struct watch *watch)
+{
+    const struct dio_retention *retention = &steward->retention;
+    int error = retention->keep ? dio_retention_prune(retention, watch->series, watch->run) : 0;
+    if (error && error != -EAGAIN)
+        dio_log("--keep leaves %s as it is: %s", watch->series, dio_error_text());
+    return error == -EAGAIN;
+}
+
+static bool prune_if_complete(const struct dio_steward *steward, const struct watch *watch)
+{
+    if (dio_complete_step(steward->catalog, watch->series, watch->step, &(struct dio_step){0}) != 0)
+        return false;
+    prune(steward, watch);
+    return true;
+}
+
+/* At the end of a job the steward may leave before its step is complete. So the others stand in,
+ * one at a time, and usually find nothing to do. One that finds the turn taken leaves the step to
+ * its holder, which therefore looks again afterwards. Returns whether the series has been seen to.
+ */
+static bool stand_in(const struct dio_steward *steward, const struct watch *watch)
+{
+    struct dio_directory *directory = steward->retention.directory;
+    struct dio_series_turn turn;
+    if (dio_series_turn_try(directory, watch->series, "steward", &turn) == -EBUSY)
+        return true;
+    bool is_complete = prune_if_complete(steward, watch);
+    dio_series_turn_end(directory, &turn);
+    return is_complete || prune_if_complete(steward, watch);
+}
+
 static void sift(struct dio_steward *steward, bool is_last)
 {
     watch_list complete = {0};
@@ -245,25 +275,24 @@ static void sift(struct dio_steward *steward, bool is_last)
             continue;
         }
         if (is_last && !watch->is_steward)
-            watch->is_complete = dio_complete_step(steward->catalog, watch->series, watch->step,
-                                                   &(struct dio_step){0}) == 0;
+            watch->is_complete = stand_in(steward, watch);
         if (watch->is_complete)
             dio_array_add(&complete, watch);
     }
     free(complete.items);
 }
 
-static void prune(struct dio_steward *steward, struct watch *watch)
+static void prune_due(struct dio_steward *steward, bool is_last)
 {
-    uint64_t began_ns = dio_now_ns();
-    const struct dio_retention *retention = &steward->retention;
-    int error = retention->keep ? dio_retention_prune(retention, watch->series, watch->run) : 0;
-    if (error && error != -EAGAIN)
-        dio_log("--keep leaves %s as it is: %s", watch->series, dio_error_text());
-    if (error == -EAGAIN)
-        postpone(watch, began_ns);
-    else
-        forget(&steward->watches, watch);
+    dio_list_each (watch, &steward->watches.list, struct watch, in_list) {
+        uint64_t began_ns = dio_now_ns();
+        if (!watch->is_steward || !watch->is_complete || !(is_last || watch->due_ns <= began_ns))
+            continue;
+        if (prune(steward, watch))
+            postpone(watch, began_ns);
+        else
+            forget(&steward->watches, watch);
+    }
 }
 
 static struct dio_next_round serve(void *context, bool is_last)
@@ -272,10 +301,8 @@ static struct dio_next_round serve(void *context, bool is_last)
     take_posted(steward);
     look_at_due(steward, is_last);
     sift(steward, is_last);
-    dio_list_each (watch, &steward->watches.list, struct watch, in_list) {
-        if (watch->is_complete && (is_last || watch->due_ns <= dio_now_ns()))
-            prune(steward, watch);
-    }
+    prune_due(steward, is_last);
+
     uint64_t due_ns = DIO_NEVER;
     dio_list_each (watch, &steward->watches.list, struct watch, in_list)
         due_ns = dio_min(due_ns, watch->due_ns);

@@ -128,15 +128,17 @@ static bool is_worth_recording(const struct dio_survey *survey)
            survey->step.first.writer.writers > DIO_SMALL_STEP_WRITERS;
 }
 
-/* Takes `record`, which has just been begun. It vouches for durable names, as confirmed seals do.
- */
-static int survey_for_record(const struct request *request, int record, bool names_are_durable,
+/* Takes `record`, which has just been begun. It vouches for durable names, which a late maker has
+ * seen to. */
+static int survey_for_record(const struct request *request, int record, bool is_timely,
                              struct dio_survey *survey)
 {
     int error = start_over(request, survey);
+    survey->is_timely = is_timely;
     error = error ? error : read_manifests(request, false, survey);
-    error = error ? error : dio_judge_step(request->catalog, request->folder, false, survey);
-    bool is_recorded = !error && (names_are_durable || survey->manifests.is_settled) &&
+    error =
+        error ? error : dio_judge_step(request->catalog, request->folder, DIO_LOOK_NEVER, survey);
+    bool is_recorded = !error && (!is_timely || survey->manifests.is_settled) &&
                        is_worth_recording(survey) && dio_completion_finish(record, survey) == 0;
     dio_fs_close(&record);
     if (!is_recorded)
@@ -154,7 +156,7 @@ static int record_late(const struct request *request, bool has_stale_record,
         (has_stale_record && dio_completion_withdraw(request->folder->fd, catalog->kind) != 0))
         return 0;
     int record = dio_completion_begin(request->folder->fd);
-    return record < 0 ? 0 : survey_for_record(request, record, true, survey);
+    return record < 0 ? 0 : survey_for_record(request, record, false, survey);
 }
 
 static int survey_files(const struct request *request, bool has_stale_record,
@@ -167,7 +169,9 @@ static int survey_files(const struct request *request, bool has_stale_record,
     bool is_small = survey->manifests.listing.ranks.count <= DIO_SMALL_STEP_WRITERS;
     if (may_decide_early && !is_small && dio_judge_lacks_files(&survey->manifests))
         return 0;
-    bool looks = is_small || has_stale_record || request->depth == DIO_SURVEY_FILES;
+    enum dio_looks looks = is_small || has_stale_record || request->depth == DIO_SURVEY_FILES
+                               ? DIO_LOOK_ALWAYS
+                               : DIO_LOOK_IF_COMPLETE;
     error = may_decide_early ? read_manifests(request, false, survey) : 0;
     error = error ? error : dio_judge_step(request->catalog, request->folder, looks, survey);
     return error || request->depth == DIO_SURVEY_FILES
@@ -180,7 +184,7 @@ static int survey_folder(const struct request *request, struct dio_survey *surve
     int fd = request->folder->fd;
     int record = request->expected_writers > DIO_SMALL_STEP_WRITERS ? dio_completion_begin(fd) : -1;
     if (record >= 0)
-        return survey_for_record(request, record, false, survey);
+        return survey_for_record(request, record, true, survey);
     int error = start_over(request, survey);
     if (error)
         return error;
@@ -314,7 +318,7 @@ void dio_survey_record(struct dio_catalog *catalog, struct dio_folder *folder, u
     struct request request = {catalog, .step = step, DIO_SURVEY_PARTS, .folder = folder};
     snprintf(request.path.text, sizeof request.path.text, "%s", folder->path);
     struct dio_survey survey = {.step = {step}};
-    survey_for_record(&request, record, false, &survey);
+    survey_for_record(&request, record, true, &survey);
     empty(&survey);
 }
 

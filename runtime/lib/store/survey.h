@@ -54,6 +54,7 @@ struct dio_survey {
     DIO_ARRAY(struct dio_part) parts; /* by rank. A complete step's begin with its writers' */
     struct dio_manifests manifests;   /* only the seals, if it is from a completion record */
     uint64_t record_stamp;            /* of the completion record that says the same; or 0 */
+    bool is_timely;                   /* that record dates from the step's completion */
     uint64_t inode;                   /* of the directory */
 
     struct dio_atlas *_Atomic atlas; /* made by the first reader of its arrays; see locate.h */

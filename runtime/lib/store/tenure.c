@@ -114,16 +114,13 @@ void dio_holds_sweep(struct dio_directory *directory)
     dio_fs_list(directory->root, HOLDS, sweep_entry, directory);
 }
 
-/* A series' turn. It spares thousands of daemons from all examining the same holds at once. */
+/* A series' turns. */
 
-struct turn {
-    int holds;
-    char entry[32];
-};
-
-static int begin_turn(struct dio_directory *directory, const char *series, struct turn *turn)
+int dio_series_turn_try(struct dio_directory *directory, const char *series, const char *purpose,
+                        struct dio_series_turn *turn)
 {
-    snprintf(turn->entry, sizeof turn->entry, "%016" PRIx64 TURN_SUFFIX, dio_series_key(series));
+    snprintf(turn->entry, sizeof turn->entry, "%016" PRIx64 "-%s" TURN_SUFFIX,
+             dio_series_key(series), purpose);
     turn->holds = dio_path_open_parent(directory->root, HOLDS, true);
     int error =
         turn->holds < 0 ? turn->holds : dio_turn_try(directory->lease, turn->holds, turn->entry);
@@ -132,9 +129,10 @@ static int begin_turn(struct dio_directory *directory, const char *series, struc
     return error;
 }
 
-static void end_turn(struct dio_directory *directory, struct turn *turn)
+void dio_series_turn_end(struct dio_directory *directory, struct dio_series_turn *turn)
 {
-    dio_turn_end(directory->lease, turn->holds, turn->entry);
+    if (turn->holds >= 0)
+        dio_turn_end(directory->lease, turn->holds, turn->entry);
     dio_fs_close(&turn->holds);
 }
 
@@ -153,12 +151,12 @@ void dio_tenure_await_commits(struct dio_directory *directory, const char *serie
         [UNKNOWN] = 2 * DIO_LEASE_RENEWAL_NS, [ENDING] = PATIENCE_NS, [LIVING] = GRACE_NS};
     struct examination examination = {directory, &run, dio_now_ns(), UNKNOWN};
     do {
-        struct turn turn;
-        int error = begin_turn(directory, series, &turn);
+        struct dio_series_turn turn;
+        int error = dio_series_turn_try(directory, series, "runs", &turn);
         if (!error) {
             examination.vitality = OVER;
             dio_fs_list(directory->root, HOLDS, examine_hold, &examination);
-            end_turn(directory, &turn);
+            dio_series_turn_end(directory, &turn);
         }
         uint64_t waited_ns = dio_now_ns() - examination.since_ns;
         if ((error && error != -EBUSY) || waited_ns >= patience_ns[examination.vitality])
@@ -193,13 +191,22 @@ static int await_end(const struct entering *self, uint64_t run)
     return examination.vitality == LIVING && waited_ns > GRACE_NS ? DIO_ERROR_RIVAL_RUN : WAIT;
 }
 
-/* A step that was copied in may bring an order that no entry has. */
-static uint64_t next_order(const struct entering *self)
+/* With too low an order, --keep would remove each step that the run writes. Steps that were copied
+ * in may bring orders that no entry has, so the entries count only if the latest step bears them
+ * out. */
+static int next_order(const struct entering *self, uint64_t *order)
 {
+    struct dio_catalog *catalog = &self->directory->catalog;
     const struct dio_run *last = dio_runs_last(self->runs);
     struct dio_step latest;
-    dio_latest_step(&self->directory->catalog, self->series, UINT64_MAX, &latest);
-    return dio_max(last ? last->order : 0, latest.first.writer.run_order) + 1;
+    int error = last ? dio_latest_step(catalog, self->series, UINT64_MAX, &latest) : -ENODATA;
+    uint64_t highest = 0;
+    if ((!error && latest.first.writer.run_order <= last->order) || error == -ENOENT)
+        error = 0;
+    else
+        error = dio_highest_order(catalog, self->series, &highest);
+    *order = dio_max(dio_max(last ? last->order : 0, highest) + 1, self->entrant.former_order);
+    return error;
 }
 
 struct claimed_steps {
@@ -211,26 +218,28 @@ struct claimed_steps {
 static int clear_step(void *context, size_t index)
 {
     const struct claimed_steps *steps = context;
-    dio_unlink_pending_parts(steps->entering->directory, steps->entering->series,
-                             steps->numbers[index], steps->entry);
-    return 0;
+    int result = dio_unlink_pending_parts(steps->entering->directory, steps->entering->series,
+                                          steps->numbers[index], steps->entry);
+    return result < 0 ? result : 0;
 }
 
 /* A daemon that was stopped between its last look at the runs and a rename must find nothing to
  * rename when it wakes, in any step up to `last` that this run may write. */
-static void clear_steps(const struct entering *self, struct dio_run entry, uint64_t last)
+static int clear_steps(const struct entering *self, struct dio_run entry, uint64_t last)
 {
     struct dio_catalog *catalog = &self->directory->catalog;
     dio_numbers numbers;
-    dio_series_list(catalog, self->series, &numbers);
+    int error = dio_series_list(catalog, self->series, &numbers);
     size_t count = 0;
     for (size_t i = 0; i < numbers.count; i++) {
         if (numbers.items[i] >= entry.lowest_step && numbers.items[i] <= last)
             numbers.items[count++] = numbers.items[i];
     }
-    dio_parallel_for(catalog->parallel, count, clear_step,
-                     &(struct claimed_steps){self, entry, numbers.items});
+    error = error ? error
+                  : dio_parallel_for(catalog->parallel, count, clear_step,
+                                     &(struct claimed_steps){self, entry, numbers.items});
     free(numbers.items);
+    return error;
 }
 
 /* Others may then have taken the turn, and whole runs have come and gone. */
@@ -257,14 +266,17 @@ static int succeed(const struct entering *self, struct dio_run *entry)
     const struct dio_entrant *entrant = &self->entrant;
     const struct dio_run *last = dio_runs_last(self->runs);
     bool has_rival = last && last->run != entrant->run;
+    if (has_rival && *entrant->clients == 0)
+        return DIO_ERROR_SUPERSEDED;
     int result = has_rival ? await_end(self, last->run) : 0;
     if (result)
         return result;
-    *entry = (struct dio_run){next_order(self), entrant->run, entrant->leader, entrant->step};
-    if (has_slept(self))
-        return WAIT;
-    clear_steps(self, *entry, UINT64_MAX);
-    result = dio_runs_add(catalog, self->series, self->runs, *entry);
+    *entry = (struct dio_run){0, entrant->run, entrant->leader, entrant->step};
+    result = next_order(self, &entry->order);
+    if (result || has_slept(self))
+        return result ? result : WAIT;
+    result = clear_steps(self, *entry, UINT64_MAX);
+    result = result ? result : dio_runs_add(catalog, self->series, self->runs, *entry);
     if (result)
         return result;
     if (has_slept(self) && is_duplicate(self, *entry))
@@ -309,21 +321,21 @@ static int find_entry(struct entering *self, struct dio_run *entry)
         if (!entrant->leader || entry->lowest_step <= entrant->step)
             return 0;
         entry->lowest_step = entrant->step;
-        clear_steps(self, *entry, self->runs.items[i].lowest_step - 1);
-        return dio_runs_add(catalog, self->series, self->runs, *entry);
+        error = clear_steps(self, *entry, self->runs.items[i].lowest_step - 1);
+        return error ? error : dio_runs_add(catalog, self->series, self->runs, *entry);
     }
     return WAIT;
 }
 
 static int enter_in_turn(struct entering *self, struct dio_run *entry)
 {
-    struct turn turn;
-    int result = begin_turn(self->directory, self->series, &turn);
+    struct dio_series_turn turn;
+    int result = dio_series_turn_try(self->directory, self->series, "runs", &turn);
     if (result)
         return result == -EBUSY ? WAIT : result;
     result = find_entry(self, entry);
     result = result == WAIT ? succeed(self, entry) : result;
-    end_turn(self->directory, &turn);
+    dio_series_turn_end(self->directory, &turn);
     return result;
 }
 

@@ -23,6 +23,17 @@ void dio_hold_hide(struct dio_directory *directory, struct dio_hold_sign sign);
 /* Removes those of dead daemons. */
 void dio_holds_sweep(struct dio_directory *directory);
 
+/* Spares thousands of daemons from all doing the same work on a series at once. Trying gives -EBUSY
+ * if another has the turn. One that was not got may be ended too. */
+struct dio_series_turn {
+    int holds;
+    char entry[40];
+};
+
+int dio_series_turn_try(struct dio_directory *directory, const char *series, const char *purpose,
+                        struct dio_series_turn *turn);
+void dio_series_turn_end(struct dio_directory *directory, struct dio_series_turn *turn);
+
 struct dio_entrant {
     uint64_t run;
     uint64_t leader; /* the client, if it is rank 0; or 0 */
@@ -32,6 +43,8 @@ struct dio_entrant {
         DIO_ENTER_IF_NEW,  /* a live client's stream */
         DIO_ENTER_ANYWAY,  /* a client that is beginning to write the series */
     } standing;
+    const atomic_uint *clients; /* of its run, here. A run that has lost them supersedes no other */
+    uint64_t former_order; /* if its entry has been removed, for other daemons go on using that */
 };
 
 #define DIO_ERROR_RIVAL_RUN (-EBUSY)

@@ -11,6 +11,11 @@
 
 #define NFS_REMOVED_PREFIX ".nfs"
 
+static bool is_no_step(int error)
+{
+    return error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
+}
+
 /* Newcomers. */
 
 static const struct dio_seal *seal_of_stream(struct dio_seals seals, struct dio_stream_id stream)
@@ -88,17 +93,18 @@ static bool is_overtaken(const struct dio_seal *seal, struct dio_run successor)
            writer->run != successor.run && writer->run_order < successor.order;
 }
 
-bool dio_unlink_pending_parts(struct dio_directory *directory, const char *series, uint64_t step,
-                              struct dio_run successor)
+int dio_unlink_pending_parts(struct dio_directory *directory, const char *series, uint64_t step,
+                             struct dio_run successor)
 {
     struct dio_catalog *catalog = &directory->catalog;
     struct dio_folder *folder;
     struct dio_step_listing listing = {0};
     struct dio_manifests manifests = {0};
-    if (dio_folder_find(&catalog->folders, dio_step_path(series, step).text, DIO_FOLDER_READ,
-                        &folder) == 0 &&
-        dio_step_list(folder->fd, &listing) == 0 && listing.has_partials)
-        dio_manifests_read(catalog, folder->fd, false, &manifests);
+    int error = dio_folder_find(&catalog->folders, dio_step_path(series, step).text,
+                                DIO_FOLDER_READ, &folder);
+    error = error ? error : dio_step_list(folder->fd, &listing);
+    if (!error && listing.has_partials)
+        error = dio_manifests_read(catalog, folder->fd, false, &manifests);
     bool found = false;
     for (size_t i = 0; i < manifests.seals.count; i++) {
         const struct dio_seal *seal = &manifests.seals.items[i];
@@ -111,7 +117,7 @@ bool dio_unlink_pending_parts(struct dio_directory *directory, const char *serie
     dio_manifests_free(&manifests);
     dio_step_listing_free(&listing);
     dio_folder_release(&folder);
-    return found;
+    return !error || is_no_step(error) || error == -EACCES ? found : error;
 }
 
 /* Removal. */
@@ -132,7 +138,16 @@ struct unlinking {
     bool is_as_recorded;
     uint64_t record_stamp; /* once the completion record has been spoilt; or 0 */
     struct removal *last;  /* unlinked only after the records; or NULL */
+    atomic_int aside_error, settle_error;
 };
+
+/* One part's fault must not end the loop, and save the others. */
+static int note(atomic_int *noted, int error)
+{
+    if (error && !dio_fs_is_gone(error))
+        *noted = error;
+    return 0;
+}
 
 static bool has_pending_seal(struct dio_seals seals)
 {
@@ -143,14 +158,14 @@ static bool has_pending_seal(struct dio_seals seals)
     return false;
 }
 
-/* A name and a size may be a stranger's. That is no risk to a reader, but it would be here. A
- * completion record shows that no name has changed hands. */
+/* A name and a size may be a stranger's. That is no risk to a reader, but it would be here.  A
+ * timely completion record shows that no name has changed hands. */
 static bool is_doomed(const struct unlinking *self, const struct dio_part *part)
 {
     if (part->state != DIO_PART_COMMITTED ||
         has_pending_seal(dio_manifests_of_rank(&self->survey->manifests, part->rank)))
         return false;
-    if (self->survey->record_stamp || part->was_read)
+    if ((self->survey->record_stamp && self->survey->is_timely) || part->was_read)
         return true;
     int fd = dio_path_open_file(self->directory->root, self->folder->fd,
                                 dio_rank_name(part->rank).text, O_RDONLY | O_NONBLOCK | O_NOCTTY);
@@ -177,7 +192,7 @@ static int unlink_entry(const struct unlinking *self, const char *entry, struct 
  * disk is when room is needed most. Even a rename may fail there. */
 static int set_aside(void *context, size_t index)
 {
-    const struct unlinking *self = context;
+    struct unlinking *self = context;
     const struct dio_part *part = &self->survey->parts.items[index];
     struct removal *removal = &self->removals.items[index];
     if (!is_doomed(self, part))
@@ -191,13 +206,13 @@ static int set_aside(void *context, size_t index)
     int error = dio_fs_rename(fd, name.text, fd, dio_aside_name(removal->aside).text);
     removal->is_aside = !error;
     if (error == -ENOSPC || error == -EDQUOT)
-        return unlink_entry(self, name.text, removal);
-    return dio_fs_is_gone(error) ? 0 : error;
+        error = unlink_entry(self, name.text, removal);
+    return note(&self->aside_error, error);
 }
 
 static int settle(void *context, size_t index)
 {
-    const struct unlinking *self = context;
+    struct unlinking *self = context;
     struct removal *removal = &self->removals.items[index];
     if (!removal->is_aside || removal == self->last)
         return 0;
@@ -206,9 +221,10 @@ static int settle(void *context, size_t index)
         may_be_newcomer(self->folder, &self->now, judged, removal->aside)) {
         int error = put_back(self->folder, removal->aside);
         if (error != -EEXIST)
-            return dio_fs_is_gone(error) ? 0 : error;
+            return note(&self->settle_error, error);
     }
-    return unlink_entry(self, dio_aside_name(removal->aside).text, removal);
+    return note(&self->settle_error,
+                unlink_entry(self, dio_aside_name(removal->aside).text, removal));
 }
 
 /* One part stays aside for as long as there are records of vacant names, or `dartio verify` would
@@ -319,7 +335,6 @@ static void free_bytes(struct unlinking *self)
     }
 }
 
-/* A part that cannot be set aside does not save the others. */
 static int unlink_parts(struct unlinking *self)
 {
     struct dio_parallel *parallel = self->directory->catalog.parallel;
@@ -331,11 +346,13 @@ static int unlink_parts(struct unlinking *self)
     if (self->survey->record_stamp) /* the directory's stamp may not show that parts have gone */
         self->record_stamp = dio_completion_spoil(self->folder->fd, self->directory->kind,
                                                   self->survey->record_stamp);
-    int aside_error = dio_parallel_for(parallel, self->removals.count, set_aside, self);
+    dio_parallel_for(parallel, self->removals.count, set_aside, self);
     int error = remove_manifests_unread(self) ? 0 : read_records(self, pruner);
     if (!error && !self->is_as_recorded)
         choose_last(self);
-    error = error ? error : dio_parallel_for(parallel, self->removals.count, settle, self);
+    if (!error)
+        dio_parallel_for(parallel, self->removals.count, settle, self);
+    error = error ? error : self->settle_error;
     if (!error && !self->is_as_recorded)
         error = drop_records(self);
     int last_error =
@@ -344,7 +361,7 @@ static int unlink_parts(struct unlinking *self)
     if (self->is_as_recorded || self->now.listing.has_completion)
         dio_completion_withdraw(self->folder->fd, DIO_FS_OTHER);
     free_bytes(self);
-    return error ? error : aside_error;
+    return error ? error : self->aside_error;
 }
 
 /* What may keep an emptied directory from going: the file that syncs it on Lustre, or the name that
@@ -390,7 +407,7 @@ int dio_unlink_step(struct dio_directory *directory, const char *series,
     struct unlinking self = {directory, .survey = survey};
     int error = dio_folder_find(&catalog->folders, path.text, DIO_FOLDER_READ, &self.folder);
     if (error)
-        return error == -ENOENT || error == -ENOTDIR || error == -ELOOP ? 0 : error;
+        return is_no_step(error) ? 0 : error;
     dio_catalog_forget(catalog, path.text);
     dio_appender_close(&self.folder->manifests);
     if (self.folder->inode == survey->inode)

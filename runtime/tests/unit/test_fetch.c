@@ -129,6 +129,27 @@ TEST(compaction_drops_only_the_records_of_files_that_were_replaced)
     assert_int_equal(read_range(1, "moved", 0, 0, FILE_BYTES), 0);
 }
 
+static int expect_mode_0640(void *directory, const char *entry)
+{
+    struct dio_file_status status;
+    assert_int_equal(dio_fs_status(*(int *)directory, entry, 0, &status), 0);
+    assert_int_equal(status.mode & 0777, 0640);
+    return 0;
+}
+
+TEST(compaction_keeps_the_mode_of_the_records_whatever_its_own_umask)
+{
+    mode_t usual = umask(027);
+    put("a");
+    umask(0);
+    compact_log();
+    umask(usual);
+    int log = open(DIO_LOG_PATH, O_RDONLY);
+    assert_int_equal(dio_fs_list(log, "", expect_mode_0640, &log), 0);
+    close(log);
+    assert_int_equal(read_range(1, "a", 0, 0, FILE_BYTES), 0);
+}
+
 TEST(the_records_of_a_step_that_is_written_again_and_again_stay_few)
 {
     for (int i = 0; i < 20; i++) {
@@ -244,7 +265,9 @@ int main(void)
         IN_NEW_DIRECTORY(any_range_is_checked_and_only_the_damaged_chunk_is_refused),
         IN_NEW_DIRECTORY(a_read_never_passes_from_one_version_to_the_next),
         IN_NEW_DIRECTORY(a_rank_is_one_clients_at_every_daemon_until_it_has_left_them_all),
-        IN_NEW_DIRECTORY(compaction_drops_only_the_records_of_files_that_were_replaced),
+                IN_NEW_DIRECTORY(compaction_drops_only_the_records_of_files_that_were_replaced),
+        IN_NEW_DIRECTORY(compaction_keeps_the_mode_of_the_records_whatever_its_own_umask),
+
         IN_NEW_DIRECTORY(the_records_of_a_step_that_is_written_again_and_again_stay_few),
         IN_NEW_DIRECTORY(two_daemons_prune_at_once_and_a_step_may_come_back_from_an_archive),
         IN_NEW_DIRECTORY(
