@@ -37,7 +37,7 @@ static const struct figure hard_cases[] = {
     {&tally.steps_pruned, "steps removed"},
     {&tally.parts_set_aside, "parts given back by a pruner"},
     {&tally.restarts, "ranks restarted"},
-    {&tally.restarts_in_flux, "of them while parts were still arriving"},
+    {&tally.restarts_in_flux, "of them while the series was changing"},
     {&tally.runs_gone_back, "of them from a run that had gone back"},
     {&tally.relaunches_delayed, "ranks that waited to join their run"},
     {&tally.rivals_refused, "rival runs refused"},
