@@ -79,7 +79,7 @@ def test_the_uplink_is_imposed_and_files_can_be_kept(run, monkeypatch):
     settings = BRIEF | {"platform__uplink": "2 MB/s"}
     result = run("emulate", "gtc-laptop", "--shrink=10", "--keep-files", kept, **settings)
     assert result.summary.makespan_s > 0.9 * result.summary.bytes_written / 2e6
-    assert [path.stat().st_size for path in kept.glob("restart/13/*")] == [400_000] * 5
+    assert [path.stat().st_size for path in kept.glob("restart/13/[0-9]*")] == [400_000] * 5
 
     with pytest.raises(InputError, match="is in use"):
         run("emulate", "gtc-laptop", "--keep-files", kept, **BRIEF)

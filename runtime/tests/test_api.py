@@ -188,7 +188,7 @@ def test_a_failure_stays_with_its_ticket_and_fails_finalize(rig):
     doomed = [client.put("taken", b"2") for _ in range(100)]
     for stream in doomed + doomed:
         assert failure_of(stream.wait)[0] == errno.EISDIR
-    assert "taken: cannot create the file" in failure_of(doomed[-1].wait)[1]
+    assert "taken: cannot give the file its name" in failure_of(doomed[-1].wait)[1]
     client.put("fine", b"3").wait()
     code, message = failure_of(client.finalize)
     assert code == errno.EISDIR and message.startswith("100 streams failed; the first was taken")

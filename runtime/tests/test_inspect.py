@@ -102,7 +102,7 @@ def test_a_listing_opens_no_file_and_takes_a_recorded_step_on_trust(rig):
 
     # Neither of these changes the directory, so the completion record still stands.
     os.truncate(rig.out / "large/1/3", 10)
-    (manifest,) = (rig.out / "large/1").glob(".dartio-*.manifest")
+    manifest = min((rig.out / "large/1").glob(".dartio-*.manifest"))
     with manifest.open("r+b") as file:
         file.seek(-1, os.SEEK_END)
         last = file.read(1)

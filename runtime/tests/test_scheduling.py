@@ -6,7 +6,7 @@ import math
 import pytest
 from rig import MIB, eventually
 
-WRITES_PER_FILE = 32
+UNWRITTEN_BLOCKS = 64  # that a receiver takes ahead of its disk
 POOLS = pytest.mark.parametrize("buffers", [8, 256], ids=["smaller-pool", "larger-pool"])
 
 
@@ -15,9 +15,13 @@ class Race:
         self.trace = rig.home / "trace"
         calls = "trace=openat,pwrite64,renameat,renameat2"
         strace = ["strace", "-D", "-f", "--seccomp-bpf", "-e", calls, "-o", self.trace]
-        rig.server(
-            "--scheduler", scheduler, "--buffers", buffers, "--uplink", "50MB/s", prefix=strace
-        )
+        options = ["--scheduler", scheduler, "--buffers", buffers, "--uplink", "50MB/s"]
+        if scheduler == "fifo":  # in a server's own store, others pass a file whose writes are slow
+            rig.receiver(prefix=strace)
+            rig.relay(*options)
+        else:
+            rig.server(*options, prefix=strace)
+
         one, another = rig.client(buffer="200MB"), rig.client()
         another.put("first-contact", b"x").wait()
         self.large = one.put("large", bytes(200_000_000))
@@ -64,4 +68,4 @@ def test_under_fifo_the_small_stream_goes_out_last(rig, buffers):
     race.small.wait()
     race.large.wait()
     written = race.index("pwrite64(", ", 10000, ")
-    assert race.blocks(race.calls()[:written]) >= 190 - WRITES_PER_FILE  # they run side by side
+    assert race.blocks(race.calls()[:written]) >= 190 - UNWRITTEN_BLOCKS

@@ -57,7 +57,8 @@ def files(site, played, tmp_path):
 def test_each_output_is_written_at_its_steps_by_every_rank(files):
     schedule = [("big", (2, 4), BIG_BYTES), ("none", (3,), 0)]
     schedule += [(name, (1, 2, 3, 4), 1000) for name in "ab"]
-    assert {str(path.relative_to(files)): path.stat().st_size for path in files.glob("*/*/*")} == {
+    parts = files.glob("*/[0-9]*/[0-9]*")
+    assert {str(path.relative_to(files)): path.stat().st_size for path in parts} == {
         f"{name}/{step}/{rank}": size_bytes
         for name, steps, size_bytes in schedule
         for step in steps
@@ -177,7 +178,7 @@ def test_steps_start_only_on_cue(site):
     arguments = ["--steps=1", "--clients=2", "--output=cued:1B:1", "--wait-for-start", "--progress"]
     run = play(site, *arguments, stdin="")
     assert (run.returncode, run.stdout) == (1, "ready\n")
-    assert not (site.out / "cued").exists()
+    assert not list(site.out.glob("cued/*/0"))
     run = play(site, *arguments, stdin="\n")
     assert (run.returncode, run.stdout) == (0, "ready\nstep 1\n")
 

@@ -308,9 +308,8 @@ static bool advance(struct application *application, struct rank *rank)
     switch (rank->stage) {
     case ASKING_FOR_LATEST:
         job.launch->asked_ns = dio_min(job.launch->asked_ns, now_ns);
-        ask(application,
-            (struct dio_read){DIO_FETCH_LATEST_STEP, SERIES, .at_most = job.launch->at_most,
-                              .is_agreed = true});
+        ask(application, (struct dio_read){DIO_FETCH_LATEST_STEP, SERIES,
+                                           .at_most = job.launch->at_most, .is_agreed = true});
         return true;
     case READING:
         read_part(application);

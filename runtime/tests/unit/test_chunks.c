@@ -52,13 +52,13 @@ TEST(checksums_describe_the_final_file_after_any_patches_holes_and_takeovers)
                 CHUNK_BYTES -
                 (random_below(&seed, 2) ? 0 : (uint32_t)random_below(&seed, CHUNK_BYTES));
             write_extent(fd, &chunks, offset, length, &seed);
-                        size = dio_max(size, offset + length);
+            size = dio_max(size, offset + length);
             former_end = random_below(&seed, 2) ? offset + length : former_end;
 
             if (random_below(&seed, 10) == 0)
                 dio_chunks_free(&chunks); /* a new epoch starts out knowing nothing */
         }
-                size = random_below(&seed, 2) ? former_end : size; /* a stream may end with a truncation */
+        size = random_below(&seed, 2) ? former_end : size; /* a stream may end with a truncation */
         assert_int_equal(ftruncate(fd, (off_t)size), 0);
         expect_true_checksums(&chunks, fd, size);
         close(fd);

@@ -265,7 +265,7 @@ int main(void)
         IN_NEW_DIRECTORY(any_range_is_checked_and_only_the_damaged_chunk_is_refused),
         IN_NEW_DIRECTORY(a_read_never_passes_from_one_version_to_the_next),
         IN_NEW_DIRECTORY(a_rank_is_one_clients_at_every_daemon_until_it_has_left_them_all),
-                IN_NEW_DIRECTORY(compaction_drops_only_the_records_of_files_that_were_replaced),
+        IN_NEW_DIRECTORY(compaction_drops_only_the_records_of_files_that_were_replaced),
         IN_NEW_DIRECTORY(compaction_keeps_the_mode_of_the_records_whatever_its_own_umask),
 
         IN_NEW_DIRECTORY(the_records_of_a_step_that_is_written_again_and_again_stay_few),
