@@ -58,7 +58,7 @@ def test_a_scenario_runs_in_one_job(cluster, within):
     summary = json.loads((cluster.home / "out/summary.json").read_text())
     assert (summary["kind"], summary["bytes_delivered"]) == ("emulated", 5 * 2 * 100_000)
     assert list(pd.read_csv(cluster.home / "out/clients.csv").server) == [0, 0, 0, 1, 1]
-    assert len(list((cluster.home / NAME / OUTPUT).glob("*/*"))) == 5 * 2
+    assert len(list((cluster.home / NAME / OUTPUT).glob("[0-9]*/[0-9]*"))) == 5 * 2
     assert {path.name for path in cluster.home.iterdir()} == {"run.yaml", "out", NAME}
     assert len(set(cluster.jobs("--states=all")) - set(earlier)) == 1
     cluster.until(lambda: not cluster.jobs())

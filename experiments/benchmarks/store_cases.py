@@ -51,7 +51,7 @@ def stall() -> Case:
         "sync": ("A file's sync", files, Stall("sync")),
         "close": ("A close", files, Stall("close")),
         "rename": ("A rename", files, Stall("rename")),
-        "stat": ("A stat of the destination", files, Stall("stat", "")),
+        "stat": ("A stat that commits share", files, Stall("stat", "*fences*")),
         "directory": ("A directory's sync", files, Stall("sync_directory")),
         "log": ("An append of a plain file's record", files, Stall("write", _RECORDS)),
         "record": ("An append of a part's record", parts, Stall("write", _RECORDS)),

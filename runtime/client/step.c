@@ -210,7 +210,7 @@ static int visit_page(struct dio_step_view *step, const struct dio_step_search *
 int dio_step_search(struct dio_step_view *step, struct dio_step_search search)
 {
     struct progress progress = {.next_check = search.has_enough ? 1 : UINT64_MAX};
-    for (struct dio_locations page;; search.query.first_rank = page.next_rank) {
+    for (struct dio_locations page = {0};; search.query.first_rank = page.next_rank) {
         int error = locate(step, &search.query, &page);
         if (!error && search.variable)
             error = hear_dissenters(step, search.variable, &page);

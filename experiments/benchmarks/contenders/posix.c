@@ -64,7 +64,7 @@ static void read_back(struct client *client, uint64_t file, const uint8_t *expec
     uint64_t size_bytes = client->job->file_bytes;
     uint8_t *bytes = client->state;
     struct path path = file_path(client->job, file, "");
-    struct stat status;
+    struct stat status = {0};
     int fd = open(path.text, O_RDONLY);
     require(fd >= 0 && fstat(fd, &status) == 0, path.text);
     payload_check_size(client->job, file, (uint64_t)status.st_size);

@@ -257,7 +257,9 @@ int dio_index_parse(const struct dio_tail *tail, struct dio_index *index)
     uint8_t *copy = malloc(size + 1);
     if (!copy)
         return dio_fail(-ENOMEM, "out of memory");
-    *index = (struct dio_index){memcpy(copy, stored.bytes, size), size, size};
+    if (size > 0)
+        memcpy(copy, stored.bytes, size);
+    *index = (struct dio_index){copy, size, size};
     return 0;
 }
 

@@ -73,25 +73,32 @@ static void expire_replaced(struct dio_log_index *index, const struct dio_log_en
     }
 }
 
+struct version {
+    uint64_t unix_time_ns;
+    struct dio_log_entry *entry;
+};
+
 static int newest_first(const void *a, const void *b)
 {
-    const struct dio_log_entry *const *left = a, *const *right = b;
-    return dio_compare((*right)->seal.provenance.unix_time_ns,
-                       (*left)->seal.provenance.unix_time_ns);
+    const struct version *left = a, *right = b;
+    return dio_compare(right->unix_time_ns, left->unix_time_ns);
 }
 
 /* A program that removes a file before it writes the next leaves no proof that it is gone. */
 static void expire_oldest(const struct dio_log_entry *first_of_name, struct dio_log_index *index)
 {
-    DIO_ARRAY(struct dio_log_entry *) versions = {0};
+    DIO_ARRAY(struct version) versions = {0};
     for (struct dio_log_entry *entry = dio_log_by_name(index, first_of_name->name); entry;
          entry = dio_log_next(entry, DIO_BY_NAME)) {
         if (!entry->is_expired)
-            dio_array_add(&versions, entry);
+            dio_array_add(&versions,
+                          ((struct version){entry->seal.provenance.unix_time_ns, entry}));
     }
     dio_array_sort(&versions, newest_first);
-    for (size_t i = VERSIONS_OF_A_NAME_MAX; i < versions.count; i++)
-        versions.items[i]->is_expired = is_past_replay(versions.items[i], versions.items[0]);
+    for (size_t i = VERSIONS_OF_A_NAME_MAX; i < versions.count; i++) {
+        struct dio_log_entry *old = versions.items[i].entry;
+        old->is_expired = is_past_replay(old, versions.items[0].entry);
+    }
     free(versions.items);
 }
 

@@ -91,7 +91,7 @@ static bool stream_chunk(struct dio_catalog *catalog, struct dio_committed *file
 {
     uint64_t offset = index * file->seal.chunk_bytes, length = chunk_length(file, index);
     if (catalog->kind == DIO_FS_MEMORY || !dio_fs_suits_direct(bytes, length, offset) ||
-        (file->streamed_bytes += length) > file->status.size_bytes)
+        atomic_fetch_add(&file->streamed_bytes, length) + length > file->status.size_bytes)
         return false;
     int fd = direct_fd_of(catalog, file);
     size_t got = length;

@@ -112,7 +112,7 @@ static int open_child(const struct search *search, struct dio_folder **folder)
     struct dio_folder *parent;
     int error =
         dio_folder_find(search->all, holder_of(search->path, length).text, search->use, &parent);
-    if (error)
+    if (!parent)
         return error;
     char entry[DIO_NAME_PART_MAX_BYTES + 1];
     size_t start = strlen(parent->path);

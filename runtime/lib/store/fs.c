@@ -163,7 +163,7 @@ int dio_fs_list(int directory, const char *path, int (*visit)(void *context, con
         return fd;
     DIR *listing = fdopendir(fd);
     int error = listing ? 0 : -errno;
-    while (!error) {
+    while (listing && !error) {
         errno = 0;
         const struct dirent *entry = readdir(listing);
         if (!entry) {
