@@ -26,6 +26,7 @@ static inline void *dio_array_make_room(void *items, size_t count, size_t item_b
     return grown;
 }
 
+/* NOLINTBEGIN(bugprone-sizeof-expression): the items may be pointers */
 #define dio_array_add(array, item)                                                                 \
     ((array)->items = dio_array_make_room((array)->items, (array)->count, sizeof *(array)->items), \
      (array)->items[(array)->count++] = (item))
@@ -33,3 +34,4 @@ static inline void *dio_array_make_room(void *items, size_t count, size_t item_b
 #define dio_array_sort(array, compare)                                                             \
     ((array)->items ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare)       \
                     : (void)0)
+/* NOLINTEND(bugprone-sizeof-expression) */

@@ -40,6 +40,8 @@ static int remove_if_held_by(int directory, const char *entry, uint64_t id)
     return dio_fs_is_gone(error) ? 0 : error;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): one level for each daemon that died while it freed the turn */
+
 /* Of two daemons that find the holder dead, the slower would remove the turn that the faster has
  * taken since. So removing it is itself done in a turn. */
 int dio_turn_vacate(struct dio_lease *lease, int directory, const char *entry)
@@ -69,6 +71,8 @@ int dio_turn_try(struct dio_lease *lease, int directory, const char *entry)
     error = dio_turn_vacate(lease, directory, entry);
     return error ? error : take(lease, directory, entry);
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 /* A turn that stays is taken for as long as this daemon lives, so a fault is worth another try. */
 void dio_turn_end(struct dio_lease *lease, int directory, const char *entry)

@@ -32,7 +32,7 @@ static int deliver(void *context, struct dio_cargo cargo)
 
 static void *ride(void *number)
 {
-    uint8_t mine = (uint8_t)(uintptr_t)number;
+    uint8_t mine = *(uint8_t *)number;
     int result = dio_group_commit(&world.group, deliver, NULL, (struct dio_cargo){&mine, 1});
     bool is_served = result == 7 && world.deliveries[mine] > 0;
     sem_post(&world.returned);
@@ -48,8 +48,10 @@ TEST(riders_share_a_call_and_leave_one_that_stalls)
     sem_init(&world.returned, 0, 0);
     world.stalling = 2;
     pthread_t threads[RIDERS + 1];
-    for (uintptr_t i = 0; i <= RIDERS; i++) {
-        assert_int_equal(pthread_create(&threads[i], NULL, ride, (void *)i), 0);
+    uint8_t numbers[RIDERS + 1];
+    for (size_t i = 0; i <= RIDERS; i++) {
+        numbers[i] = (uint8_t)i;
+        assert_int_equal(pthread_create(&threads[i], NULL, ride, &numbers[i]), 0);
         if (i == 0)
             sem_wait(&world.stalled);
     }
