@@ -257,9 +257,7 @@ int dio_index_parse(const struct dio_tail *tail, struct dio_index *index)
     uint8_t *copy = malloc(size + 1);
     if (!copy)
         return dio_fail(-ENOMEM, "out of memory");
-    if (size > 0)
-        memcpy(copy, stored.bytes, size);
-    *index = (struct dio_index){copy, size, size};
+    *index = (struct dio_index){memcpy(copy, stored.bytes, size), size, size};
     return 0;
 }
 
@@ -271,8 +269,9 @@ int dio_index_load(struct dio_source file, uint64_t file_bytes, struct dio_index
     for (size_t size; !error && (size = dio_index_tail_bytes(&tail)) > tail.size;) {
         free(tail.bytes);
         tail = (struct dio_tail){malloc(size), size, file_bytes};
-        error = tail.bytes ? file.read(file.context, tail.bytes, size, file_bytes - size)
-                           : dio_fail(-ENOMEM, "out of memory");
+        if (!tail.bytes)
+            return dio_fail(-ENOMEM, "out of memory");
+        error = file.read(file.context, tail.bytes, size, file_bytes - size);
     }
     error = error ? error : dio_index_parse(&tail, index);
     free(tail.bytes);

@@ -20,6 +20,7 @@ static struct scratch {
     int sync_error;
 } scratch;
 
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): for the linker */
 int __wrap_dio_fs_mdts_of_directory(int directory, struct dio_fs_mdts *mdts)
 {
     assert_int_equal(directory, scratch.directory);
@@ -43,6 +44,7 @@ int __wrap_dio_fs_sync(int fd)
         scratch.file_syncs[scratch.last_mdt]++;
     return scratch.sync_error;
 }
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static int set_up(void **state)
 {
