@@ -39,6 +39,12 @@ int dio_committed_load_checksums(struct dio_catalog *catalog, struct dio_committ
     return 0;
 }
 
+/* GCC would index the atomic pointer with a plain load. */
+static uint64_t checksum_of(const struct dio_committed *file, uint64_t index)
+{
+    return atomic_load(&file->checksums)[index];
+}
+
 static uint64_t chunk_length(const struct dio_committed *file, uint64_t index)
 {
     uint64_t chunk_bytes = file->seal.chunk_bytes;
@@ -65,7 +71,7 @@ static int read_chunk(const struct dio_committed *file, uint64_t index, uint8_t 
     int error = dio_fs_read(file->fd, bytes, &got, index * file->seal.chunk_bytes);
     if (error)
         return error == -EBADMSG ? dio_committed_explain(-EIO) : dio_committed_explain(error);
-    return got == length && dio_checksum(bytes, length) == file->checksums[index] ? 0 : -EBADMSG;
+    return got == length && dio_checksum(bytes, length) == checksum_of(file, index) ? 0 : -EBADMSG;
 }
 
 static int direct_fd_of(struct dio_catalog *catalog, struct dio_committed *file)
@@ -96,7 +102,7 @@ static bool stream_chunk(struct dio_catalog *catalog, struct dio_committed *file
     int fd = direct_fd_of(catalog, file);
     size_t got = length;
     return fd >= 0 && dio_fs_read(fd, bytes, &got, offset) == 0 && got == length &&
-           dio_checksum(bytes, length) == file->checksums[index];
+           dio_checksum(bytes, length) == checksum_of(file, index);
 }
 
 static bool copy_from_held(struct dio_committed *file, uint8_t *bytes, uint64_t length,
@@ -159,7 +165,7 @@ int dio_committed_read(struct dio_catalog *catalog, struct dio_committed *file, 
         return error;
     uint64_t index = offset / chunk_bytes;
     bool is_chunk = length > 0 && offset % chunk_bytes == 0 && length == chunk_length(file, index);
-    *checksum = is_chunk ? file->checksums[index] : dio_checksum(bytes, length);
+    *checksum = is_chunk ? checksum_of(file, index) : dio_checksum(bytes, length);
     return 0;
 }
 
@@ -180,7 +186,7 @@ static bool is_hole(struct verification *self, uint64_t index)
 {
     const struct dio_committed *file = self->file;
     uint64_t offset = index * file->seal.chunk_bytes, end = offset + file->seal.chunk_bytes;
-    if (file->checksums[index] != self->hole_checksum || end > file->status.size_bytes)
+    if (checksum_of(file, index) != self->hole_checksum || end > file->status.size_bytes)
         return false;
     if (offset >= self->hole_end)
         self->hole_end = dio_fs_hole_end(file->fd, offset);
