@@ -1,10 +1,12 @@
 #include "store/retention.h"
 
 #include "base/error.h"
+#include "store/completion.h"
 #include "store/pins.h"
 #include "store/unlink.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum {
     BACKLOG_STEPS = 4,
@@ -181,10 +183,28 @@ static void end(struct pruning *self)
     free(self->doomed.items);
 }
 
-int dio_retention_prune(const struct dio_retention *retention, const char *series, uint64_t run)
+/* The run is writing those. To find one complete ahead of its steward would cost a look at each of
+ * its files. */
+static void leave_out_unrecorded(struct pruning *self, uint64_t newest)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < self->numbers.count; i++) {
+        uint64_t number = self->numbers.items[i];
+        char record[sizeof(struct dio_step_path) + sizeof DIO_COMPLETION_NAME];
+        snprintf(record, sizeof record, "%s" DIO_COMPLETION_NAME,
+                 dio_step_path(self->series, number).text);
+        if (number <= newest || dio_path_exists(self->retention->directory->root, record))
+            self->numbers.items[count++] = number;
+    }
+    self->numbers.count = count;
+}
+
+int dio_retention_prune(const struct dio_retention *retention, const char *series, uint64_t run,
+                        uint64_t newest)
 {
     struct pruning self = {retention, series};
     int error = dio_series_list(&retention->directory->catalog, series, &self.numbers);
+    leave_out_unrecorded(&self, newest);
     if (!error && self.numbers.count > retention->keep) {
         error = survey_steps(&self);
         error = error ? error : remove_expired(&self, run);

@@ -12,8 +12,10 @@ struct dio_retention {
 };
 
 /* For when `run` has completed a step. Gives -EAGAIN if an expired step has to stay for now.
- * Otherwise it fails with a message. */
-int dio_retention_prune(const struct dio_retention *retention, const char *series, uint64_t run);
+ * Otherwise it fails with a message. Steps above `newest` count only if they have a completion
+ * record. */
+int dio_retention_prune(const struct dio_retention *retention, const char *series, uint64_t run,
+                        uint64_t newest);
 
 /* Whether this part of the step `number` would be removed, for the later parts of its own client.
  */

@@ -230,10 +230,13 @@ static bool is_overtaken(const watch_list *complete, const struct watch *watch)
 }
 
 /* Returns whether it should be tried again. */
-static bool prune(const struct dio_steward *steward, const struct watch *watch)
+static bool prune(const struct dio_steward *steward, const struct watch *watch, bool is_last)
 {
     const struct dio_retention *retention = &steward->retention;
-    int error = retention->keep ? dio_retention_prune(retention, watch->series, watch->run) : 0;
+    bool expects_records = !is_last && watch->writers > DIO_SMALL_STEP_WRITERS;
+    int error = retention->keep ? dio_retention_prune(retention, watch->series, watch->run,
+                                                      expects_records ? watch->step : UINT64_MAX)
+                                : 0;
     if (error && error != -EAGAIN)
         dio_log("--keep leaves %s as it is: %s", watch->series, dio_error_text());
     return error == -EAGAIN;
@@ -243,7 +246,7 @@ static bool prune_if_complete(const struct dio_steward *steward, const struct wa
 {
     if (dio_complete_step(steward->catalog, watch->series, watch->step, &(struct dio_step){0}) != 0)
         return false;
-    prune(steward, watch);
+    prune(steward, watch, true);
     return true;
 }
 
@@ -288,7 +291,7 @@ static void prune_due(struct dio_steward *steward, bool is_last)
         uint64_t began_ns = dio_now_ns();
         if (!watch->is_steward || !watch->is_complete || !(is_last || watch->due_ns <= began_ns))
             continue;
-        if (prune(steward, watch))
+        if (prune(steward, watch, is_last))
             postpone(watch, began_ns);
         else
             forget(&steward->watches, watch);
