@@ -98,7 +98,7 @@ void Application::copy(uint64_t size_bytes)
     uint64_t send_ns = copy_ns(size_bytes);
     totals_.send_ns += send_ns;
     world().events.after(send_ns, [this, size_bytes] {
-        dio_client_filled(core(), stream_, size_bytes, now_ns());
+        dio_client_filled(core(), stream_, size_bytes, DIO_NO_CHECKSUM, now_ns());
         offset_ += size_bytes;
         totals_.bytes_written += size_bytes;
         write_outputs();

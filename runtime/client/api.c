@@ -18,7 +18,7 @@ static void destroy(dart_client *client)
     dio_chain_free(client->annotators.chain);
     dio_client_destroy(client->core);
     dio_failures_free(&client->failures);
-    dio_payload_unmap(client->buffer, client->settings.core.buffer_bytes);
+    dio_memory_unmap(&client->memory);
     dio_close(&client->alarm);
     pthread_cond_destroy(&client->changed);
     pthread_mutex_destroy(&client->lock);
@@ -29,16 +29,16 @@ static void destroy(dart_client *client)
 static int allocate(dart_client *client, const char *options)
 {
     int error = dio_settings_parse(options, &client->settings);
+    error = error ? error : dio_payload_check_size(client->settings.core.buffer_bytes);
     error = error ? error : dio_annotators_load(&client->annotators, client->settings.operators);
     if (error)
         return error;
     client->core = dio_client_create(&client->settings.core);
     if (!client->core)
         return dio_fail(-ENOMEM, "out of memory");
-    client->buffer = dio_payload_map(client->settings.core.buffer_bytes);
-    if (!client->buffer)
-        return -ENOMEM;
-    dio_session_init(&client->session, &client->settings, client->buffer);
+    client->memory = (struct dio_client_memory){client->settings.core.buffer_bytes,
+                                                dio_client_landing_bytes(client->core)};
+    dio_session_init(&client->session, &client->settings, &client->memory);
     client->alarm = dio_alarm_open();
     return client->alarm < 0 ? client->alarm : 0;
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "arrays/index.h"
+#include "base/checksum.h"
 #include "base/error.h"
 #include "client/annotate.h"
 #include "client/failures.h"
@@ -16,9 +17,8 @@
 
 struct dart_client {
     struct dio_settings settings;
-    uint8_t *buffer;
-    uint8_t *landing; /* where reads arrive; NULL before the first */
-    int alarm;        /* wakes the progress thread */
+    struct dio_client_memory memory;
+    int alarm; /* wakes the progress thread */
     pthread_t thread;
     unsigned fork_generation;
     struct dio_annotators annotators;
@@ -52,6 +52,7 @@ enum dio_contents {
 };
 
 struct dart_stream {
+    struct dio_hasher hasher; /* of the extent that is being filled */
     struct dio_list in_client;
     dart_client *client;
     struct dio_client_stream *core;
@@ -63,7 +64,8 @@ struct dart_stream {
     struct dio_tally tally;
 };
 
-/* Memory lent by the application. The progress thread registers it when it first announces it. */
+/* Memory lent by the application. The progress thread registers it when it first announces it, or
+ * else copies each extent to the bounce buffer. */
 struct dio_loan {
     const uint8_t *memory;
     size_t size;

@@ -1,7 +1,7 @@
-/* The progress thread: it joins a server, checksums and announces what has been written, lets the
- * server pull it, and hears the answers. It sleeps whenever there is nothing to do. */
-#include "base/checksum.h"
+/* The progress thread: it joins a server, announces what has been written, lets the server pull it,
+ * and hears the answers. It sleeps whenever there is nothing to do. */
 #include "base/clock.h"
+#include "base/copy.h"
 #include "base/system.h"
 #include "base/units.h"
 #include "client/client.h"
@@ -11,12 +11,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* How much to checksum before sending the requests, so that pulls overlap with checksumming. */
+/* How much lent memory to checksum before sending the requests, so that pulls overlap with that. */
 #define TURN_BYTES (2 * DIO_MIB)
 
 struct progress {
     dart_client *client;
     struct dio_session *session;
+    uint64_t checksummed_bytes; /* in this turn */
     bool more_to_do;
     bool finished_a_stream; /* since the application was last woken */
     bool heard;             /* or said something, since the fabric was last asked */
@@ -94,8 +95,10 @@ static void try_to_join(struct progress *progress)
     int error = dio_session_try_join(progress->session);
     pthread_mutex_lock(&client->lock);
     client->join_error = error;
-    if (progress->session->fabric) {
+    if (progress->session->is_joined) {
         client->server = progress->session->address;
+        if (!client->joined_once && dio_memory_is_shared(&client->memory))
+            dio_client_serve_in_place(client->core, &client->memory.in_place);
         dio_client_connected(client->core, progress->session->block_bytes, dio_now_ns());
         client->joined_once = true;
     } else {
@@ -121,31 +124,67 @@ static void listen_to_server(struct progress *progress)
 }
 
 /* The memory stays put without the lock, for only this thread lets go of any. */
-static int describe_extent(struct progress *progress, struct dio_loan *loan,
-                           struct dio_extent *extent)
+static void take_checksum(struct progress *progress, const uint8_t *memory,
+                          struct dio_extent *extent)
 {
-    struct dio_session *session = progress->session;
-    const struct dio_region *region = loan ? &loan->region : &session->buffer_region;
-    const uint8_t *memory = loan ? loan->memory : progress->client->buffer;
-    int error = 0;
     pthread_mutex_unlock(&progress->client->lock);
-    if (loan && !loan->region.registration)
-        error = dio_fabric_register(session->fabric, loan->memory, loan->size, &loan->region);
     extent->checksum = dio_checksum(memory + extent->address, extent->length);
+    pthread_mutex_lock(&progress->client->lock);
+    progress->checksummed_bytes += extent->length;
+}
+
+/* Makes a lent extent one of the client's own memory. */
+static void bounce(struct progress *progress, struct dio_client_action *action)
+{
+    struct dio_client_memory *memory = &progress->client->memory;
+    struct dio_extent *extent = &action->message.extent;
+    const struct dio_loan *loan = action->loan;
+    pthread_mutex_unlock(&progress->client->lock);
+    uint8_t *place = dio_memory_bounce(memory, action->bounce_start, extent->length);
+    struct dio_hasher hasher;
+    dio_hasher_reset(&hasher);
+    dio_copy_and_hash(place, loan->memory + extent->address, extent->length, &hasher);
+    pthread_mutex_lock(&progress->client->lock);
+    extent->checksum = dio_hasher_checksum(&hasher);
+    extent->address = (uint64_t)(place - memory->buffer);
+    action->loan = NULL;
+    progress->checksummed_bytes += extent->length;
+}
+
+static int register_loan(struct progress *progress, struct dio_loan *loan)
+{
+    pthread_mutex_unlock(&progress->client->lock);
+    int error =
+        dio_fabric_register(progress->session->fabric, loan->memory, loan->size, &loan->region);
+    pthread_mutex_lock(&progress->client->lock);
+    return error;
+}
+
+static int describe_extent(struct progress *progress, struct dio_client_action *action)
+{
+    const struct dio_client_memory *memory = &progress->client->memory;
+    if (action->loan && dio_memory_is_shared(memory))
+        bounce(progress, action);
+    struct dio_loan *loan = action->loan;
+    struct dio_extent *extent = &action->message.extent;
+    int error = loan && !loan->region.registration ? register_loan(progress, loan) : 0;
+    if (extent->checksum == DIO_NO_CHECKSUM)
+        take_checksum(progress, loan ? loan->memory : memory->buffer, extent);
+    const struct dio_region *region = loan ? &loan->region : &progress->session->buffer_region;
     extent->address += region->address;
     extent->key = region->key;
-    pthread_mutex_lock(&progress->client->lock);
+    progress->heard = true;
     return error;
 }
 
 static int describe_landing(struct progress *progress, struct dio_fetch *fetch)
 {
-    dart_client *client = progress->client;
+    const struct dio_client_memory *memory = &progress->client->memory;
+    struct dio_fabric *fabric = progress->session->fabric;
     struct dio_region *region = &progress->session->landing_region;
     int error = 0;
-    if (!region->registration)
-        error = dio_fabric_register_landing(progress->session->fabric, client->landing,
-                                            dio_client_landing_bytes(client->core), region);
+    if (fabric && !region->registration)
+        error = dio_fabric_register_landing(fabric, memory->landing, memory->landing_bytes, region);
     fetch->address += region->address;
     fetch->key = region->key;
     progress->heard = true;
@@ -157,7 +196,7 @@ static void send_message(struct progress *progress, struct dio_client_action *ac
     struct dio_message *message = &action->message;
     int error = 0;
     if (message->type == DIO_EXTENT)
-        error = describe_extent(progress, action->loan, &message->extent);
+        error = describe_extent(progress, action);
     if (message->type == DIO_FETCH && message->fetch.length > 0)
         error = describe_landing(progress, &message->fetch);
     if (error && message->type == DIO_FETCH)
@@ -181,13 +220,11 @@ static void act(struct progress *progress)
 {
     dart_client *client = progress->client;
     struct dio_client_action action;
-    uint64_t checksummed_bytes = 0;
-    while (checksummed_bytes < TURN_BYTES &&
+    progress->checksummed_bytes = 0;
+    while (progress->checksummed_bytes < TURN_BYTES &&
            dio_client_next_action(client->core, &action, dio_now_ns())) {
         switch (action.type) {
         case DIO_CLIENT_SEND:
-            if (action.message.type == DIO_EXTENT)
-                checksummed_bytes += action.message.extent.length;
             send_message(progress, &action);
             break;
         case DIO_CLIENT_RETURN_LOAN:
@@ -203,8 +240,7 @@ static void act(struct progress *progress)
             break;
         }
     }
-    progress->more_to_do = checksummed_bytes >= TURN_BYTES;
-    progress->heard |= checksummed_bytes > 0;
+    progress->more_to_do = progress->checksummed_bytes >= TURN_BYTES;
 }
 
 /* Sends what is queued, lets the fabric work, and sleeps until there is more. Returns false if the
@@ -212,9 +248,11 @@ static void act(struct progress *progress)
 static bool serve_and_sleep(struct progress *progress, bool expects_pulls, uint64_t deadline_ns)
 {
     struct dio_session *session = progress->session;
-    int flushed = session->fabric ? dio_channel_flush(&session->channel) : 0;
+    int flushed = session->is_joined ? dio_channel_flush(&session->channel) : 0;
     if (flushed && flushed != -EAGAIN)
         return false;
+    if (!progress->more_to_do && dio_memory_fault_in_more(&progress->client->memory))
+        deadline_ns = 0;
     struct pollfd watched[] = {
         {progress->client->alarm, POLLIN},
         {session->channel.socket, flushed ? POLLIN | POLLOUT : POLLIN},
@@ -237,7 +275,7 @@ static void rest(struct progress *progress)
 {
     dart_client *client = progress->client;
     uint64_t deadline_ns = progress->more_to_do ? 0 : dio_client_deadline_ns(client->core);
-    if (!progress->session->fabric)
+    if (!progress->session->is_joined)
         deadline_ns = dio_min(deadline_ns, next_attempt_ns(progress));
     bool expects_pulls = dio_client_expects_pulls(client->core);
     client->asleep_until_ns = deadline_ns;
@@ -268,9 +306,9 @@ void *dio_progress_run(void *argument)
     struct progress progress = {client, &client->session};
     pthread_mutex_lock(&client->lock);
     while (!client->stopping && !client->join_error) {
-        if (!client->session.fabric && dio_now_ns() >= next_attempt_ns(&progress))
+        if (!client->session.is_joined && dio_now_ns() >= next_attempt_ns(&progress))
             try_to_join(&progress);
-        if (client->session.fabric)
+        if (client->session.is_joined)
             listen_to_server(&progress);
         dio_client_tick(client->core, dio_now_ns());
         act(&progress);
@@ -281,6 +319,5 @@ void *dio_progress_run(void *argument)
     }
     pthread_mutex_unlock(&client->lock);
     dio_session_leave(&client->session, true);
-    dio_payload_unmap(client->landing, dio_client_landing_bytes(client->core));
     return NULL;
 }

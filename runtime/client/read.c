@@ -1,7 +1,6 @@
 /* The calls of dartio.h that ask the destination for a file. */
 #include "base/checksum.h"
 #include "base/clock.h"
-#include "base/system.h"
 #include "client/client.h"
 #include "core/name.h"
 
@@ -20,7 +19,7 @@ static void take_delivery(dart_client *client, const struct dio_landed *landed, 
 {
     uint8_t *place = data + landed->read_offset;
     dio_leave_with_news(client, 0);
-    memcpy(place, client->landing + landed->start, landed->length);
+    memcpy(place, client->memory.landing + landed->start, landed->length);
     bool intact = dio_checksum(place, landed->length) == landed->checksum;
     pthread_mutex_lock(&client->lock);
     dio_client_return_landed(client->core, landed, intact);
@@ -67,12 +66,9 @@ static int conclude(dart_client *client, struct dio_request *requests, size_t co
 
 static int make_landing_area(dart_client *client, const struct dio_request *requests, size_t count)
 {
-    for (size_t i = 0; i < count && !client->landing; i++) {
-        if (requests[i].read.size_bytes == 0)
-            continue;
-        client->landing = dio_payload_map(dio_client_landing_bytes(client->core));
-        if (!client->landing)
-            return -ENOMEM;
+    for (size_t i = 0; i < count; i++) {
+        if (requests[i].read.size_bytes > 0)
+            return dio_memory_map_landing(&client->memory);
     }
     return 0;
 }

@@ -1,7 +1,9 @@
-/* A client's attachment to one server: the control connection, and an endpoint through which that
- * server reads the buffer. Both are made anew for each server, so an old one can read nothing. */
+/* A client's attachment to one server: the control connection and, unless the server is local, an
+ * endpoint through which it reads the buffer. Both are made anew for each server, so an old one can
+ * read nothing over a fabric. */
 #pragma once
 
+#include "client/memory.h"
 #include "client/settings.h"
 #include "core/failover.h"
 #include "fabric/fabric.h"
@@ -10,12 +12,14 @@
 
 struct dio_session {
     const struct dio_settings *settings;
-    const void *buffer;
+    struct dio_client_memory *memory;
 
+    bool is_joined;
     struct dio_channel channel;
-    struct dio_fabric *fabric; /* NULL without a server */
+    struct dio_fabric *fabric; /* NULL with a local server, or none */
     struct dio_region buffer_region, landing_region;
     uint32_t block_bytes;
+    uint32_t shares; /* how often it has passed its memory to a server */
     char provider[DIO_DOMAIN_NAME_BYTES];
     struct dio_address place;   /* of the endpoint */
     struct dio_address address; /* of the present server, or else the last tried */
@@ -25,8 +29,9 @@ struct dio_session {
     struct dio_address suggested; /* by the group */
 };
 
+/* The first join maps `memory`. */
 void dio_session_init(struct dio_session *session, const struct dio_settings *settings,
-                      const void *buffer);
+                      struct dio_client_memory *memory);
 
 /* Tries one address, for a small part of the timeout. The contact file is read anew each time. A
  * failure leaves a message. Returns the error with which to give up, or else 0. */
@@ -36,5 +41,5 @@ int dio_session_try_join(struct dio_session *session);
 int dio_session_join(struct dio_session *session, const struct dio_address *address,
                      const struct dio_credentials *credentials);
 
-/* Afterwards nobody can read the client's memory. */
+/* Afterwards nobody can read lent memory, and no server acts on the intent log. */
 void dio_session_leave(struct dio_session *session, bool orderly);

@@ -12,6 +12,9 @@
 /* A copy this short costs less than dropping the lock and taking it again. */
 #define SHORT_WRITE_MAX_BYTES (16 * DIO_KIB)
 
+/* A window's bytes are hashed when it closes, and should still be in the cache then. */
+#define WINDOW_MAX_BYTES (256 * DIO_KIB)
+
 static struct dio_tally *tally_of(dart_stream *stream)
 {
     return stream ? &stream->tally : NULL;
@@ -47,7 +50,8 @@ static void warn_if_outgrown(dart_stream *stream)
 static void report_copy(dart_stream *stream, uint64_t size_bytes)
 {
     dart_client *client = stream->client;
-    dio_client_filled(client->core, stream->core, size_bytes, dio_now_ns());
+    dio_client_filled(client->core, stream->core, size_bytes, dio_hasher_checksum(&stream->hasher),
+                      dio_now_ns());
     client->stats.bytes_written += size_bytes;
     stream->copied_bytes += size_bytes;
     warn_if_outgrown(stream);
@@ -57,10 +61,13 @@ static void report_copy(dart_stream *stream, uint64_t size_bytes)
 
 static bool close_window(dart_stream *stream)
 {
-    bool was_open = stream->window.start != NULL;
-    if (was_open)
-        report_copy(stream, dio_window_close(&stream->window));
-    return was_open;
+    const uint8_t *start = stream->window.start;
+    if (!start)
+        return false;
+    uint64_t size_bytes = dio_window_close(&stream->window);
+    dio_hasher_add(&stream->hasher, start, size_bytes);
+    report_copy(stream, size_bytes);
+    return true;
 }
 
 bool dio_windows_close_all(dart_client *client)
@@ -120,10 +127,10 @@ static int enter_stream(dart_stream *stream, struct dio_call *call)
 static int open_stream(dart_client *client, const char *name, const struct dio_writer *writer,
                        dart_stream **opened)
 {
-    dart_stream *stream = calloc(1, sizeof *stream);
+    dart_stream *stream = aligned_alloc(_Alignof(dart_stream), sizeof *stream);
     if (!stream)
         return dio_fail(-ENOMEM, "%s: out of memory", name);
-    stream->client = client;
+    *stream = (dart_stream){.client = client};
     int error;
     while ((error = dio_client_open(client->core, name, &stream->core)) == -EAGAIN)
         wait_for_room(stream);
@@ -169,22 +176,30 @@ int dart_open(dart_client *client, const char *name, dart_stream **stream)
     return dio_stream_open(client, name, NULL, stream);
 }
 
-static void copy_in(dart_stream *stream, struct dio_span span, const uint8_t *data, uint64_t offset)
+/* Takes at most a block, for each has a checksum of its own. Returns how much that was. */
+static uint64_t copy_in(dart_stream *stream, struct dio_span span, const uint8_t *data,
+                        uint64_t offset)
 {
     dart_client *client = stream->client;
-    uint8_t *place = client->buffer + span.start;
-    if (span.size_bytes > SHORT_WRITE_MAX_BYTES) {
+    uint8_t *place = client->memory.buffer + span.start;
+    uint64_t size_bytes = dio_min(span.size_bytes, span.room_bytes);
+    if (!span.continues_extent)
+        dio_hasher_reset(&stream->hasher);
+    if (size_bytes > SHORT_WRITE_MAX_BYTES) {
         pthread_mutex_unlock(&client->lock);
-        dio_copy_past_cache(place, data, span.size_bytes);
+        dio_copy_and_hash(place, data, size_bytes, &stream->hasher);
         pthread_mutex_lock(&client->lock);
     } else {
-        memcpy(place, data, span.size_bytes);
-        if (span.room_bytes > span.size_bytes && client->waiting_writers == 0) {
-            dio_window_open(&stream->window, place, offset, span.size_bytes, span.room_bytes);
-            return;
+        memcpy(place, data, size_bytes);
+        if (span.room_bytes > size_bytes && client->waiting_writers == 0) {
+            dio_window_open(&stream->window, place, offset, size_bytes,
+                            dio_min(span.room_bytes, WINDOW_MAX_BYTES));
+            return size_bytes;
         }
+        dio_hasher_add(&stream->hasher, place, size_bytes);
     }
-    report_copy(stream, span.size_bytes);
+    report_copy(stream, size_bytes);
+    return size_bytes;
 }
 
 static int copy_at(dart_stream *stream, const uint8_t *data, size_t size, uint64_t offset)
@@ -194,8 +209,7 @@ static int copy_at(dart_stream *stream, const uint8_t *data, size_t size, uint64
         int error = dio_client_reserve(stream->client->core, stream->core, offset + done,
                                        size - done, &span, dio_now_ns());
         if (error == 0) {
-            copy_in(stream, span, data + done, offset + done);
-            done += span.size_bytes;
+            done += copy_in(stream, span, data + done, offset + done);
         } else if (stream_error(stream) == 0) {
             wait_for_room(stream);
         } else {

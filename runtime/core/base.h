@@ -27,6 +27,11 @@ static inline uint64_t dio_max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+static inline uint64_t dio_round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
 /* For qsort. */
 static inline int dio_compare(uint64_t a, uint64_t b)
 {

@@ -24,13 +24,27 @@ static uint64_t gap_bytes(const struct dio_buffer *buffer, struct dio_list *befo
     return end - gap_start(buffer, before);
 }
 
-/* The next gap that holds `bytes`, or else the largest. */
-static struct dio_list *find_gap(const struct dio_buffer *buffer, uint64_t bytes)
+static uint64_t padding_bytes(const struct dio_buffer *buffer, struct dio_list *before,
+                              struct dio_demand demand)
+{
+    return demand.alignment_bytes
+               ? (demand.offset - gap_start(buffer, before)) & (demand.alignment_bytes - 1)
+               : 0;
+}
+
+static bool holds_head(const struct dio_buffer *buffer, struct dio_list *before,
+                       struct dio_demand demand)
+{
+    return gap_bytes(buffer, before) >= padding_bytes(buffer, before, demand) + demand.head_bytes;
+}
+
+/* The next gap that holds the head, or else the largest. */
+static struct dio_list *find_gap(const struct dio_buffer *buffer, struct dio_demand demand)
 {
     struct dio_list *largest = buffer->last_granted;
     struct dio_list *gap = largest;
     do {
-        if (gap_bytes(buffer, gap) >= bytes)
+        if (holds_head(buffer, gap, demand))
             return gap;
         if (gap_bytes(buffer, gap) > gap_bytes(buffer, largest))
             largest = gap;
@@ -52,11 +66,12 @@ bool dio_buffer_grant(struct dio_buffer *buffer, struct dio_allotment *allotment
 {
     if (fit_bytes(demand, buffer->free_bytes) == 0)
         return false;
-    struct dio_list *gap = find_gap(buffer, demand.head_bytes);
-    allotment->size_bytes = fit_bytes(demand, gap_bytes(buffer, gap));
+    struct dio_list *gap = find_gap(buffer, demand);
+    uint64_t padding = holds_head(buffer, gap, demand) ? padding_bytes(buffer, gap, demand) : 0;
+    allotment->size_bytes = fit_bytes(demand, gap_bytes(buffer, gap) - padding);
     if (allotment->size_bytes == 0)
         return false;
-    allotment->start = gap_start(buffer, gap);
+    allotment->start = gap_start(buffer, gap) + padding;
     dio_list_init(&allotment->in_buffer);
     dio_list_move_after(gap, &allotment->in_buffer);
     buffer->last_granted = &allotment->in_buffer;
@@ -67,6 +82,8 @@ bool dio_buffer_grant(struct dio_buffer *buffer, struct dio_allotment *allotment
 bool dio_buffer_extend(struct dio_buffer *buffer, struct dio_allotment *allotment,
                        struct dio_demand demand)
 {
+    if (padding_bytes(buffer, &allotment->in_buffer, demand) > 0)
+        return false;
     demand.accept_less = false;
     uint64_t bytes = fit_bytes(demand, gap_bytes(buffer, &allotment->in_buffer));
     allotment->size_bytes += bytes;

@@ -20,10 +20,12 @@ struct dio_buffer {
 
 /* Ask for `head_bytes` and then whole `step_bytes`, up to `most_bytes`, so that an allotment ends
  * where a block of the file ends. `accept_less` allows a gap smaller than the head as a last
- * resort. */
+ * resort. With `alignment_bytes`, the start is congruent to `offset` if the gap has room for that.
+ */
 struct dio_demand {
     uint64_t head_bytes, step_bytes, most_bytes;
     bool accept_less;
+    uint64_t alignment_bytes, offset;
 };
 
 void dio_buffer_init(struct dio_buffer *buffer, uint64_t size_bytes);
@@ -32,7 +34,7 @@ void dio_buffer_init(struct dio_buffer *buffer, uint64_t size_bytes);
 bool dio_buffer_grant(struct dio_buffer *buffer, struct dio_allotment *allotment,
                       struct dio_demand demand);
 
-/* Lengthens `allotment` into the gap behind it, if that holds the demand's head. */
+/* Lengthens `allotment` into the gap behind it, if that holds the demand's head and is aligned. */
 bool dio_buffer_extend(struct dio_buffer *buffer, struct dio_allotment *allotment,
                        struct dio_demand demand);
 

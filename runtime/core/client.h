@@ -43,15 +43,19 @@ void dio_client_make_part(struct dio_client_stream *stream, struct dio_writer wr
 struct dio_span {
     uint64_t start, size_bytes; /* within the buffer */
     uint64_t room_bytes;        /* from `start` as far as the end of its block, if that is free */
+    bool continues_extent;      /* its checksum goes on from that of the last span */
 };
 
 /* Finds room for the first bytes of a write of `size_bytes` > 0 at `offset`. The driver copies
  * them, which needs no lock, and calls dio_client_filled. Until then it may append further writes,
- * as far as the room goes. An error but -EAGAIN fails the stream. */
+ * as far as the room goes. An error but -EAGAIN fails the stream.
+ *
+ * A driver that takes checksums as it copies fills no more than the room at a time, and gives that
+ * of the extent so far. Any other gives DIO_NO_CHECKSUM. */
 int dio_client_reserve(struct dio_client *client, struct dio_client_stream *stream, uint64_t offset,
                        uint64_t size_bytes, struct dio_span *span, uint64_t now_ns);
 void dio_client_filled(struct dio_client *client, struct dio_client_stream *stream,
-                       uint64_t size_bytes, uint64_t now_ns);
+                       uint64_t size_bytes, uint64_t checksum, uint64_t now_ns);
 
 /* Adds memory outside the buffer. `loan` is the driver's, and comes back in actions. */
 int dio_client_lend(struct dio_client *client, struct dio_client_stream *stream, uint64_t offset,
@@ -100,6 +104,7 @@ struct dio_outcome {
 struct dio_outcome dio_client_outcome(const struct dio_client *client,
                                       const struct dio_client_stream *stream);
 bool dio_client_is_pending(struct dio_client *client, uint64_t ticket);
+bool dio_client_has_closed(struct dio_client *client, const char *name); /* and not finished it */
 uint32_t dio_client_unfinished_streams(const struct dio_client *client);
 
 /* Reading back. */
@@ -180,8 +185,9 @@ bool dio_client_expects_pulls(const struct dio_client *client);
 
 enum dio_client_action_type {
     /* Send `message`. An extent's `address` is an offset into `loan`, or into the buffer if that
-     * is NULL: the driver puts in the fabric's address and key, and the checksum. A fetch's is an
-     * offset into the landing area. */
+     * is NULL: the driver puts in the fabric's address and key, and the checksum if there is none.
+     * A client that is served in place first copies a loan's extent to `bounce_start`. A fetch's
+     * address is an offset into the landing area. */
     DIO_CLIENT_SEND,
     DIO_CLIENT_RETURN_LOAN, /* deregister it; a stray pull may read it until the stream finishes */
     DIO_CLIENT_FINISHED,    /* `outcome` is final; the stream's loans have been returned */
@@ -194,6 +200,7 @@ struct dio_client_action {
     struct dio_client_stream *stream; /* that the message is about ... */
     struct dio_read *read;            /* ... or this */
     void *loan;
+    uint64_t bounce_start;
     struct dio_outcome outcome;
     const char *address;
     bool orderly; /* the server is working; otherwise it must not get what is still unsent */

@@ -95,3 +95,8 @@ bool dio_commit_order_is_pending(struct dio_client *client, const char *name, ui
         stream = stream->predecessor;
     return stream != NULL;
 }
+
+bool dio_client_has_closed(struct dio_client *client, const char *name)
+{
+    return dio_table_find(&client->latest_by_name, name_key(name)) != NULL;
+}

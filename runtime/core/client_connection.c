@@ -30,6 +30,8 @@ void dio_client_connected(struct dio_client *client, uint32_t block_bytes, uint6
 {
     client->connection = DIO_CONNECTED;
     client->block_bytes = block_bytes;
+    if (client->checksums_max == 0) /* the intent log is sized by the first server's blocks too */
+        client->checksums_max = dio_checksums_max(client->config.buffer_bytes, block_bytes);
     client->obstacle = DIO_OBSTACLE_SERVER_SILENT;
     client->server_progress = 0;
     client->heard_ns = now_ns;

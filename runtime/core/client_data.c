@@ -4,6 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* Below this a file is not worth direct I/O, and padding would only fragment the buffer. */
+#define ALIGNED_FILE_MIN_BYTES (256 * DIO_KIB)
+
 static struct dio_segment *last_segment(const struct dio_client_stream *stream)
 {
     return dio_list_last(&stream->segments, struct dio_segment, in_stream);
@@ -93,6 +96,9 @@ static struct dio_demand demand_for(const struct dio_client *client, uint64_t of
         .step_bytes = client->block_bytes,
         .most_bytes = most_bytes,
         .accept_less = size_bytes <= buffer->free_bytes || buffer->free_bytes == buffer->size_bytes,
+        .alignment_bytes =
+            offset + size_bytes >= ALIGNED_FILE_MIN_BYTES ? client->alignment_bytes : 0,
+        .offset = offset,
     };
 }
 
@@ -163,6 +169,7 @@ int dio_client_reserve(struct dio_client *client, struct dio_client_stream *stre
     span->size_bytes = dio_min(size_bytes, spare_bytes(last));
     span->room_bytes = dio_min(dio_min(bytes_to_block_end(client, offset), spare_bytes(last)),
                                DIO_FILE_MAX_BYTES - offset);
+    span->continues_extent = dio_checksums_continue(stream);
     stream->copying = true;
     return 0;
 }
@@ -177,9 +184,10 @@ static void account(struct dio_client_stream *stream, struct dio_segment *segmen
 }
 
 void dio_client_filled(struct dio_client *client, struct dio_client_stream *stream,
-                       uint64_t size_bytes, uint64_t now_ns)
+                       uint64_t size_bytes, uint64_t checksum, uint64_t now_ns)
 {
     struct dio_segment *last = last_segment(stream);
+    dio_checksums_note(client, stream, size_bytes, checksum);
     account(stream, last, size_bytes);
     stream->copying = false;
     uint64_t partial_bytes = (last->offset + last->size_bytes) % client->block_bytes;
@@ -188,21 +196,33 @@ void dio_client_filled(struct dio_client *client, struct dio_client_stream *stre
         dio_stream_wake(client, stream, now_ns);
 }
 
+int dio_stream_add_loan(struct dio_client *client, struct dio_client_stream *stream,
+                        uint64_t offset, uint64_t size_bytes, void *loan, uint64_t loan_offset,
+                        uint64_t now_ns)
+{
+    dio_stream_seal(client, stream, now_ns);
+    struct dio_segment *segment = last_segment(stream);
+    if (!segment || segment->loan != loan || segment->offset + segment->size_bytes != offset ||
+        segment->allotment.start + segment->size_bytes != loan_offset) {
+        int error = append_segment(client, stream, offset, &segment);
+        if (error)
+            return error;
+        segment->loan = loan;
+        segment->allotment.start = loan_offset;
+    }
+    account(stream, segment, size_bytes);
+    dio_stream_seal(client, stream, now_ns);
+    return 0;
+}
+
 int dio_client_lend(struct dio_client *client, struct dio_client_stream *stream, uint64_t offset,
                     uint64_t size_bytes, void *loan, uint64_t now_ns)
 {
     int error = check_write(client, stream, offset, size_bytes, now_ns);
     if (error)
         return error;
-    dio_stream_seal(client, stream, now_ns);
-    struct dio_segment *segment;
-    error = append_segment(client, stream, offset, &segment);
-    if (error)
-        return fail_without_memory(client, stream, error, now_ns);
-    segment->loan = loan;
-    account(stream, segment, size_bytes);
-    dio_stream_seal(client, stream, now_ns);
-    return 0;
+    error = dio_stream_add_loan(client, stream, offset, size_bytes, loan, 0, now_ns);
+    return fail_without_memory(client, stream, error, now_ns);
 }
 
 int dio_client_resize(struct dio_client *client, struct dio_client_stream *stream,
@@ -230,8 +250,8 @@ bool dio_client_would_block(const struct dio_client *client, uint64_t size_bytes
            dio_sharing_may_hold_back(client, size_bytes);
 }
 
-void dio_stream_cut_extent(const struct dio_client *client, struct dio_client_stream *stream,
-                           struct dio_client_action *action, uint64_t now_ns)
+int dio_stream_cut_extent(struct dio_client *client, struct dio_client_stream *stream,
+                          struct dio_client_action *action, uint64_t now_ns)
 {
     struct dio_segment *segment = stream->unannounced;
     if (!segment)
@@ -243,18 +263,21 @@ void dio_stream_cut_extent(const struct dio_client *client, struct dio_client_st
     uint64_t skipped_bytes = stream->announced - segment->position;
     uint64_t offset = segment->offset + skipped_bytes;
     uint64_t end = dio_min(stream->sealed, segment->position + segment->size_bytes);
-    uint32_t length =
-        (uint32_t)dio_min(end - stream->announced, bytes_to_block_end(client, offset));
+    struct dio_extent *extent = &action->message.extent;
     action->loan = segment->loan;
-    action->message.extent = (struct dio_extent){
+    *extent = (struct dio_extent){
         .position = stream->announced,
         .offset = offset,
         .address = segment->allotment.start + skipped_bytes,
         .age_ns = now_ns - dio_min(now_ns, segment->sealed_ns),
-        .length = length,
-        .encoded_length = length,
+        .length = (uint32_t)dio_min(end - stream->announced, bytes_to_block_end(client, offset)),
     };
-    stream->announced += length;
+    dio_checksums_apply(stream, extent);
+    int error =
+        segment->loan && client->bounce.size_bytes ? dio_bounce_take(client, stream, action) : 0;
+    extent->encoded_length = extent->length;
+    stream->announced += error ? 0 : extent->length;
+    return fail_without_memory(client, stream, error, now_ns);
 }
 
 static void release_front(struct dio_client *client, struct dio_segment *segment, uint64_t bytes)
@@ -272,6 +295,8 @@ void dio_stream_release(struct dio_client *client, struct dio_client_stream *str
                         uint64_t position)
 {
     stream->released = dio_max(stream->released, position);
+    dio_checksums_release(client, stream);
+    dio_bounce_release(client, stream, stream->released);
     dio_list_each (segment, &stream->segments, struct dio_segment, in_stream) {
         release_front(client, segment,
                       dio_min(segment->size_bytes, stream->released - segment->position));

@@ -3,6 +3,7 @@
 
 #include "core/buffer.h"
 #include "core/client_direct.h"
+#include "core/client_in_place.h"
 #include "core/table.h"
 
 /* Bytes that are adjacent in the stream, in the file and in memory. They are cut into extents only
@@ -13,6 +14,12 @@ struct dio_segment {
     uint64_t sealed_ns;
     void *loan;
     struct dio_allotment allotment; /* may have room to spare; of a loan, only `start` is used */
+};
+
+struct dio_checksummed {
+    struct dio_list in_stream;
+    uint64_t position, checksum;
+    uint32_t length;
 };
 
 enum dio_stream_link {
@@ -28,6 +35,9 @@ struct dio_client_stream {
     struct dio_list in_queue;  /* unannounced, ready, past_window or settled */
     struct dio_list segments;
     struct dio_segment *unannounced; /* holds position `announced`, or ends there; may be NULL */
+    struct dio_list checksums, bounces;
+    struct dio_checksummed
+        *announced_checksum; /* any before `announced`, to search from; or NULL */
     struct dio_stream_id id;
 
     /* Positions: durable <= released <= announced <= sealed <= written. */
@@ -50,9 +60,10 @@ struct dio_client_stream {
     bool closed, copying;
     bool may_have_committed;      /* the commit has gone out, and no result has come */
     bool is_in_doubt, is_resting; /* see client_commit_order.c */
-    bool finish_here;             /* before the client leaves this server */
-    bool is_resumable;            /* by a later process, so its partial file is kept for long */
-    uint64_t prefix_bytes;        /* if not 0, all that it keeps of a longer partial file */
+    bool is_withdrawn;     /* its bytes died with the client that this one is restored from */
+    bool finish_here;      /* before the client leaves this server */
+    bool is_resumable;     /* by a later process, so its partial file is kept for long */
+    uint64_t prefix_bytes; /* if not 0, all that it keeps of a longer partial file */
     bool commit_was_replayed;
     bool timed_out;
     int error;
@@ -74,6 +85,12 @@ struct dio_sharing {
     bool has_waited;      /* and the buffer has not drained since */
 };
 
+struct dio_intents {
+    struct dio_intent_log log; /* without memory, none is kept */
+    uint64_t half, used_bytes, compacted_bytes;
+    bool is_full;
+};
+
 struct dio_client {
     struct dio_client_config config;
     struct dio_buffer buffer;
@@ -86,6 +103,12 @@ struct dio_client {
     uint64_t tickets;
     uint32_t block_bytes;
     uint32_t open_count, announced_count, segment_count, requests_out, resting_doubt_count;
+    uint64_t checksum_count, checksums_max;
+
+    /* Zero unless it is served in place. */
+    uint64_t alignment_bytes;
+    struct dio_buffer bounce;
+    struct dio_intents intents;
 
     struct dio_buffer landing;
     struct dio_list reads;          /* unfinished ones */
@@ -112,10 +135,34 @@ struct dio_client {
 void dio_stream_seal(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns);
 void dio_stream_release(struct dio_client *client, struct dio_client_stream *stream,
                         uint64_t position);
-void dio_stream_cut_extent(const struct dio_client *client, struct dio_client_stream *stream,
-                           struct dio_client_action *action, uint64_t now_ns);
+int dio_stream_add_loan(struct dio_client *client, struct dio_client_stream *stream,
+                        uint64_t offset, uint64_t size_bytes, void *loan, uint64_t loan_offset,
+                        uint64_t now_ns);
+int dio_stream_cut_extent(struct dio_client *client, struct dio_client_stream *stream,
+                          struct dio_client_action *action, uint64_t now_ns);
 void *dio_client_take_spent_loan(struct dio_client *client);
 uint64_t dio_stream_pinned_bytes(const struct dio_client_stream *stream); /* spare, or not sealed */
+
+/* client_checksums.c */
+uint64_t dio_checksums_max(uint64_t buffer_bytes, uint32_t block_bytes);
+bool dio_checksums_continue(const struct dio_client_stream *stream);
+void dio_checksums_note(struct dio_client *client, struct dio_client_stream *stream,
+                        uint64_t size_bytes, uint64_t checksum);
+struct dio_checksummed *dio_checksums_append(struct dio_client *client,
+                                             struct dio_client_stream *stream, uint64_t position);
+void dio_checksums_apply(struct dio_client_stream *stream, struct dio_extent *extent);
+void dio_checksums_release(struct dio_client *client, struct dio_client_stream *stream);
+
+/* client_in_place.c. Taking may shorten the action's extent, and fails with -EAGAIN or -ENOMEM. */
+int dio_bounce_take(struct dio_client *client, struct dio_client_stream *stream,
+                    struct dio_client_action *action);
+void dio_bounce_release(struct dio_client *client, struct dio_client_stream *stream,
+                        uint64_t position);
+
+/* client_intents.c: after a stream is closed, and after each later change to what its opening would
+ * say. That is before the change is sent, and before released bytes can be overwritten. */
+void dio_intents_enter(struct dio_client *client, const struct dio_client_stream *stream);
+void dio_intents_update(struct dio_client *client, const struct dio_client_stream *stream);
 
 /* client_share.c: how much of the buffer a write may take, and when */
 void dio_sharing_begin_write(struct dio_client *client, struct dio_client_stream *stream,
@@ -128,6 +175,8 @@ void dio_sharing_divide(struct dio_client *client);
 void dio_sharing_note_wait(struct dio_client *client);
 
 /* client_stream.c: a stream's life */
+struct dio_client_stream *dio_stream_create(struct dio_client *client, const char *name,
+                                            struct dio_stream_id id);
 void dio_stream_wake(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns);
 void dio_stream_wake_first(struct dio_client *client, struct dio_client_stream *stream,
                            uint64_t now_ns);
@@ -140,6 +189,8 @@ bool dio_stream_next_action(struct dio_client *client, struct dio_client_action 
                             uint64_t now_ns);
 
 /* client_send.c: what to send next */
+struct dio_open dio_stream_opening(const struct dio_client *client,
+                                   const struct dio_client_stream *stream);
 bool dio_client_next_message(struct dio_client *client, struct dio_client_action *action,
                              uint64_t now_ns);
 

@@ -1,6 +1,8 @@
 /* What a client sends next for its streams: an opening, a request to send, a commit or an abort. */
 #include "core/client_private.h"
 
+#include <errno.h>
+
 enum {
     /* A partial file outlives its connection by this many timeouts, longer than a client tries. */
     KEEP_TIMEOUTS = 2,
@@ -16,52 +18,58 @@ static struct dio_message *compose(struct dio_client_action *action, enum dio_me
     return &action->message;
 }
 
-static void announce(struct dio_client *client, struct dio_client_stream *stream,
-                     struct dio_client_action *action, uint64_t now_ns)
+struct dio_open dio_stream_opening(const struct dio_client *client,
+                                   const struct dio_client_stream *stream)
 {
-    uint64_t keep_ns = KEEP_TIMEOUTS * client->config.timeout_ns;
-    uint64_t since_close_ns = now_ns - dio_min(now_ns, stream->closed_ns);
-    struct dio_message *message = compose(action, DIO_OPEN, stream);
-    message->text = stream->name;
-    message->open = (struct dio_open){
+    return (struct dio_open){
         .position = stream->released,
-        .keep_ns = stream->is_resumable ? DIO_RESUMABLE_KEEP_NS : keep_ns,
-        .lookback_ns = stream->may_have_committed ? since_close_ns + keep_ns + 1 : 0,
+        .keep_ns = stream->is_resumable ? DIO_RESUMABLE_KEEP_NS
+                                        : KEEP_TIMEOUTS * client->config.timeout_ns,
         .partial_epoch = stream->partial_epoch,
         .block_bytes = client->block_bytes,
+        .may_have_committed = stream->may_have_committed,
         .data_lost = stream->released > stream->durable,
-        .withdrawn = stream->is_in_doubt,
+        .withdrawn = stream->is_in_doubt || stream->is_withdrawn,
         .takes_prefix = stream->prefix_bytes > 0 && stream->released == stream->prefix_bytes,
         .metadata = stream->metadata,
         .writer = stream->writer,
     };
+}
+
+static void announce(struct dio_client *client, struct dio_client_stream *stream,
+                     struct dio_client_action *action)
+{
+    struct dio_message *message = compose(action, DIO_OPEN, stream);
+    message->text = stream->name;
+    message->open = dio_stream_opening(client, stream);
     stream->commit_was_replayed |= stream->may_have_committed;
-    stream->link = stream->is_in_doubt ? DIO_STREAM_ENDING : DIO_STREAM_ANNOUNCED;
+    stream->link = message->open.withdrawn ? DIO_STREAM_ENDING : DIO_STREAM_ANNOUNCED;
     client->announced_count++;
     dio_list_move_to_end(&client->ready, &stream->in_queue);
 }
 
 /* Strictly in order: a stream then never waits for a place behind its own successors. */
-static bool announce_next(struct dio_client *client, struct dio_client_action *action,
-                          uint64_t now_ns)
+static bool announce_next(struct dio_client *client, struct dio_client_action *action)
 {
     struct dio_client_stream *stream =
         dio_list_first(&client->unannounced, struct dio_client_stream, in_queue);
     if (!stream || client->announced_count >= DIO_ANNOUNCED_STREAMS_MAX)
         return false;
-    announce(client, stream, action, now_ns);
+    announce(client, stream, action);
     return true;
 }
 
 /* The commit goes out ahead of extents that wait for the window. That way a server that is
  * shutting down knows which streams are closed. */
-static void commit(struct dio_client_stream *stream, struct dio_client_action *action)
+static void commit(struct dio_client *client, struct dio_client_stream *stream,
+                   struct dio_client_action *action)
 {
     struct dio_message *message = compose(action, DIO_COMMIT, stream);
     message->text = stream->name;
     message->commit = (struct dio_commit){stream->written, stream->size_bytes};
     stream->link = DIO_STREAM_ENDING;
     stream->may_have_committed = true;
+    dio_intents_update(client, stream);
 }
 
 static bool request_to_send(struct dio_client *client, struct dio_client_stream *stream,
@@ -71,13 +79,14 @@ static bool request_to_send(struct dio_client *client, struct dio_client_stream 
         dio_list_remove(&stream->in_queue);
         return false;
     }
-    if (client->requests_out >= DIO_REQUEST_WINDOW &&
-        stream->requests_sent != stream->requests_retired) {
-        dio_list_move_to_end(&client->past_window, &stream->in_queue);
-        return false;
-    }
+    bool is_past_window = client->requests_out >= DIO_REQUEST_WINDOW &&
+                          stream->requests_sent != stream->requests_retired;
     compose(action, DIO_EXTENT, stream);
-    dio_stream_cut_extent(client, stream, action, now_ns);
+    int error = is_past_window ? -EAGAIN : dio_stream_cut_extent(client, stream, action, now_ns);
+    if (error == -EAGAIN)
+        dio_list_move_to_end(&client->past_window, &stream->in_queue);
+    if (error)
+        return false;
     stream->requests_sent++;
     client->requests_out++;
     dio_list_move_to_end(&client->ready, &stream->in_queue); /* streams take turns */
@@ -95,7 +104,7 @@ static bool next_message(struct dio_client *client, struct dio_client_stream *st
         return true;
     }
     if (stream->closed && stream->link == DIO_STREAM_ANNOUNCED && !stream->predecessor) {
-        commit(stream, action);
+        commit(client, stream, action);
         return true;
     }
     return request_to_send(client, stream, action, now_ns);
@@ -112,13 +121,12 @@ static bool next_direct_message(struct dio_client *client, struct dio_client_act
             if (client->is_congested)
                 return false;
             compose(action, DIO_EXTENT, stream);
-            dio_stream_cut_extent(client, stream, action, now_ns);
-            return true;
+            return dio_stream_cut_extent(client, stream, action, now_ns) == 0;
         }
         if (next_message(client, stream, action, now_ns))
             return true;
     }
-    return announce_next(client, action, now_ns);
+    return announce_next(client, action);
 }
 
 bool dio_client_next_message(struct dio_client *client, struct dio_client_action *action,
@@ -128,7 +136,7 @@ bool dio_client_next_message(struct dio_client *client, struct dio_client_action
         return false;
     if (client->config.direct)
         return next_direct_message(client, action, now_ns);
-    if (announce_next(client, action, now_ns))
+    if (announce_next(client, action))
         return true;
     struct dio_client_stream *stream;
     while ((stream = dio_list_first(&client->ready, struct dio_client_stream, in_queue))) {

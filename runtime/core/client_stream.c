@@ -16,28 +16,36 @@ static struct dio_stream_id id_of_ticket(const struct dio_client *client, uint64
     return (struct dio_stream_id){client->config.id, client->config.first_serial + ticket, 0};
 }
 
+struct dio_client_stream *dio_stream_create(struct dio_client *client, const char *name,
+                                            struct dio_stream_id id)
+{
+    size_t name_size = strlen(name) + 1;
+    struct dio_client_stream *stream = calloc(1, sizeof *stream + name_size);
+    if (!stream)
+        return NULL;
+    memcpy(stream->name, name, name_size);
+    stream->id = id;
+    stream->metadata = client->config.metadata;
+    stream->writer.rank = client->config.direct ? 0 : DIO_NO_RANK;
+    struct dio_list *lists[] = {&stream->in_client, &stream->in_queue, &stream->segments,
+                                &stream->checksums, &stream->bounces};
+    for (size_t i = 0; i < DIO_COUNT(lists); i++)
+        dio_list_init(lists[i]);
+    dio_table_insert(&client->by_id, &stream->by_id, id);
+    dio_list_move_to_end(&client->open, &stream->in_client);
+    client->open_count++;
+    return stream;
+}
+
 int dio_client_open(struct dio_client *client, const char *name, struct dio_client_stream **stream)
 {
     if (client->open_count >= DIO_OPEN_STREAMS_MAX)
         return -EMFILE;
     if (client->by_id.count >= DIO_UNFINISHED_STREAMS_MAX)
         return -EAGAIN;
-    size_t name_size = strlen(name) + 1;
-    struct dio_client_stream *opened = calloc(1, sizeof *opened + name_size);
-    if (!opened)
-        return -ENOMEM;
-    memcpy(opened->name, name, name_size);
-    opened->id = id_of_ticket(client, ++client->tickets);
-    opened->metadata = client->config.metadata;
-    opened->writer.rank = client->config.direct ? 0 : DIO_NO_RANK;
-    dio_list_init(&opened->in_client);
-    dio_list_init(&opened->in_queue);
-    dio_list_init(&opened->segments);
-    dio_table_insert(&client->by_id, &opened->by_id, opened->id);
-    dio_list_move_to_end(&client->open, &opened->in_client);
-    client->open_count++;
-    *stream = opened;
-    return 0;
+    *stream = dio_stream_create(client, name, id_of_ticket(client, client->tickets + 1));
+    client->tickets += *stream != NULL;
+    return *stream ? 0 : -ENOMEM;
 }
 
 void dio_client_make_part(struct dio_client_stream *stream, struct dio_writer writer)
@@ -81,6 +89,7 @@ void dio_client_fail(struct dio_client *client, struct dio_client_stream *stream
     stream->error = error;
     free(stream->reason);
     stream->reason = dio_text_copy(reason);
+    dio_intents_update(client, stream);
     dio_stream_wake(client, stream, now_ns);
 }
 
@@ -91,6 +100,7 @@ void dio_client_close(struct dio_client *client, struct dio_client_stream *strea
     stream->closed_ns = now_ns;
     client->open_count--;
     dio_list_move_to_end(&client->closed, &stream->in_client);
+    dio_intents_enter(client, stream);
     dio_commit_order_join(client, stream, now_ns);
     stream->finish_here = stream->link == DIO_STREAM_ANNOUNCED &&
                           (!stream->predecessor || stream->predecessor->finish_here);
@@ -155,6 +165,7 @@ static void retire_requests(struct dio_client *client, struct dio_client_stream 
 static void end_epoch(struct dio_client *client, struct dio_client_stream *stream)
 {
     retire_requests(client, stream, stream->requests_sent);
+    dio_bounce_release(client, stream, stream->written);
     stream->requests_sent = stream->requests_retired = 0;
     stream->link = DIO_STREAM_UNANNOUNCED;
     dio_list_remove(&stream->in_queue);
@@ -170,10 +181,12 @@ void dio_stream_rewind(struct dio_client *client, struct dio_client_stream *stre
     end_epoch(client, stream);
     stream->announced = stream->released;
     stream->unannounced = NULL;
+    stream->announced_checksum = NULL;
     if (stream->id.epoch < DIO_EPOCH_MAX)
         stream->id.epoch++;
     else
         dio_client_fail(client, stream, -EIO, "the stream was interrupted too often", now_ns);
+    dio_intents_update(client, stream);
     dio_stream_wake(client, stream, now_ns);
 }
 
@@ -192,6 +205,7 @@ static int on_ack(struct dio_client *client, struct dio_client_stream *stream,
     }
     bool staged_will_do = client->config.ack_mode == DIO_ACK_STAGED;
     dio_stream_release(client, stream, dio_max(stream->durable, staged_will_do ? ack->staged : 0));
+    dio_intents_update(client, stream);
     return 0;
 }
 
@@ -216,6 +230,7 @@ static void on_result(struct dio_client *client, struct dio_client_stream *strea
     if (result->failure.error)
         dio_client_fail(client, stream, result->failure.error, result->text, now_ns);
     stream->link = DIO_STREAM_SETTLED;
+    dio_intents_update(client, stream);
     dio_stream_wake(client, stream, now_ns);
 }
 

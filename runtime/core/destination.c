@@ -189,7 +189,7 @@ static int on_open(struct dio_destination *destination, struct dio_link *link,
     } else {
         file->in_place = other && supersede(destination, other, file);
         dio_table_insert(&destination->newest_epochs, &file->by_id, dio_in_epoch(file->id, 0));
-        if (file->open.lookback_ns == 0)
+        if (!file->open.may_have_committed)
             dio_file_start_writing(destination, file);
         if (taker)
             *taker = file;

@@ -87,6 +87,8 @@ enum dio_message_type {
     DIO_RELAY,   /* text: the address to connect to */
     DIO_RELAYED, /* failure, with error 0 if only that connection's bytes follow; text: why */
 
+    DIO_SHARE, /* in place of DIO_ATTACH, from a client that has passed its memory */
+
     DIO_MESSAGE_TYPES_END,
 };
 
@@ -135,6 +137,12 @@ struct dio_welcome {
     struct dio_fabric_address address; /* some fabrics serve only readers they know */
 };
 
+/* Where the intent log lies in that memory: see client_in_place.h. */
+struct dio_share {
+    uint64_t log_start, log_bytes;
+    uint32_t token;
+};
+
 struct dio_timestamp {
     uint64_t seconds; /* since 1970, in two's complement */
     uint32_t nanoseconds;
@@ -167,9 +175,9 @@ struct dio_writer {
 struct dio_open {
     uint64_t position;      /* where this epoch starts */
     uint64_t keep_ns;       /* how long to keep the partial file without a client */
-    uint64_t lookback_ns;   /* if not 0, an earlier epoch may have committed this recently */
     uint32_t partial_epoch; /* whose partial file holds everything before `position` */
     uint32_t block_bytes;
+    bool may_have_committed; /* in an earlier epoch */
     bool data_lost; /* released bytes never became durable: only an earlier commit can help */
     bool withdrawn; /* the client has given up, and wants the earlier epochs finished or fenced */
     bool takes_prefix; /* only the first `position` bytes of that partial file are this stream's */
@@ -184,6 +192,9 @@ enum {
     DIO_KIND_BYTES = 0,
     DIO_CODEC_NONE = 0,
 };
+
+/* Whoever has the bytes is to take it. A true checksum of 0 is merely taken twice. */
+#define DIO_NO_CHECKSUM 0
 
 struct dio_extent {
     uint64_t position;
@@ -383,6 +394,7 @@ struct dio_message {
         struct dio_join join;
         struct dio_welcome welcome;
         struct dio_fabric_address attach;
+        struct dio_share share;
         struct dio_open open;
         struct dio_extent extent;
         struct dio_commit commit;

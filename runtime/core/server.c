@@ -12,8 +12,9 @@ struct dio_server *dio_server_create(const struct dio_server_config *config)
     }
     server->config = *config;
     server->tick_ns = DIO_NEVER;
-    struct dio_list *lists[] = {&server->idle_peers, &server->busy_peers, &server->lost_peers,
-                                &server->outbox,     &server->tell,       &server->to_free};
+    struct dio_list *lists[] = {
+        &server->idle_peers, &server->busy_peers, &server->lost_peers, &server->outbox,
+        &server->tell,       &server->to_free,    &server->surrogates, &server->behind_surrogates};
     for (size_t i = 0; i < DIO_COUNT(lists); i++)
         dio_list_init(lists[i]);
     for (uint32_t index = 0; index < config->uplinks; index++)
@@ -62,8 +63,8 @@ struct dio_server_stats dio_server_read_stats(const struct dio_server *server, u
     return stats;
 }
 
-bool dio_server_next_action(struct dio_server *server, struct dio_server_action *action,
-                            uint64_t now_ns)
+static bool next_action(struct dio_server *server, struct dio_server_action *action,
+                        uint64_t now_ns)
 {
     dio_list_each (stream, &server->to_free, struct dio_server_stream, in_tell)
         dio_server_stream_free(server, stream);
@@ -79,4 +80,16 @@ bool dio_server_next_action(struct dio_server *server, struct dio_server_action 
     }
     return dio_server_next_pull(server, action, now_ns) || dio_server_next_tell(server, action) ||
            dio_server_next_for_peer(server, action);
+}
+
+bool dio_server_next_action(struct dio_server *server, struct dio_server_action *action,
+                            uint64_t now_ns)
+{
+    while (!dio_server_run_surrogates(server, action, now_ns)) {
+        if (!next_action(server, action, now_ns))
+            return false;
+        if (!dio_server_tell_surrogate(server, action, now_ns))
+            break;
+    }
+    return true;
 }

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "core/message.h"
+#include "core/client_in_place.h"
 #include "core/pool.h"
 #include "core/scheduler.h"
 
@@ -56,6 +56,19 @@ struct dio_peer *dio_server_add_peer(struct dio_server *server, const struct dio
 int dio_server_receive(struct dio_server *server, struct dio_peer *peer,
                        const struct dio_message *message, uint64_t now_ns);
 void dio_server_peer_lost(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns);
+
+/* What a client that is served in place leaves behind. */
+struct dio_bequest {
+    struct dio_intent_log log;
+    uint32_t token;
+    uint64_t memory_bytes;
+};
+
+/* For when such a client's end of the connection is gone. On success the server goes on with its
+ * closed streams, pulls them as before, and asks for DIO_SERVER_DROP_PEER at the end. It fails as
+ * dio_client_restore does, and then the peer is to be reported lost. */
+int dio_server_peer_died(struct dio_server *server, struct dio_peer *peer,
+                         const struct dio_bequest *bequest, uint64_t now_ns);
 
 /* The fabric. A push counts as a pull, here and in every limit. */
 
@@ -112,6 +125,7 @@ enum dio_server_action_type {
     DIO_SERVER_FORGET,    /* `user` is lost and its last pull has ended */
     DIO_SERVER_DROP_LINK, /* close the link of `uplink`; report uplink_down, and connect again */
     DIO_SERVER_REOPEN_FABRIC, /* the only sure way to end a pull; report fabric_reopened */
+    DIO_SERVER_REPORT_LOSS,   /* a dead client's stream, named in `message`, was not committed */
 };
 
 struct dio_server_action {

@@ -25,7 +25,8 @@ void dio_server_start_clock(struct dio_server *server, uint64_t now_ns)
 uint64_t dio_server_deadline_ns(const struct dio_server *server)
 {
     const struct dio_heap_node *first_due = server->deferred.least;
-    return dio_min(server->tick_ns, first_due ? first_due->key : DIO_NEVER);
+    return dio_min(dio_min(server->tick_ns, first_due ? first_due->key : DIO_NEVER),
+                   dio_server_surrogates_deadline_ns(server));
 }
 
 static bool anyone_waits_for_a_slot(const struct dio_server *server)
@@ -207,6 +208,7 @@ static void watch_uplink(const struct dio_server *server, struct dio_uplink *upl
 
 void dio_server_tick(struct dio_server *server, uint64_t now_ns)
 {
+    dio_server_tick_surrogates(server, now_ns);
     if (now_ns < server->tick_ns)
         return;
     bool was_suspended = now_ns - server->tick_ns > DIO_SECOND_NS / 2;

@@ -9,6 +9,7 @@ void dio_server_free_peer(struct dio_peer *peer)
 {
     dio_list_remove(&peer->in_server);
     dio_list_remove(&peer->in_outbox);
+    dio_client_destroy(peer->surrogate);
     free(peer);
 }
 
@@ -29,6 +30,7 @@ struct dio_peer *dio_server_add_peer(struct dio_server *server, const struct dio
     peer->holding_since_ns = peer->dismissed_ns = DIO_NEVER;
     dio_list_init(&peer->in_server);
     dio_list_init(&peer->in_outbox);
+    dio_list_init(&peer->in_surrogates);
     dio_list_init(&peer->streams);
     for (size_t i = 0; i < DIO_UPLINKS_MAX; i++)
         dio_scheduler_init(&peer->parked[i], server->config.policy, server->config.block_bytes);
@@ -66,7 +68,7 @@ static void detach(struct dio_server *server, struct dio_server_stream *stream)
     if (stream->stage != DIO_STAGE_OVER) {
         bool known_downstream = stream->stage != DIO_STAGE_HELD && !stream->fetch;
         bool aborting = stream->to_destination == DIO_ABORT;
-        server->streams_lost_in_drain += stream->closed && server->draining;
+        server->streams_lost_in_drain += stream->closed && server->draining && stream->peer->lost;
         dio_server_stream_end(server, stream, 0, 0, NULL);
         if (known_downstream)
             stream->to_destination = aborting ? DIO_ABORT : DIO_DETACH;
@@ -74,6 +76,12 @@ static void detach(struct dio_server *server, struct dio_server_stream *stream)
     stream->to_client = 0;
     dio_list_remove(&stream->in_tell);
     dio_server_stream_review(server, stream);
+}
+
+void dio_server_detach_streams(struct dio_server *server, struct dio_peer *peer)
+{
+    dio_list_each (stream, &peer->streams, struct dio_server_stream, in_peer)
+        detach(server, stream);
 }
 
 void dio_server_peer_lost(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
@@ -87,8 +95,8 @@ void dio_server_peer_lost(struct dio_server *server, struct dio_peer *peer, uint
         if (slot->stream->peer == peer)
             dio_server_quarantine(server, slot, now_ns);
     }
-    dio_list_each (stream, &peer->streams, struct dio_server_stream, in_peer)
-        detach(server, stream);
+    dio_server_detach_streams(server, peer);
+    dio_server_end_surrogate(server, peer);
     dio_server_release_claim(server, peer, now_ns);
     if (dio_list_empty(&peer->streams))
         dio_list_enqueue(&server->outbox, &peer->in_outbox);

@@ -78,6 +78,8 @@ struct dio_peer {
     void *user;
     struct dio_join join;
     struct dio_claim claim;
+    struct dio_client *surrogate; /* once the client has died; or NULL */
+    struct dio_list in_surrogates;
     uint32_t stream_count, request_count;
 
     /* A peer holds only a few buffers that it alone can free. Past that, its streams are parked. */
@@ -140,9 +142,11 @@ struct dio_server {
     uint32_t next_uplink;
     struct dio_table streams, claims;
     struct dio_list idle_peers, busy_peers, lost_peers;
-    struct dio_list outbox;  /* peers that are owed a word of their own */
-    struct dio_list tell;    /* streams that owe their client one */
-    struct dio_list to_free; /* streams to free once no action points into them */
+    struct dio_list outbox;            /* peers that are owed a word of their own */
+    struct dio_list tell;              /* streams that owe their client one */
+    struct dio_list to_free;           /* streams to free once no action points into them */
+    struct dio_list surrogates;        /* peers, in the order of their clients' deaths */
+    struct dio_list behind_surrogates; /* streams that wait for one of theirs */
     struct dio_heap deferred;
     enum dio_fabric_state fabric;
     uint64_t stall_ns, probed_ns, tick_ns;
@@ -155,8 +159,20 @@ struct dio_server {
 
 /* server_peer.c */
 void dio_server_free_peer(struct dio_peer *peer);
+void dio_server_detach_streams(struct dio_server *server, struct dio_peer *peer);
 void dio_server_dismiss_peers(struct dio_server *server, uint64_t now_ns);
 bool dio_server_next_for_peer(struct dio_server *server, struct dio_server_action *action);
+
+/* server_surrogate.c */
+bool dio_server_run_surrogates(struct dio_server *server, struct dio_server_action *action,
+                               uint64_t now_ns);
+bool dio_server_tell_surrogate(struct dio_server *server, const struct dio_server_action *action,
+                               uint64_t now_ns); /* returns whether the action was for one */
+bool dio_server_awaits_surrogate(const struct dio_server *server,
+                                 const struct dio_server_stream *stream);
+void dio_server_end_surrogate(struct dio_server *server, struct dio_peer *peer);
+uint64_t dio_server_surrogates_deadline_ns(const struct dio_server *server);
+void dio_server_tick_surrogates(struct dio_server *server, uint64_t now_ns);
 
 /* server_uplink.c */
 void dio_server_init_uplink(struct dio_server *server, uint32_t index);

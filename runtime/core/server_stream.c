@@ -21,7 +21,9 @@ void dio_server_stream_review(struct dio_server *server, struct dio_server_strea
         stream->to_destination = DIO_COMMIT;
     }
     if (stream->to_destination)
-        dio_list_enqueue(&stream->uplink->forward, &stream->in_forward);
+        dio_list_enqueue(dio_server_awaits_surrogate(server, stream) ? &server->behind_surrogates
+                                                                     : &stream->uplink->forward,
+                         &stream->in_forward);
 
     /* The last word lets the client take back lent memory, so it waits for the last pull. */
     bool over = stream->stage == DIO_STAGE_OVER;

@@ -74,6 +74,14 @@ static void pack_fabric_address(struct dio_packer *packer, struct dio_fabric_add
     dio_pack_bytes(packer, address->bytes, address->length);
 }
 
+static void pack_share(struct dio_packer *packer, struct dio_share *share)
+{
+    pack_amount(packer, &share->log_start);
+    pack_amount(packer, &share->log_bytes);
+    dio_pack_u32(packer, &share->token);
+    dio_pack_require(packer, share->log_start % sizeof(uint64_t) == 0 && share->token != 0);
+}
+
 static void pack_timestamp(struct dio_packer *packer, struct dio_timestamp *time)
 {
     dio_pack_u64(packer, &time->seconds);
@@ -109,9 +117,9 @@ static void pack_open(struct dio_packer *packer, struct dio_open *open)
 {
     pack_amount(packer, &open->position);
     pack_amount(packer, &open->keep_ns);
-    pack_amount(packer, &open->lookback_ns);
     dio_pack_u32(packer, &open->partial_epoch);
     pack_block_size(packer, &open->block_bytes);
+    dio_pack_bool(packer, &open->may_have_committed);
     dio_pack_bool(packer, &open->data_lost);
     dio_pack_bool(packer, &open->withdrawn);
     dio_pack_bool(packer, &open->takes_prefix);
@@ -301,6 +309,9 @@ static void pack_fields(struct dio_packer *packer, struct dio_message *message)
         break;
     case DIO_ATTACH:
         pack_fabric_address(packer, &message->attach);
+        break;
+    case DIO_SHARE:
+        pack_share(packer, &message->share);
         break;
     case DIO_OPEN:
         pack_open(packer, &message->open);

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "core/base.h"
+#include "base/checksum.h"
 
 /* Like memcpy, for bytes that this processor will not read again. They are complete, for every
- * thread and device, on return. */
-void dio_copy_past_cache(void *to, const void *from, size_t size);
+ * thread and device, on return. `hasher` gets them as they were copied, even if another thread is
+ * changing the source. */
+void dio_copy_and_hash(void *to, const void *from, size_t size, struct dio_hasher *hasher);

@@ -32,26 +32,37 @@ uint64_t dio_random_u64(void)
     return value;
 }
 
-void *dio_payload_map(uint64_t size_bytes)
+int dio_payload_check_size(uint64_t size_bytes)
 {
-    uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
-    uint64_t machine_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * page_bytes;
-    if (size_bytes >= machine_bytes) {
-        dio_fail(-ENOMEM, "%s of buffers do not fit in this machine's %s",
-                 dio_format_quantity(size_bytes, DIO_QUANTITY_BYTES).text,
-                 dio_format_quantity(machine_bytes, DIO_QUANTITY_BYTES).text);
+    uint64_t machine_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    if (size_bytes < machine_bytes)
+        return 0;
+    return dio_fail(-ENOMEM, "%s of buffers do not fit in this machine's %s",
+                    dio_format_quantity(size_bytes, DIO_QUANTITY_BYTES).text,
+                    dio_format_quantity(machine_bytes, DIO_QUANTITY_BYTES).text);
+}
+
+void *dio_payload_reserve(uint64_t size_bytes)
+{
+    if (dio_payload_check_size(size_bytes) != 0)
         return NULL;
-    }
-    volatile char *memory =
+    void *memory =
         mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
         dio_fail_errno("cannot allocate %s of buffers",
                        dio_format_quantity(size_bytes, DIO_QUANTITY_BYTES).text);
         return NULL;
     }
-    madvise((void *)memory, size_bytes, MADV_HUGEPAGE);
-    madvise((void *)memory, size_bytes, MADV_DONTFORK);
-    for (uint64_t offset = 0; offset < size_bytes; offset += page_bytes)
+    madvise(memory, size_bytes, MADV_HUGEPAGE);
+    madvise(memory, size_bytes, MADV_DONTFORK);
+    return memory;
+}
+
+void *dio_payload_map(uint64_t size_bytes)
+{
+    volatile char *memory = dio_payload_reserve(size_bytes);
+    uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
+    for (uint64_t offset = 0; memory && offset < size_bytes; offset += page_bytes)
         memory[offset] = 0;
     return (void *)memory;
 }

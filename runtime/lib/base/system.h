@@ -12,6 +12,8 @@ uint64_t dio_random_u64(void);
  * checkpoint, and kept from fork(), which would make every page copy-on-write. NULL on failure,
  * with a message. */
 void *dio_payload_map(uint64_t size_bytes);
+void *dio_payload_reserve(uint64_t size_bytes);  /* likewise, but faulted in as it is used */
+int dio_payload_check_size(uint64_t size_bytes); /* what they refuse at once */
 void dio_payload_unmap(void *memory, uint64_t size_bytes);
 
 /* Starts a named thread with every signal blocked. */

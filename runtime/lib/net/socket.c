@@ -273,9 +273,10 @@ int dio_connect_buffered(const char *address, uint64_t buffer_bytes, uint64_t de
 
 void dio_reset_socket(int *socket)
 {
-    /* Connecting to nowhere resets the connection even if a forked child holds the socket too. */
-    if (*socket >= 0)
-        (void)!connect(*socket, &(struct sockaddr){.sa_family = AF_UNSPEC},
-                       sizeof(struct sockaddr));
+    /* Connecting to nowhere resets the connection even if a forked child holds the socket too. A
+     * Unix socket has nothing unsent, and can only be shut down. */
+    if (*socket >= 0 &&
+        connect(*socket, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) != 0)
+        shutdown(*socket, SHUT_RDWR);
     dio_close(socket);
 }

@@ -164,16 +164,23 @@ static int run_on_disk(const struct dio_store *store, struct dio_directory *dire
     }
 }
 
+static int verify_block(const struct dio_payload *payload)
+{
+    const struct dio_extent *extent = &payload->write.extent;
+    return dio_checksum(payload->bytes, extent->length) == extent->checksum ? 0 : DIO_ERROR_DAMAGED;
+}
+
+/* A block that can change is verified after it is written. If it fails, its bytes in the partial
+ * file lie past the durable position, so the next epoch writes them again. */
 static int write_block(const struct dio_job *job)
 {
     const struct dio_payload *payload = DIO_CONTAINER(job, struct dio_payload, write.job);
-    const struct dio_extent *extent = &payload->write.extent;
     const struct dio_partial *partial = job->file->storage;
-    if (dio_checksum(payload->bytes, extent->length) != extent->checksum)
-        return DIO_ERROR_DAMAGED;
-    if (!partial->generation)
-        return 0;
-    return dio_partial_write(&partial->generation->directory, job->file, extent, payload->bytes);
+    int error = payload->is_shared ? 0 : verify_block(payload);
+    if (!error && partial->generation)
+        error = dio_partial_write(&partial->generation->directory, job->file,
+                                  &payload->write.extent, payload->bytes);
+    return error || !payload->is_shared ? error : verify_block(payload);
 }
 
 static int run(struct dio_store *store, struct dio_job *job)

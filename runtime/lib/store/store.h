@@ -50,6 +50,8 @@ struct dio_payload {
      * call back. */
     void (*release)(struct dio_payload *payload);
 
+    bool is_shared; /* with a client, which could change it between its check and its write */
+
     /* The store's own. */
     struct dio_store_link *link;
     struct dio_write write;

@@ -64,20 +64,22 @@ static void try_server(struct check *check, struct dio_session *session)
 {
     uint64_t size_bytes = dio_min(dio_min(TRIAL_BYTES, session->settings->core.buffer_bytes),
                                   (uint64_t)session->block_bytes * DIO_REQUEST_WINDOW);
-    struct trial trial = {&session->channel,    session->buffer, size_bytes,
-                          session->block_bytes, session->fabric, &session->buffer_region};
+    check_fill(session->memory->buffer, size_bytes);
+    struct trial trial = {&session->channel,    session->memory->buffer, size_bytes,
+                          session->block_bytes, &session->buffer_region, session->fabric};
     char peer[3 * DIO_ADDRESS_BYTES];
     snprintf(peer, sizeof peer, "the server at %s, over %s from %s", session->address.text,
-             session->provider, session->place.text);
+             session->provider, session->fabric ? session->place.text : "shared memory");
     run_and_report(check, &trial, peer, session->provider);
 }
 
 static void try_servers(struct check *check, const struct dio_contact *contact,
-                        const struct dio_settings *settings, const uint8_t *buffer, bool expected)
+                        const struct dio_settings *settings, bool expected)
 {
+    struct dio_client_memory memory = {settings->core.buffer_bytes};
     for (size_t i = 0; i < contact->address_count && !check_is_interrupted(check); i++) {
         struct dio_session session;
-        dio_session_init(&session, settings, buffer);
+        dio_session_init(&session, settings, &memory);
         int error = dio_session_join(&session, &contact->addresses[i], &contact->credentials);
         if (error)
             report_no_entry(check, session.address.text, error, expected);
@@ -85,14 +87,7 @@ static void try_servers(struct check *check, const struct dio_contact *contact,
             try_server(check, &session);
         dio_session_leave(&session, true);
     }
-}
-
-static uint8_t *make_payload(uint64_t size_bytes)
-{
-    uint8_t *payload = dio_payload_map(size_bytes);
-    if (payload)
-        check_fill(payload, dio_min(size_bytes, TRIAL_BYTES));
-    return payload;
+    dio_memory_unmap(&memory);
 }
 
 /* As the application would be set up, so that a buffer too large to pin shows here. */
@@ -105,7 +100,7 @@ static int settle(const struct check *check, struct dio_fabric_wish wish,
     if (wish.domain)
         snprintf(settings->domain, sizeof settings->domain, "%s", wish.domain);
     settings->core.timeout_ns = check->timeout_ns;
-    return error;
+    return error ? error : dio_payload_check_size(settings->core.buffer_bytes);
 }
 
 void check_servers(struct check *check, const char *contact_path, struct dio_fabric_wish wish,
@@ -115,13 +110,10 @@ void check_servers(struct check *check, const char *contact_path, struct dio_fab
     if (!read_contact(check, contact_path, DIO_ROLE_SERVER, expected, &contact))
         return;
     struct dio_settings settings = {0};
-    uint8_t *buffer =
-        settle(check, wish, &settings) ? NULL : make_payload(settings.core.buffer_bytes);
-    if (buffer)
-        try_servers(check, &contact, &settings, buffer, expected);
+    if (settle(check, wish, &settings) == 0)
+        try_servers(check, &contact, &settings, expected);
     else
         check_say(check, CHECK_FIX, "client", "%s", dio_error_text());
-    dio_payload_unmap(buffer, settings.core.buffer_bytes);
     free(settings.contact_path);
     dio_contact_free(&contact);
 }
@@ -133,7 +125,9 @@ void check_receiver(struct check *check, const char *contact_path,
     if (!read_contact(check, contact_path, DIO_ROLE_RECEIVER, expected, &contact))
         return;
     const char *address = contact.addresses[0].text;
-    uint8_t *payload = make_payload(TRIAL_BYTES);
+    uint8_t *payload = dio_payload_map(TRIAL_BYTES);
+    if (payload)
+        check_fill(payload, TRIAL_BYTES);
     struct dio_channel channel;
     struct dio_link_options one_stream = *link;
     one_stream.streams = 1;

@@ -35,13 +35,13 @@ static int announce_block(struct course *course)
     uint32_t length = (uint32_t)dio_min(trial->block_bytes, trial->size_bytes - position);
     struct dio_extent extent = {position, position, dio_checksum(trial->payload + position, length),
                                 .length = length, .encoded_length = length};
-    if (trial->fabric) {
+    if (trial->region) {
         extent.address = trial->region->address + position;
         extent.key = trial->region->key;
     }
     course->announced += length;
     int error = tell(course, (struct dio_message){DIO_EXTENT, .extent = extent});
-    if (!trial->fabric)
+    if (!trial->region)
         dio_channel_attach(trial->channel, trial->payload + position, length);
     return error;
 }

@@ -12,8 +12,8 @@ struct trial {
     uint32_t block_bytes;
 
     /* For a server, which pulls. A receiver is sent the payload. */
-    struct dio_fabric *fabric;
     const struct dio_region *region;
+    struct dio_fabric *fabric; /* unless the server is local */
 };
 
 /* Fails with a message: with -ENXIO if the server could not read the payload, and with -EROFS if

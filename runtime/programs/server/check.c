@@ -29,16 +29,16 @@ int server_check(const struct server_options *options)
         options->store.directory || options->discard || options->receiver_contact_path;
     bool as_client = options->contact_path && !has_destination;
 
-    bool has_libfabric = check_providers(&check, true);
+    bool has_libfabric = check_providers(&check, !options->is_local && !as_client);
     check_descriptors(&check, "clients", server_clients_by_descriptors(),
                       options->max_clients == MAX_CLIENTS_DEFAULT ? 1 : options->max_clients);
     check_memory(&check, !as_client && dio_fabric_is_shm(options->provider));
-    if (!as_client && check_listen(&check, &options->listen) && has_libfabric)
+    if (!as_client && check_listen(&check, &options->listen) && has_libfabric && !options->is_local)
         check_own_fabric(&check, options);
     check_directories(&check, options->store.directory, as_client ? NULL : options->contact_path);
     if (options->receiver_contact_path)
         check_receiver(&check, options->receiver_contact_path, &options->link, true);
-    if (options->contact_path && has_libfabric)
+    if (options->contact_path && (has_libfabric || options->is_local || as_client))
         check_servers(&check, options->contact_path, options->wish, as_client);
     return check_end(&check);
 }

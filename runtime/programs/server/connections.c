@@ -1,39 +1,15 @@
-/* Admitted connections, on the Main thread. Its first message says what each one is: a client, a
- * member of the group, or an operator. */
+#include "server/connections.h"
+
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
-#include "fabric/fabric.h"
-#include "server/server.h"
+#include "base/system.h"
+#include "net/unix_socket.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-
-enum role {
-    ROLE_UNKNOWN,
-    ROLE_WELCOMED, /* a client that is opening its endpoint */
-    ROLE_CLIENT,
-    ROLE_MEMBER,
-    ROLE_GONE,
-};
-
-struct member {
-    struct dio_member core;
-    struct dio_address address;
-};
-
-struct connection {
-    struct dio_list in_server, in_unflushed;
-    enum role role;
-    bool awaits_room;
-    struct dio_join join;
-    struct dio_peer *peer;
-    struct dio_fabric_peer *fabric_peer;
-    struct member *member;
-    struct dio_channel channel;
-};
 
 static void watch(struct server *server, struct connection *connection, int operation)
 {
@@ -42,35 +18,73 @@ static void watch(struct server *server, struct connection *connection, int oper
     epoll_ctl(server->epoll, operation, connection->channel.socket, &event);
 }
 
+void connection_watch_process(struct server *server, struct connection *connection)
+{
+    connection->process = dio_unix_watch_peer(connection->channel.socket);
+    if (connection->process >= 0)
+        epoll_ctl(server->epoll, EPOLL_CTL_ADD, connection->process,
+                  &(struct epoll_event){EPOLLIN, .data.ptr = connection});
+}
+
+static void hang_up(struct server *server, struct connection *connection)
+{
+    watch(server, connection, EPOLL_CTL_DEL);
+    dio_channel_close(&connection->channel);
+    dio_list_remove(&connection->in_unflushed);
+    if (connection->process >= 0)
+        epoll_ctl(server->epoll, EPOLL_CTL_DEL, connection->process, NULL);
+    dio_close(&connection->process);
+    server->report.clients -= connection->role == ROLE_WELCOMED || connection->role == ROLE_CLIENT;
+}
+
 void connection_drop(struct server *server, struct connection *connection)
 {
     enum role role = connection->role;
     if (role == ROLE_GONE)
         return;
+    hang_up(server, connection);
     connection->role = ROLE_GONE;
-    watch(server, connection, EPOLL_CTL_DEL);
-    dio_channel_close(&connection->channel);
-    dio_list_remove(&connection->in_unflushed);
-    server->report.clients -= role == ROLE_WELCOMED || role == ROLE_CLIENT;
     if (role == ROLE_MEMBER)
         dio_group_remove(&connection->member->core);
-    if (role == ROLE_CLIENT)
+    if (role == ROLE_CLIENT || role == ROLE_SURROGATE)
         dio_server_peer_lost(server->core, connection->peer, dio_now_ns());
     else
         dio_list_move_to_end(&server->finished, &connection->in_server);
 }
 
-void connection_forget(struct server *server, struct connection *connection)
+static bool start_surrogate(struct server *server, struct connection *connection)
 {
-    puller_order(server->puller,
-                 (struct envelope){.kind = ENVELOPE_FORGET_PEER, .peer = connection->fabric_peer});
-    connection->fabric_peer = NULL;
-    dio_list_move_to_end(&server->finished, &connection->in_server);
+    int error =
+        dio_server_peer_died(server->core, connection->peer, &connection->bequest, dio_now_ns());
+    if (error && error != -ENOENT)
+        dio_log("rank %u has ended, and any files that it had closed but not saved are lost: %s",
+                connection->join.rank,
+                error == -EBADMSG ? "it had overwritten dartio's memory" : dio_strerror(error));
+    if (error)
+        return false;
+    hang_up(server, connection);
+    connection->role = ROLE_SURROGATE;
+    return true;
 }
 
-struct dio_fabric_peer *connection_fabric_peer(const struct connection *connection)
+/* A client that the server drops is alive, and comes back by itself. */
+static void end(struct server *server, struct connection *connection, int error)
 {
-    return connection->fabric_peer;
+    bool may_have_died = connection->role == ROLE_CLIENT && connection->is_local &&
+                         (error == -ECONNRESET || error == -EPIPE);
+    if (error == -EPROTO)
+        dio_log("dropping a connection that sent a damaged or senseless message");
+    if (!may_have_died || !start_surrogate(server, connection))
+        connection_drop(server, connection);
+}
+
+void connection_forget(struct server *server, struct connection *connection)
+{
+    if (connection->fabric_peer)
+        puller_order(server->puller, (struct envelope){.kind = ENVELOPE_FORGET_PEER,
+                                                       .peer = connection->fabric_peer});
+    connection->fabric_peer = NULL;
+    dio_list_move_to_end(&server->finished, &connection->in_server);
 }
 
 void connection_tell(struct server *server, struct connection *connection,
@@ -82,93 +96,17 @@ void connection_tell(struct server *server, struct connection *connection,
         dio_list_enqueue(&server->unflushed, &connection->in_unflushed);
 }
 
-/* The caller hangs up on reading this. */
-static void refuse(struct server *server, struct connection *connection, int error)
-{
-    server->snapshot.refusals++;
-    connection_tell(
-        server, connection,
-        &(struct dio_message){DIO_REFUSED, .text = dio_error_text(), .failure.error = error});
-}
-
-static const char *address_of(const struct dio_member *member)
-{
-    return DIO_CONTAINER(member, struct member, core)->address.text;
-}
-
-static void welcome(struct server *server, struct connection *connection)
-{
-    const char *provider = server->options->provider;
-    if (server->report.clients >= server->report.capacity) {
-        bool by_provider = server->report.capacity == dio_fabric_peers_max(provider);
-        bool by_option = server->report.capacity == server->options->max_clients;
-        refuse(
-            server, connection,
-            dio_fail(-EUSERS,
-                     "it has %u clients, the limit set by %s%s; start another server with --join",
-                     server->report.clients,
-                     by_provider ? "the provider "
-                     : by_option ? "--max-clients"
-                                 : "its ulimit -n",
-                     by_provider ? provider : ""));
-        return;
-    }
-    connection->role = ROLE_WELCOMED;
-    server->report.clients++;
-    struct dio_message message = {DIO_WELCOME, .text = provider};
-    message.welcome =
-        (struct dio_welcome){server->buffers.block_bytes, puller_address(server->puller)};
-    connection_tell(server, connection, &message);
-}
-
-static void on_join(struct server *server, struct connection *connection,
-                    const struct dio_join *join)
-{
-    struct dio_member *chosen = NULL;
-    if (!join->assigned) {
-        server_refresh_status(server);
-        chosen = dio_group_assign(&server->group, dio_now_ns());
-    }
-    if (chosen && chosen != &server->self) {
-        connection_tell(server, connection,
-                        &(struct dio_message){DIO_REDIRECT, .text = address_of(chosen)});
-        return;
-    }
-    server->report.arrivals++;
-    connection->join = *join;
-    welcome(server, connection);
-}
-
-static int on_attach(struct server *server, struct connection *connection,
-                     const struct dio_fabric_address *address)
-{
-    struct dio_fabric_address own = puller_address(server->puller);
-    int error = dio_fabric_check_reach(server->options->provider, &own, address);
-    if (error) {
-        refuse(server, connection, error);
-        return 0;
-    }
-    connection->peer = dio_server_add_peer(server->core, &connection->join, connection);
-    if (!connection->peer)
-        return -ENOMEM;
-    connection->role = ROLE_CLIENT;
-    connection->fabric_peer = dio_must_allocate(sizeof *connection->fabric_peer);
-    connection->fabric_peer->address = *address;
-    connection_tell(server, connection, &(struct dio_message){DIO_ATTACHED});
-    return 0;
-}
-
 /* Each report is also the master's occasion to look at its own load. */
 static struct dio_message advise(struct server *server, struct dio_member *member, uint64_t now_ns)
 {
     struct dio_member *target = NULL;
     uint32_t count = dio_group_advise(&server->group, &server->self, &target, now_ns);
     if (count > 0)
-        dio_server_shed(server->core, count, address_of(target));
+        dio_server_shed(server->core, count, member_address(target));
     struct dio_message advice = {DIO_SHED};
     advice.shed.clients = dio_group_advise(&server->group, member, &target, now_ns);
     if (advice.shed.clients > 0)
-        advice.text = target == &server->self ? server->address.text : address_of(target);
+        advice.text = target == &server->self ? server->address.text : member_address(target);
     return advice;
 }
 
@@ -239,12 +177,14 @@ static int hear(struct server *server, struct connection *connection,
     enum role role = connection->role;
     if (role == ROLE_CLIENT)
         return dio_server_receive(server->core, connection->peer, message, dio_now_ns());
-    if (message->type == DIO_ATTACH && role == ROLE_WELCOMED)
-        return on_attach(server, connection, &message->attach);
+    if (message->type == DIO_ATTACH && role == ROLE_WELCOMED && !connection->is_local)
+        return joining_attach(server, connection, &message->attach);
+    if (message->type == DIO_SHARE && role == ROLE_WELCOMED)
+        return joining_share(server, connection, &message->share);
     if (message->type == DIO_REPORT && (role == ROLE_UNKNOWN || role == ROLE_MEMBER))
         return on_report(server, connection, message);
     if (message->type == DIO_JOIN && role == ROLE_UNKNOWN)
-        on_join(server, connection, &message->join);
+        joining_begin(server, connection, &message->join);
     else if (message->type == DIO_QUERY && role == ROLE_UNKNOWN)
         on_query(server, connection);
     else if (message->type == DIO_THROTTLE && role == ROLE_UNKNOWN)
@@ -256,26 +196,37 @@ static int hear(struct server *server, struct connection *connection,
     return 0;
 }
 
+static int take_input(struct server *server, struct connection *connection)
+{
+    if (connection->is_local && connection->role == ROLE_WELCOMED && !connection->memory)
+        return joining_take_memory(server, connection);
+    struct dio_message message;
+    int error = dio_channel_receive(&connection->channel, &message);
+    if (error == -EAGAIN && connection->process >= 0 &&
+        dio_await(connection->process, POLLIN, 0) == 0)
+        return -ECONNRESET;
+    return error ? error : hear(server, connection, &message);
+}
+
 void connection_ready(struct server *server, struct connection *connection)
 {
+    if (connection->channel.socket < 0) /* its socket and its process were ready in one turn */
+        return;
     int error = 0;
-    while (!error && connection->role != ROLE_GONE) {
-        struct dio_message message;
-        error = dio_channel_receive(&connection->channel, &message);
-        error = error ? error : hear(server, connection, &message);
-    }
-    if (error == -EPROTO)
-        dio_log("dropping a connection that sent a damaged or senseless message");
+    while (!error && connection->role != ROLE_GONE)
+        error = take_input(server, connection);
     if (error != -EAGAIN)
-        connection_drop(server, connection);
+        end(server, connection, error);
     else if (connection->awaits_room)
         dio_list_enqueue(&server->unflushed, &connection->in_unflushed);
 }
 
-void connection_adopt(struct server *server, const struct dio_channel *channel)
+void connection_adopt(struct server *server, const struct dio_channel *channel, bool is_local)
 {
     struct connection *connection = dio_must_allocate(sizeof *connection);
     connection->channel = *channel;
+    connection->is_local = is_local;
+    connection->process = -1;
     dio_list_init(&connection->in_server);
     dio_list_init(&connection->in_unflushed);
     dio_list_move_to_end(&server->connections, &connection->in_server);
@@ -286,7 +237,7 @@ void connection_adopt(struct server *server, const struct dio_channel *channel)
 void connections_drop_all_but_clients(struct server *server)
 {
     dio_list_each (connection, &server->connections, struct connection, in_server) {
-        if (connection->role != ROLE_CLIENT)
+        if (connection->role != ROLE_CLIENT && connection->role != ROLE_SURROGATE)
             connection_drop(server, connection);
     }
 }
@@ -298,7 +249,7 @@ bool connections_flush(struct server *server)
         dio_list_remove(&connection->in_unflushed);
         int error = dio_channel_flush(&connection->channel);
         if (error && error != -EAGAIN) {
-            connection_drop(server, connection);
+            end(server, connection, error);
             dropped = true;
         } else if (connection->awaits_room != (error == -EAGAIN)) {
             connection->awaits_room = !connection->awaits_room;
@@ -314,6 +265,7 @@ void connections_free(struct server *server, bool all)
         dio_list_move_all(&server->finished, &server->connections);
     dio_list_each (connection, &server->finished, struct connection, in_server) {
         dio_list_remove(&connection->in_server);
+        client_memory_release(connection->memory);
         free(connection->fabric_peer);
         free(connection->member);
         free(connection);

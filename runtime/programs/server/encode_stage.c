@@ -2,12 +2,15 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "server/client_memory.h"
+
+#include <string.h>
 
 /* Each worker needs blocks of its own in the link, beyond those that keep the wire busy. */
 static void set_encoding(struct encode_stage *stage, bool encoding)
 {
     if (encoding && !stage->encoder)
-        stage->encoder = encoder_start(stage->buffers, stage->event);
+        stage->encoder = encoder_start(stage->event);
     if (stage->encoder)
         encoder_rest(stage->encoder);
     if (encoding != stage->encoding)
@@ -119,9 +122,20 @@ void encode_stage_tend(struct encode_stage *stage)
         fall_back(stage);
 }
 
+/* A codec trusts its input not to change, and its output takes the input's place. */
+static void move_to_pool(const struct encode_stage *stage, struct envelope *order)
+{
+    order->payload = memcpy(buffer_of(stage->buffers, order->slot), order->payload,
+                            order->message.extent.length);
+    client_memory_release(order->client_memory);
+    order->client_memory = NULL;
+}
+
 void encode_stage_admit(struct encode_stage *stage, struct envelope *order)
 {
     order->encoding = stage->encoding && order->message.type == DIO_EXTENT;
+    if (order->encoding && order->client_memory)
+        move_to_pool(stage, order);
     if (order->encoding)
         encoder_submit(stage->encoder, order);
 }

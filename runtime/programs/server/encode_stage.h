@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "server/buffers.h"
 #include "server/encoder.h"
 #include "server/operators.h"
 #include "server/sink.h"

@@ -30,7 +30,6 @@ struct worker {
 };
 
 struct encoder {
-    const struct buffers *buffers;
     int event;
     uint32_t worker_count;
     struct dio_thread_pool *pool;
@@ -64,7 +63,7 @@ static void encode(struct worker *worker, struct envelope *order)
 {
     struct encoder *encoder = worker->encoder;
     struct dio_pipeline *pipeline = dio_pipeline_hold(encoder->pipeline);
-    uint8_t *buffer = buffer_of(encoder->buffers, order->slot);
+    uint8_t *buffer = order->payload;
     struct dio_block block = {buffer, order->message.extent.length};
     dio_list_remove(&order->in_encoder);
     worker->order = order;
@@ -104,12 +103,12 @@ static void schedule_workers(struct encoder *encoder, uint32_t count)
     }
 }
 
-struct encoder *encoder_start(const struct buffers *buffers, int event)
+struct encoder *encoder_start(int event)
 {
     cpu_set_t cores;
     int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : WORKERS_MAX;
     struct encoder *encoder = dio_must_allocate(sizeof *encoder);
-    *encoder = (struct encoder){buffers, event, (uint32_t)dio_min((uint64_t)count, WORKERS_MAX)};
+    *encoder = (struct encoder){event, (uint32_t)dio_min((uint64_t)count, WORKERS_MAX)};
     pthread_mutex_init(&encoder->lock, NULL);
     dio_list_init(&encoder->waiting);
     encoder->pool = dio_must_create_thread_pool("encoding", encoder->worker_count, run, encoder);

@@ -6,13 +6,12 @@
 #pragma once
 
 #include "pipeline/pipeline.h"
-#include "server/buffers.h"
 #include "server/mailbox.h"
 
 struct encoder;
 
 /* Signals `event` whenever a block is finished. */
-struct encoder *encoder_start(const struct buffers *buffers, int event);
+struct encoder *encoder_start(int event);
 void encoder_stop(struct encoder *encoder);
 uint32_t encoder_workers(const struct encoder *encoder);
 

@@ -2,8 +2,8 @@
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "base/error.h"
+#include "server/connections.h"
 #include "server/membership.h"
-#include "server/server.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -69,36 +69,62 @@ static void read_envelopes(struct server *server)
     }
 }
 
-static void order_puller(struct server *server, enum envelope_kind kind,
-                         const struct dio_server_action *action)
+static void transfer(struct server *server, enum envelope_kind kind,
+                     const struct dio_server_action *action)
 {
+    const struct connection *client = action->user;
+    if (server->in_place) {
+        bool succeeded =
+            in_place_transfer(server->in_place, &server->buffers, client->memory, action);
+        dio_server_pull_done(server->core, action->slot, succeeded, dio_now_ns());
+        return;
+    }
     puller_order(server->puller, (struct envelope){.kind = kind,
                                                    .slot = action->slot,
-                                                   .peer = connection_fabric_peer(action->user),
+                                                   .peer = client->fabric_peer,
                                                    .message = action->message});
 }
 
-static void order_streamer(struct server *server, enum envelope_kind kind,
-                           const struct dio_server_action *action)
+static void forward(struct server *server, const struct dio_server_action *action)
 {
     struct uplink *uplink = &server->uplinks[action->uplink];
-    streamer_order(uplink->streamer, (struct envelope){.kind = kind,
-                                                       .session = uplink->session,
-                                                       .slot = action->slot,
-                                                       .message = action->message});
+    struct envelope order = {.kind = ENVELOPE_FORWARD,
+                             .session = uplink->session,
+                             .slot = action->slot,
+                             .message = action->message};
+    if (server->in_place && action->message.type == DIO_EXTENT)
+        in_place_enclose(server->in_place, &order);
+    else if (dio_block_length(&action->message) > 0)
+        order.payload = buffer_of(&server->buffers, action->slot);
+    streamer_order(uplink->streamer, order);
+}
+
+static void drop_link(struct uplink *uplink)
+{
+    streamer_order(uplink->streamer,
+                   (struct envelope){.kind = ENVELOPE_DROP_LINK, .session = uplink->session});
+}
+
+static void report_loss(const struct dio_message *loss)
+{
+    int error = loss->failure.error;
+    dio_log("a stream failed after its client had ended: %s: %s", loss->text,
+            error == -ETIMEDOUT ? "the destination made no progress within the client's timeout"
+            : error == -EBADMSG ? "a block failed its checksum again and again"
+                                : "some of it was lent memory, or it had timed out already");
 }
 
 static void carry_out(struct server *server, const struct dio_server_action *action)
 {
     switch (action->type) {
     case DIO_SERVER_PULL:
-        order_puller(server, ENVELOPE_PULL, action);
+        transfer(server, ENVELOPE_PULL, action);
         break;
     case DIO_SERVER_PUSH:
-        order_puller(server, ENVELOPE_PUSH, action);
+        transfer(server, ENVELOPE_PUSH, action);
         break;
     case DIO_SERVER_FORWARD:
-        order_streamer(server, ENVELOPE_FORWARD, action);
+        forward(server, action);
         break;
     case DIO_SERVER_TELL:
         connection_tell(server, action->user, &action->message);
@@ -110,10 +136,13 @@ static void carry_out(struct server *server, const struct dio_server_action *act
         connection_forget(server, action->user);
         break;
     case DIO_SERVER_DROP_LINK:
-        order_streamer(server, ENVELOPE_DROP_LINK, action);
+        drop_link(&server->uplinks[action->uplink]);
         break;
     case DIO_SERVER_REOPEN_FABRIC:
         puller_order(server->puller, (struct envelope){.kind = ENVELOPE_REOPEN_FABRIC});
+        break;
+    case DIO_SERVER_REPORT_LOSS:
+        report_loss(&action->message);
         break;
     }
 }
@@ -154,7 +183,8 @@ void server_refresh_status(struct server *server)
     status.report = server->report;
     status.operators = operators_read_stats(server->operators);
     status.throttle = dio_server_throttle(server->core);
-    status.refusals = server->acceptor ? dio_acceptor_refusals(server->acceptor) : 0;
+    for (size_t i = 0; i < server->acceptor_count; i++)
+        status.refusals += dio_acceptor_refusals(server->acceptors[i]);
     status.destination_up = dio_server_uplinks_are_up(server->core);
     status_snapshot_post(&server->snapshot, &status, now_ns);
     timeline_sample(&server->timeline, &status.stats, now_ns);
@@ -163,8 +193,19 @@ void server_refresh_status(struct server *server)
 static void admit(struct server *server)
 {
     struct dio_channel channel;
-    for (int i = 0; i < EVENTS_PER_TURN && dio_acceptor_next(server->acceptor, &channel); i++)
-        connection_adopt(server, &channel);
+    for (size_t i = 0; i < server->acceptor_count; i++) {
+        for (int n = 0; n < EVENTS_PER_TURN && dio_acceptor_next(server->acceptors[i], &channel);
+             n++)
+            connection_adopt(server, &channel, i == ACCEPTOR_LOCAL);
+    }
+}
+
+static uint64_t acceptors_deadline_ns(const struct server *server)
+{
+    uint64_t deadline_ns = DIO_NEVER;
+    for (size_t i = 0; i < server->acceptor_count; i++)
+        deadline_ns = dio_min(deadline_ns, dio_acceptor_deadline_ns(server->acceptors[i]));
+    return deadline_ns;
 }
 
 static void start_draining(struct server *server)
@@ -172,8 +213,8 @@ static void start_draining(struct server *server)
     epoll_ctl(server->epoll, EPOLL_CTL_DEL, server->stop_fd, NULL);
     if (!server->options->lifeline)
         dio_daemon_take_signal(server->stop_fd);
-    dio_acceptor_close(server->acceptor);
-    server->acceptor = NULL;
+    while (server->acceptor_count > 0)
+        dio_acceptor_close(server->acceptors[--server->acceptor_count]);
     connections_drop_all_but_clients(server);
     membership_resign(server->membership);
     dio_server_drain(server->core, dio_now_ns());
@@ -187,8 +228,7 @@ static void watch(struct server *server, int fd, void *tag)
 
 static void hear_events(struct server *server)
 {
-    uint64_t acceptor_ns =
-        server->acceptor ? dio_acceptor_deadline_ns(server->acceptor) : DIO_NEVER;
+    uint64_t acceptor_ns = acceptors_deadline_ns(server);
     uint64_t deadline_ns = dio_min(dio_min(acceptor_ns, server->timeline.next_ns),
                                    dio_server_deadline_ns(server->core));
     struct epoll_event events[EVENTS_PER_TURN];
@@ -197,7 +237,7 @@ static void hear_events(struct server *server)
     bool has_caller = dio_now_ns() >= acceptor_ns, stopped = false;
     for (int i = 0; i < count; i++) {
         void *tag = events[i].data.ptr;
-        if (tag == &server->acceptor)
+        if (tag == server->acceptors)
             has_caller = true;
         else if (tag == &server->stop_fd)
             stopped = true;
@@ -206,16 +246,17 @@ static void hear_events(struct server *server)
         else
             connection_ready(server, tag);
     }
-    if (has_caller && server->acceptor)
+    if (has_caller)
         admit(server);
-    if (stopped && server->acceptor)
+    if (stopped)
         start_draining(server);
 }
 
 void server_run(struct server *server)
 {
     server->epoll = dio_must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
-    watch(server, dio_acceptor_fd(server->acceptor), &server->acceptor);
+    for (size_t i = 0; i < server->acceptor_count; i++)
+        watch(server, dio_acceptor_fd(server->acceptors[i]), server->acceptors);
     watch(server, server->stop_fd, &server->stop_fd);
     watch(server, server->mailbox.event, &server->mailbox);
     while (!dio_server_is_drained(server->core)) {

@@ -2,6 +2,7 @@
 
 #include "base/daemon.h"
 #include "base/system.h"
+#include "server/client_memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +43,7 @@ void mailbox_collect(struct dio_queue *mailbox, struct dio_list *queue)
 void envelope_discard(struct envelope *envelope)
 {
     dio_list_remove(&envelope->in_queue);
+    client_memory_release(envelope->client_memory);
     free(envelope);
 }
 

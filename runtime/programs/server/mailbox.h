@@ -39,6 +39,8 @@ struct envelope {
     uint64_t session; /* counts an uplink's links, so that orders for a lost one are dropped */
     uint64_t posted_ns;
     struct dio_slot_ref slot;
+    uint8_t *payload;                    /* of a block to forward, or room for one to fetch */
+    struct client_memory *client_memory; /* held while the payload lies there, not in the pool */
     struct dio_fabric_peer *peer;
     int socket;
     uint32_t workers;

@@ -4,9 +4,10 @@
 #include "base/daemon.h"
 #include "base/error.h"
 #include "base/system.h"
+#include "net/unix_socket.h"
+#include "server/connections.h"
 #include "server/membership.h"
 #include "server/metrics.h"
-#include "server/server.h"
 #include "server/settings.h"
 #include "server/status.h"
 
@@ -85,7 +86,10 @@ static void create_core(struct server *server)
         config.uplink_streams[i] = sink->is_remote ? (uint32_t)options->link.streams : 1;
     }
     server->buffers = (struct buffers){NULL, config.buffers, config.block_bytes};
-    server->buffers.memory = dio_payload_map(buffers_size_bytes(&server->buffers));
+    uint64_t pool_bytes = buffers_size_bytes(&server->buffers);
+    /* A local server needs its own buffers only to encode, and to read back. */
+    server->buffers.memory =
+        options->is_local ? dio_payload_reserve(pool_bytes) : dio_payload_map(pool_bytes);
     if (!server->buffers.memory)
         dio_die(2);
     server->core = dio_server_create(&config);
@@ -109,10 +113,22 @@ static void prepare(struct server *server, struct dio_address *place)
     if (options->receiver_contact_path)
         add_uplink(server, sink_to_receiver(options->receiver_contact_path, &options->link));
     create_core(server);
-    if (server_choose_place(options, place) != 0)
+    if (options->is_local)
+        server->in_place = dio_must_allocate(options->buffers * sizeof *server->in_place);
+    else if (server_choose_place(options, place) == 0)
+        server->puller =
+            puller_start(options->provider, place->text, &server->buffers, &server->mailbox);
+    else
         dio_die(2);
-    server->puller =
-        puller_start(options->provider, place->text, &server->buffers, &server->mailbox);
+}
+
+/* `listener` may be the error from making it. */
+static void accept_at(struct server *server, int listener)
+{
+    if (listener < 0)
+        membership_give_up(server->membership, 2);
+    server->acceptors[server->acceptor_count++] =
+        dio_acceptor_open(listener, membership_credentials(server->membership), NULL);
 }
 
 static void start_listening(struct server *server)
@@ -120,12 +136,12 @@ static void start_listening(struct server *server)
     const struct server_options *options = server->options;
     await_destination(server);
     server->membership = membership_apply(options->contact_path, options->join, &server->report);
-    int listener = dio_listen(&options->listen, &server->address);
-    if (listener < 0 || timeline_open(&server->timeline, options->timeline_path,
-                                      options->timeline_interval_ns) != 0)
+    accept_at(server, dio_listen(&options->listen, &server->address));
+    if (options->is_local)
+        accept_at(server, dio_unix_listen(&server->local_address));
+    if (timeline_open(&server->timeline, options->timeline_path, options->timeline_interval_ns) !=
+        0)
         membership_give_up(server->membership, 2);
-    server->acceptor =
-        dio_acceptor_open(listener, membership_credentials(server->membership), NULL);
     for (uint32_t i = 0; i < server->uplink_count; i++)
         server->uplinks[i].streamer =
             streamer_start(server->uplinks[i].sink, &server->buffers, options->uplink_bytes_per_s,
@@ -141,7 +157,9 @@ static void take_down(struct server *server)
     struct dio_server_stats stats = dio_server_read_stats(server->core, dio_now_ns());
     timeline_close(&server->timeline, &stats);
     operators_stop(server->operators);
-    puller_stop(server->puller);
+    if (server->puller)
+        puller_stop(server->puller);
+    free(server->in_place);
     for (uint32_t i = 0; i < server->uplink_count; i++) {
         streamer_stop(server->uplinks[i].streamer);
         server->uplinks[i].sink->destroy(server->uplinks[i].sink);

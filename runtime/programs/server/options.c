@@ -8,6 +8,7 @@
 #include "common/store_options.h"
 #include "core/scheduler.h"
 #include "net/contact.h"
+#include "net/unix_socket.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -114,6 +115,8 @@ static void validate(struct server_options *options, const char *listen, const c
     if (asks)
         return;
     validate_destination(options);
+    if (options->is_local && (options->wish.interface || options->wish.domain))
+        dio_exit_usage("--provider local uses no network, so leave out --interface and --domain");
     dio_link_options_validate(&options->link);
     if (dio_split_address(listen, &options->listen) != 0)
         dio_exit_usage("--listen: %s", dio_error_text());
@@ -158,7 +161,7 @@ void server_options_parse(int argc, char **argv, struct server_options *o)
          .each = dio_chain_text_add, .context = &o->operators},
         {"listen", "HOST[:PORT]", "an address, an interface, or %h for this host (127.0.0.1)",
          .text = &listen},
-        {"provider", "NAME", "libfabric's tcp, shm, verbs, cxi, efa or opx (tcp)",
+        {"provider", "NAME", "local, or libfabric's tcp, shm, verbs, cxi, efa or opx (tcp)",
          .text = &o->provider},
         {"interface", "GLOB", "pull through this interface, like ib0 (that of --listen)",
          .text = &o->wish.interface},
@@ -205,6 +208,9 @@ void server_options_parse(int argc, char **argv, struct server_options *o)
     // clang-format on
     dio_parse_command_line(argc, argv, usage, table);
     o->throttle.max_pulls = (uint32_t)max_pulls;
+    o->is_local = strcasecmp(o->provider, DIO_LOCAL_PROVIDER) == 0;
+    if (o->is_local)
+        o->provider = DIO_LOCAL_PROVIDER;
     validate(o, listen, metrics);
 }
 

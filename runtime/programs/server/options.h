@@ -39,6 +39,7 @@ struct server_options {
 
     struct dio_endpoint_name listen, metrics; /* no metrics if the port is 0 */
     const char *provider;
+    bool is_local; /* that provider is not libfabric's */
     struct dio_fabric_wish wish;
     uint64_t buffers, block_bytes, policy, max_clients, uplink_bytes_per_s;
     struct dio_throttle throttle;

@@ -5,6 +5,7 @@
  *   Fabric (puller.c)             completes the pending queue
  *   Streaming (streamer.c)        drains the full queue; one for each destination
  *
+ * With --provider local there is nothing to move, and Main does the Fabric's part (in_place.c).
  * Operators are loaded by a thread of their own (operators.c), and encode on workers (encoder.c).
  *
  * The queues themselves, and every decision about them, are the core's.
@@ -14,11 +15,18 @@
 #include "core/group.h"
 #include "core/server.h"
 #include "net/acceptor.h"
+#include "server/in_place.h"
 #include "server/options.h"
 #include "server/puller.h"
 #include "server/status_snapshot.h"
 #include "server/streamer.h"
 #include "server/timeline.h"
+
+enum {
+    ACCEPTOR_TCP,
+    ACCEPTOR_LOCAL, /* with --provider local */
+    ACCEPTORS_MAX,
+};
 
 struct uplink {
     struct sink *sink;
@@ -32,14 +40,17 @@ struct server {
     struct dio_server *core;
     struct buffers buffers;
     struct dio_queue mailbox;
-    struct puller *puller;
+    struct puller *puller;           /* or, with --provider local, ... */
+    struct block_in_place *in_place; /* ... this */
     struct operators *operators;
     struct uplink uplinks[DIO_UPLINKS_MAX];
     uint32_t uplink_count;
 
     int epoll;
-    int stop_fd;                   /* readable when it is time to drain */
-    struct dio_acceptor *acceptor; /* NULL once draining */
+    int stop_fd; /* readable when it is time to drain */
+    struct dio_acceptor *acceptors[ACCEPTORS_MAX];
+    size_t acceptor_count; /* 0 once draining */
+    struct dio_address local_address;
     struct dio_list connections;
     struct dio_list unflushed, finished; /* connections */
 
@@ -60,18 +71,3 @@ uint64_t server_destination(const struct server *server);
 /* loop.c: Main's work, until the server has drained. */
 void server_run(struct server *server);
 void server_refresh_status(struct server *server);
-
-/* connections.c */
-struct connection;
-void connection_adopt(struct server *server, const struct dio_channel *channel);
-void connection_ready(struct server *server, struct connection *connection);
-void connection_tell(struct server *server, struct connection *connection,
-                     const struct dio_message *message);
-void connection_drop(struct server *server, struct connection *connection);
-void connection_forget(struct server *server, struct connection *connection);
-struct dio_fabric_peer *connection_fabric_peer(const struct connection *connection);
-void connections_drop_all_but_clients(struct server *server);
-
-/* Sends what has been queued. Returns whether that lost a client, which the core must act on. */
-bool connections_flush(struct server *server);
-void connections_free(struct server *server, bool all);

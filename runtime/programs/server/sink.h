@@ -16,9 +16,9 @@ struct sink {
     void (*disconnect)(struct sink *sink, bool orderly);
 
     /* Takes an order, when `pump` has returned 0. An extent and its payload are the sink's until it
-     * calls sink_finish. A fetch's `payload` is room for the answer's bytes, and is the sink's
+     * calls sink_finish. A fetch's payload is room for the answer's bytes, and is the sink's
      * until it has posted that answer. Disconnecting gives everything back. */
-    int (*begin)(struct sink *sink, struct envelope *order, uint8_t *payload);
+    int (*begin)(struct sink *sink, struct envelope *order);
 
     /* Moves data both ways without waiting. Returns -EAGAIN while it can take no more. */
     int (*pump)(struct sink *sink);

@@ -1,4 +1,4 @@
-/* --to: blocks go over a link to a receiver, straight from the pool. */
+/* --to: blocks go over a link to a receiver, straight from where they lie. */
 #include "base/clock.h"
 #include "base/daemon.h"
 #include "server/sink.h"
@@ -44,9 +44,9 @@ static void hang_up(struct sink *sink, bool orderly)
     dio_sender_close(self_of(sink)->sender, orderly);
 }
 
-static int begin(struct sink *sink, struct envelope *order, uint8_t *payload)
+static int begin(struct sink *sink, struct envelope *order)
 {
-    return dio_sender_send(self_of(sink)->sender, &order->message, payload, order);
+    return dio_sender_send(self_of(sink)->sender, &order->message, order->payload, order);
 }
 
 static int pump(struct sink *sink)

@@ -13,7 +13,7 @@ struct store_sink {
     struct dio_decode_stage decoder;
 };
 
-/* One of the pool's buffers, while the store has it. */
+/* A block's memory, while the store has it. */
 struct loan {
     struct dio_payload payload;
     struct sink *sink;
@@ -61,14 +61,17 @@ static void end_loan(struct dio_payload *payload)
     free(loan);
 }
 
-static int begin(struct sink *sink, struct envelope *order, uint8_t *bytes)
+static int begin(struct sink *sink, struct envelope *order)
 {
+    uint8_t *bytes = order->payload;
     struct dio_decode_stage *decoder = &self_of(sink)->decoder;
     const struct dio_message message = order->message; /* the order may be gone at any time */
     if (!bytes)
         return dio_decode_stage_submit(decoder, &message, NULL);
     struct loan *loan = dio_must_allocate(sizeof *loan);
-    *loan = (struct loan){{bytes, end_loan}, sink, message.type == DIO_EXTENT ? order : NULL};
+    *loan = (struct loan){{bytes, end_loan, .is_shared = order->client_memory != NULL},
+                          sink,
+                          message.type == DIO_EXTENT ? order : NULL};
     dio_list_remove(&order->in_queue); /* that list is the Streaming thread's alone */
     return dio_decode_stage_submit(decoder, &message, &loan->payload);
 }

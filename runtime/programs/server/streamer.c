@@ -12,7 +12,6 @@
 
 struct streamer {
     struct sink *sink;
-    const struct buffers *buffers;
     uint64_t uplink_bytes_per_s;
     struct dio_queue orders;
     pthread_t thread;
@@ -70,13 +69,11 @@ static uint64_t due_ns(const struct streamer *streamer, const struct envelope *o
 static int hand_over(struct streamer *streamer, struct envelope *order)
 {
     bool is_extent = order->message.type == DIO_EXTENT;
-    bool has_payload = dio_block_length(&order->message) > 0;
     if (is_extent && streamer->uplink_bytes_per_s > 0 && !streamer->sink->is_remote)
         mailbox_post(streamer->sink->main,
                      (struct envelope){.kind = ENVELOPE_CROSSED, .slot = order->slot});
     dio_list_move_to_end(&streamer->in_sink, &order->in_queue);
-    int error = streamer->sink->begin(
-        streamer->sink, order, has_payload ? buffer_of(streamer->buffers, order->slot) : NULL);
+    int error = streamer->sink->begin(streamer->sink, order);
     if (!is_extent)
         envelope_discard(order);
     return error;
@@ -164,7 +161,7 @@ struct streamer *streamer_start(struct sink *sink, const struct buffers *buffers
                                 uint64_t uplink_bytes_per_s, struct operators *operators)
 {
     struct streamer *streamer = dio_must_allocate(sizeof *streamer);
-    *streamer = (struct streamer){sink, buffers, uplink_bytes_per_s, .session = 1};
+    *streamer = (struct streamer){sink, uplink_bytes_per_s, .session = 1};
     mailbox_init(&streamer->orders);
     dio_list_init(&streamer->queue);
     dio_list_init(&streamer->in_sink);

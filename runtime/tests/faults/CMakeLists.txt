@@ -56,6 +56,11 @@ plant_bug(unordered-writes core/destination_jobs.c "!overlaps_earlier(file, writ
 plant_bug(ignored-fence core/destination_jobs.c
   "take_result(destination, job, now_ns)"
   "if (job->type == DIO_JOB_SEAL && job->error == DIO_ERROR_FENCED) job->error = 0; take_result(destination, job, now_ns)")
+# Leaves released bytes in the intent log, so a dead client's stream is sent from reused memory.
+plant_bug(stale-intents core/client_intents.c
+  ": opening_of(client, stream));" ": (struct dio_message){DIO_RESULT, {0}});")
+# Finishes the streams of a client that has only moved to another server.
+plant_bug(eager-surrogate core/client_restore.c "(uint32_t)entrusted != token" "0")
 # Goes on where it was when the file has been replaced, instead of starting over.
 plant_bug(mixed-read core/client_read.c
   "read->next_offset = read->offset" "if (!read->restarts) read->next_offset = read->offset")

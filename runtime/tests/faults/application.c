@@ -5,6 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void provide_memory(struct application *application)
+{
+    struct memory *memory = calloc(1, sizeof *memory);
+    memory->next = world.memories;
+    memory->rank = application->config.rank;
+    world.memories = application->memory = memory;
+    if (world.is_local)
+        dio_client_serve_in_place(
+            application->core,
+            &(struct dio_in_place_config){4,
+                                          BOUNCE_BYTES - random_below(BOUNCE_BYTES - 2),
+                                          {memory->log, sizeof memory->log}});
+}
+
 void application_start(struct application *application, struct dio_client_config identity)
 {
     *application = (struct application){.life.running = true, .config = identity};
@@ -13,10 +27,11 @@ void application_start(struct application *application, struct dio_client_config
     config->first_serial = FIRST_SERIAL;
     config->buffer_bytes = BUFFER_BYTES_MAX - random_below(BUFFER_BYTES_MAX - 4);
     config->timeout_ns = world.timeout_ns;
-    config->ack_mode = one_in(5) ? DIO_ACK_STAGED : DIO_ACK_DURABLE;
+    config->ack_mode = !world.is_local && one_in(5) ? DIO_ACK_STAGED : DIO_ACK_DURABLE;
     snprintf(application->name, sizeof application->name, "client %u", (uint8_t)config->id);
     application->failover = (struct dio_failover){world.timeout_ns, .has_joined = true};
     application->core = dio_client_create(&application->config);
+    provide_memory(application);
     dio_client_connected(application->core, BLOCK_BYTES, now_ns);
     dio_client_disconnected(application->core, now_ns);
 }
@@ -24,6 +39,7 @@ void application_start(struct application *application, struct dio_client_config
 static void hang_up(struct application *application, enum dio_departure why)
 {
     world.hung_up_ns = now_ns;
+    dio_intent_log_entrust(bequest_of(application->connection).log, 0);
     application->connection->client_end = false;
     dio_failover_left(&application->failover, why, now_ns);
     application->connection = NULL;
@@ -39,15 +55,30 @@ static void leave(struct application *application, const char *address)
     hang_up(application, address[0] ? DIO_LEFT_FOR_ANOTHER : DIO_LEFT_BY_CHOICE);
 }
 
-static void send(struct application *application, struct dio_client_action *action)
+static void describe_extent(struct application *application, struct dio_client_action *action)
 {
     struct dio_extent *extent = &action->message.extent;
-    if (action->message.type == DIO_EXTENT) {
-        const struct loan *loan = action->loan;
-        extent->key = loan ? (uint64_t)(loan - application->loans) + 1 : 0;
-        extent->checksum = dio_checksum(
-            (loan ? loan->bytes : application->buffer) + extent->address, extent->length);
+    const struct loan *loan = action->loan;
+    uint8_t *memory = application->memory->bytes;
+    if (loan && world.is_local) {
+        uint64_t address = BUFFER_BYTES_MAX + action->bounce_start;
+        require(action->bounce_start + extent->length <= BOUNCE_BYTES, "a bounce lies outside");
+        memcpy(memory + address, loan->bytes + extent->address, extent->length);
+        extent->address = address;
+        loan = NULL;
     }
+    extent->key = loan ? (uint64_t)(loan - application->loans) + 1 : 0;
+    uint64_t checksum =
+        dio_checksum((loan ? loan->bytes : memory) + extent->address, extent->length);
+    require(extent->checksum == (action->loan ? DIO_NO_CHECKSUM : checksum),
+            "an extent lacks the checksum that was taken as it was written");
+    extent->checksum = checksum;
+}
+
+static void send(struct application *application, struct dio_client_action *action)
+{
+    if (action->message.type == DIO_EXTENT)
+        describe_extent(application, action);
     if (action->message.type == DIO_FETCH && action->message.fetch.length > 0)
         landing_offer(application, &action->message);
     if (!application->connection->broken)
@@ -89,11 +120,14 @@ static void attach(struct application *application, struct staging *staging)
     tally.failovers += application->joined && application->joined != staging;
     application->joined = staging;
     struct connection *connection = calloc(1, sizeof *connection);
-    *connection = (struct connection){world.connections, .application = application,
-                                      .staging = staging, .client_end = true, .server_end = true};
+    *connection = (struct connection){world.connections,  .application = application,
+                                      .staging = staging, .memory = application->memory,
+                                      .client_end = true, .server_end = true};
     struct dio_join request = {world.timeout_ns, .ack_mode = (uint8_t)application->config.ack_mode};
     connection->peer = dio_server_add_peer(staging->core, &request, connection);
     world.connections = application->connection = connection;
+    connection->token = ++application->memory->shares;
+    dio_intent_log_entrust(bequest_of(connection).log, connection->token);
     dio_client_connected(application->core, BLOCK_BYTES, now_ns);
 }
 
@@ -164,8 +198,10 @@ void application_kill(struct application *application)
     if (!application->core)
         return;
     trace(application->name, "ends");
-    if (application->connection)
+    if (application->connection) {
         application->connection->client_end = false;
+        application->connection->has_died = true;
+    }
     readers_kill(application);
     application->core = NULL;
     application->connection = NULL;

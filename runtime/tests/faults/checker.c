@@ -58,6 +58,11 @@ bool checker_excuses(const struct reader *reader)
     return reader->read.timed_out && excuses_timeouts();
 }
 
+bool checker_excuses_loss(void)
+{
+    return excuses_timeouts() || disk.has_failed_sync;
+}
+
 static void inspect_claim(const struct application *application)
 {
     bool held = false;

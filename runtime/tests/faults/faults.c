@@ -80,7 +80,7 @@ static void stall_a_call(void)
 
 static void upset_client(struct application *application)
 {
-    if (one_in(10)) {
+    if (one_in(world.is_local ? 2 : 10)) {
         world.program->crash(application);
     } else if (application->connection) {
         trace("fault", "%s loses its connection", application->name);

@@ -20,6 +20,7 @@ static struct history {
     struct version {
         uint64_t ticket;
         struct contents contents;
+        bool is_lent;
         bool committed, overlooked; /* by a read that came after it */
     } versions[STREAMS_MAX];
     size_t count;
@@ -41,10 +42,12 @@ static size_t index_of(const struct application *application)
 
 static void closed(struct application *application, const struct thread *thread, uint64_t ticket)
 {
-    (void)application;
+    bool is_lent = false;
+    for (uint64_t i = 0; i < application->loan_count; i++)
+        is_lent |= application->loans[i].ticket == ticket && !application->loans[i].returned;
     last_closed = thread->file;
     struct history *history = &histories[thread->file];
-    history->versions[history->count++] = (struct version){ticket, thread->contents};
+    history->versions[history->count++] = (struct version){ticket, thread->contents, is_lent};
 }
 
 static bool is_version(const struct history *history, size_t first, const struct image *image)
@@ -91,6 +94,19 @@ static void committed(struct application *application, const struct dio_outcome 
     history->versions[index].committed = true;
     history->saved = index + 1;
     tally.committed++;
+    inspect_disk();
+}
+
+/* Whatever was closed is saved, unless lent memory was part of it. */
+static void outlived(uint32_t rank)
+{
+    for (size_t file = (size_t)rank * NAMES; rank != AUDITOR && file < (rank + 1) * NAMES; file++) {
+        struct history *history = &histories[file];
+        for (size_t i = history->saved; i < history->count; i++) {
+            history->saved = history->versions[i].is_lent ? history->saved : i + 1;
+            tally.versions_outliving += !history->versions[i].is_lent;
+        }
+    }
     inspect_disk();
 }
 
@@ -167,6 +183,11 @@ static bool start_read(struct application *application, struct reader *reader)
 
 static bool step_application(struct application *application)
 {
+    if (world.is_local && !world.is_at_peace && one_in(1000) &&
+        dio_client_unfinished_streams(application->core) > 0) {
+        application_kill(application);
+        return true;
+    }
     struct thread *thread = &application->threads[random_below(THREADS)];
     struct reader *reader = &application->readers[random_below(READERS)];
     bool moved =
@@ -223,6 +244,7 @@ const struct program plain_files = {
     .step_application = step_application,
     .closed = closed,
     .committed = committed,
+    .outlived = outlived,
     .answered = answered,
     .inspect_disk = inspect_disk,
 };

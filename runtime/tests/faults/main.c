@@ -28,6 +28,8 @@ static const struct figure hard_cases[] = {
     {&tally.stale_fetches, "fetches of a replaced file"},
     {&tally.damaged_pushes, "damaged pushes"},
     {&tally.claims, "claims kept"},
+    {&tally.surrogates, "dead clients whose streams a local server went on with"},
+    {&tally.versions_outliving, "files that were owed to such clients"},
     {&tally.redirects, "redirections"},
     {&tally.failovers, "moves to another server"},
     {&tally.successions, "new masters"},

@@ -1,6 +1,7 @@
 /* A server, on a fabric that is as untrustworthy as the real ones. */
 #include "world.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,11 +21,28 @@ static void start_pull(struct staging *staging, const struct dio_server_action *
         pull->lands_ns += 1200 * DIO_MILLISECOND_NS;
 }
 
+static void transfer_in_place(struct staging *staging, const struct dio_server_action *action)
+{
+    const struct connection *connection = action->user;
+    const struct dio_extent *extent = &action->message.extent;
+    require_unused(staging, action->slot);
+    if (action->type == DIO_SERVER_PULL) {
+        require(extent->address + extent->length <= sizeof connection->memory->bytes &&
+                    extent->checksum != DIO_NO_CHECKSUM,
+                "a block cannot be taken in place");
+        staging->in_place[action->slot.index] = connection->memory->bytes + extent->address;
+    } else if (connection->client_end) {
+        memcpy(landing_place(connection->application, &action->message),
+               staging->slots[action->slot.index], extent->length);
+    }
+    dio_server_pull_done(staging->core, action->slot, true, now_ns);
+}
+
 static const uint8_t *source_of(const struct application *application,
                                 const struct dio_extent *extent)
 {
     if (extent->key == 0)
-        return application->buffer + extent->address;
+        return application->memory->bytes + extent->address;
     const struct loan *loan = &application->loans[extent->key - 1];
     require(!loan->reused, "lent memory was read after its stream's result");
     return loan->bytes + extent->address;
@@ -109,7 +127,10 @@ static bool send_down(struct staging *staging)
     struct packet *sent = pipe_push(&staging->uplink->down, &packet.message);
     sent->slot = packet.slot;
     if (packet.message.type == DIO_EXTENT) {
-        memcpy(sent->payload, staging->slots[packet.slot.index], BLOCK_BYTES);
+        memcpy(sent->payload,
+               world.is_local ? staging->in_place[packet.slot.index]
+                              : staging->slots[packet.slot.index],
+               packet.message.extent.length);
         staging->sending[packet.slot.index] = false;
         for (uint64_t times = one_in(10) ? 2 : 1; times > 0; times--)
             dio_server_send_done(staging->core, packet.slot, now_ns);
@@ -149,18 +170,41 @@ static void drop_client(struct staging *staging, struct connection *connection)
     dio_server_peer_lost(staging->core, connection->peer, now_ns);
 }
 
+static void note_outlived(const struct connection *connection)
+{
+    if (world.program->outlived && !checker_excuses_loss())
+        world.program->outlived(connection->memory->rank);
+}
+
+/* A Unix socket does not break by itself, so a server takes its end for the client's doing. */
+static void hear_end(struct staging *staging, struct connection *connection)
+{
+    struct dio_bequest bequest = bequest_of(connection);
+    int error = world.is_local && !connection->client_end
+                    ? dio_server_peer_died(staging->core, connection->peer, &bequest, now_ns)
+                    : -ENOENT;
+    require(error == -ENOENT || (error == 0 && connection->has_died),
+            "an intent log is damaged, or is taken from a live client");
+    connection->has_surrogate = !error;
+    tally.surrogates += !error;
+    if (error)
+        drop_client(staging, connection);
+    if (error && world.is_local && connection->has_died)
+        note_outlived(connection);
+}
+
 static bool listen(struct staging *staging)
 {
     bool moved = false;
     for (struct connection *each = world.connections; each; each = each->next) {
         struct packet packet;
-        if (each->staging != staging || !each->server_end)
+        if (each->staging != staging || !each->server_end || each->has_surrogate)
             continue;
         if (pipe_pop(&each->down, &packet))
             require(dio_server_receive(staging->core, each->peer, &packet.message, now_ns) == 0,
                     "a server found its client's message senseless");
         else if ((!each->client_end || each->broken) && one_in(4))
-            drop_client(staging, each);
+            hear_end(staging, each);
         else
             continue;
         moved = true;
@@ -174,7 +218,7 @@ static void carry_out(struct staging *staging, const struct dio_server_action *a
     switch (action->type) {
     case DIO_SERVER_PULL:
     case DIO_SERVER_PUSH:
-        start_pull(staging, action);
+        (world.is_local ? transfer_in_place : start_pull)(staging, action);
         break;
     case DIO_SERVER_FORWARD:
         pipe_push(&staging->uplink->unsent, &action->message)->slot = action->slot;
@@ -184,12 +228,17 @@ static void carry_out(struct staging *staging, const struct dio_server_action *a
         }
         break;
     case DIO_SERVER_TELL:
-        require(connection->server_end, "a lost client is spoken to");
+        require(connection->server_end && !connection->has_surrogate, "a lost client is spoken to");
         if (!connection->broken)
             pipe_push(&connection->up, &action->message);
         break;
     case DIO_SERVER_DROP_PEER:
         drop_client(staging, connection);
+        if (connection->has_surrogate)
+            note_outlived(connection);
+        break;
+    case DIO_SERVER_REPORT_LOSS:
+        trace("server", "has lost %s", action->message.text);
         break;
     case DIO_SERVER_FORGET:
         for (size_t i = 0; i < SLOTS_MAX; i++)

@@ -22,7 +22,9 @@ struct dio_throttle random_throttle(void)
 {
     struct dio_throttle throttle = {.max_pulls = 1 + (uint32_t)random_below(SLOTS_MAX)};
     throttle.phase_aware = one_in(2);
-    throttle.max_defer_ns = one_in(4) ? world.timeout_ns + DIO_SECOND_NS : random_ns(200);
+    /* With a local server, each filling of a tiny bounce buffer would wait that long. */
+    throttle.max_defer_ns =
+        !world.is_local && one_in(4) ? world.timeout_ns + DIO_SECOND_NS : random_ns(200);
     return throttle;
 }
 
@@ -46,6 +48,7 @@ static void build_servers(void)
 {
     world.server_count = one_in(6) ? 1 : 2 + random_below(SERVERS_MAX - 1);
     world.has_receiver = world.receiver.running = one_in(4);
+    world.is_local = one_in(3);
     world.daemon_count = world.has_receiver ? 1 : world.server_count;
     world.server_config = (struct dio_server_config){.block_bytes = BLOCK_BYTES, .uplinks = 1};
     world.server_config.buffers = 1 + (uint32_t)random_below(SLOTS_MAX);
@@ -219,6 +222,8 @@ static void tear_down(void)
         pipe_clear(&each->down);
         pipe_clear(&each->up);
     }
+    for (struct memory *each; (each = world.memories); free(each))
+        world.memories = each->next;
     disk_destroy();
 }
 

@@ -20,6 +20,7 @@ enum {
     BLOCK_BYTES = 16,
     FILE_BYTES = 160,
     BUFFER_BYTES_MAX = 120,
+    BOUNCE_BYTES = 40,
     RANKS_MAX = DIO_SMALL_STEP_WRITERS + 2, /* so that some steps get a completion record */
     CLIENTS_MAX = 128,                      /* that one run starts */
     APPLICATIONS = RANKS_MAX + 1,           /* the last is an auditor, or a rival run */
@@ -58,6 +59,14 @@ bool pipe_pop(struct pipe *pipe, struct packet *packet);
 void trace_message(const char *hearer, const struct dio_message *message);
 void pipe_clear(struct pipe *pipe);
 
+/* A client's. With a local server it outlives the client. */
+struct memory {
+    struct memory *next;
+    uint8_t bytes[BUFFER_BYTES_MAX + BOUNCE_BYTES];
+    uint64_t log[4096];
+    uint32_t rank, shares;
+};
+
 /* Either end learns that the other has gone only after reading what is in its pipe. */
 struct connection {
     struct connection *next;
@@ -65,8 +74,18 @@ struct connection {
     struct application *application;
     struct staging *staging;
     struct dio_peer *peer;
+    struct memory *memory;
+    uint32_t token;
     bool client_end, server_end, broken;
+    bool has_died, has_surrogate;
 };
+
+static inline struct dio_bequest bequest_of(const struct connection *connection)
+{
+    struct memory *memory = connection->memory;
+    return (struct dio_bequest){
+        {memory->log, sizeof memory->log}, connection->token, sizeof memory->bytes};
+}
 
 struct uplink {
     struct uplink *next;
@@ -102,6 +121,7 @@ struct thread {
     struct contents unwritten;
     uint64_t offset, done; /* of the write in progress */
     struct dio_span span;
+    uint64_t extent_start; /* in the buffer */
     bool copying, waiting;
 };
 
@@ -131,7 +151,7 @@ struct application {
     struct connection *connection;
     struct dio_failover failover;
     struct staging *joined, *suggested;
-    uint8_t buffer[BUFFER_BYTES_MAX];
+    struct memory *memory;
     struct loan loans[LOANS_MAX];
     uint64_t loan_count;
     struct thread threads[THREADS];
@@ -179,6 +199,7 @@ struct staging {
     struct daemon *daemon;
     struct uplink *uplink;
     uint8_t slots[SLOTS_MAX][BLOCK_BYTES];
+    const uint8_t *in_place[SLOTS_MAX];
     bool sending[SLOTS_MAX]; /* or loading */
     struct pull pulls[SLOTS_MAX];
     struct dio_slot_ref last_pulled;
@@ -236,6 +257,7 @@ struct program {
     bool (*step_application)(struct application *application);
     void (*closed)(struct application *application, const struct thread *thread, uint64_t ticket);
     void (*committed)(struct application *application, const struct dio_outcome *outcome);
+    void (*outlived)(uint32_t rank); /* a local server has done all it will for a dead client */
     void (*answered)(struct application *application, struct reader *reader);
     void (*inspect_disk)(void);
 };
@@ -251,6 +273,7 @@ void checker_stream_failed(const struct application *application,
 
 /* Whether a fault accounts for the read's failure. */
 bool checker_excuses(const struct reader *reader);
+bool checker_excuses_loss(void); /* of a dead client's stream, whatever the reason */
 void checker_inspect_servers(void);
 
 /* When every daemon has closed its store. */
@@ -269,6 +292,7 @@ struct tally {
     uint64_t committed, failed, timed_out, faults, takeovers, replays, fenced, reopens;
     uint64_t reads, stale_fetches, damaged_pushes, claims, redirects, failovers, successions;
     uint64_t steps, restarts, restarts_in_flux, steps_pruned, parts_set_aside, runs_gone_back;
+    uint64_t surrogates, versions_outliving;
     uint64_t rivals_refused, relaunches_delayed, completion_records, compactions;
 
     /* Cases that are excused. */
@@ -289,7 +313,7 @@ struct world {
     struct dio_server_config server_config;
     struct dio_store_config store_config;
     size_t server_count, daemon_count, node_count;
-    bool has_receiver;
+    bool has_receiver, is_local;
     struct application applications[APPLICATIONS];
     struct staging stagings[SERVERS_MAX];
     struct daemon daemons[SERVERS_MAX];
@@ -299,6 +323,7 @@ struct world {
     struct life receiver;
     struct connection *connections;
     struct uplink *uplinks;
+    struct memory *memories;
 
     /* Small faults that wait for their next occasion. */
     int corruptions, failed_pulls, stalled_pulls;

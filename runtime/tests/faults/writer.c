@@ -20,16 +20,27 @@ static void end_stream(struct application *application, struct thread *thread, b
     *thread = (struct thread){0};
 }
 
+static void fill_span(struct application *application, struct thread *thread)
+{
+    const struct dio_span *span = &thread->span;
+    uint8_t *buffer = application->memory->bytes;
+    uint64_t size_bytes = dio_min(span->size_bytes, span->room_bytes);
+    memcpy(buffer + span->start, thread->unwritten.bytes + thread->done, size_bytes);
+    thread->extent_start = span->continues_extent ? thread->extent_start : span->start;
+    dio_client_filled(application->core, thread->stream, size_bytes,
+                      dio_checksum(buffer + thread->extent_start,
+                                   span->start + size_bytes - thread->extent_start),
+                      now_ns);
+    thread->done += size_bytes;
+    thread->copying = false;
+    world.returned_ns = now_ns;
+}
+
 static void continue_write(struct application *application, struct thread *thread)
 {
     struct dio_span *span = &thread->span;
     if (thread->copying) {
-        memcpy(application->buffer + span->start, thread->unwritten.bytes + thread->done,
-               span->size_bytes);
-        dio_client_filled(application->core, thread->stream, span->size_bytes, now_ns);
-        thread->done += span->size_bytes;
-        thread->copying = false;
-        world.returned_ns = now_ns;
+        fill_span(application, thread);
         return;
     }
     uint64_t left = thread->unwritten.size - thread->done;

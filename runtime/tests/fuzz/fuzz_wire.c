@@ -123,7 +123,7 @@ static void start(struct hearers *hearers)
     dio_client_connected(client, 16, 1);
     dio_client_open(client, "a", &stream);
     dio_client_reserve(client, stream, 0, 50, &span, 1);
-    dio_client_filled(client, stream, span.size_bytes, 1);
+    dio_client_filled(client, stream, span.size_bytes, DIO_NO_CHECKSUM, 1);
     dio_client_close(client, stream, 1);
     hearers->read = (struct dio_read){DIO_FETCH_BYTES, "b", .offset = 3, .size_bytes = 40};
     dio_client_start_read(client, &hearers->read, 1);

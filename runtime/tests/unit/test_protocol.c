@@ -224,7 +224,7 @@ static int try_write(struct dio_client *client, struct dio_client_stream *stream
         int error = dio_client_reserve(client, stream, offset, size, &span, scratch.now_ns);
         if (error)
             return error;
-        dio_client_filled(client, stream, span.size_bytes, scratch.now_ns);
+        dio_client_filled(client, stream, span.size_bytes, DIO_NO_CHECKSUM, scratch.now_ns);
     }
     return 0;
 }

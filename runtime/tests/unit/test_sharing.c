@@ -74,7 +74,7 @@ static void append(size_t stream, uint64_t size)
             app.waits++;
             continue;
         }
-        dio_client_filled(app.client, app.streams[stream], span.size_bytes, 0);
+        dio_client_filled(app.client, app.streams[stream], span.size_bytes, DIO_NO_CHECKSUM, 0);
         app.offsets[stream] += span.size_bytes;
         size -= span.size_bytes;
     }

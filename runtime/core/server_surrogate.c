@@ -1,0 +1,167 @@
+/*
+ * Finishing a dead client's closed streams. A *surrogate*, which is a client made from the dead
+ * one's intent log, takes its place behind the same peer. To the rest of the server and to the
+ * destination, the client has just lost its connection and come back, so it recovers in the usual
+ * way.
+ */
+#include "core/client_in_place.h"
+#include "core/server_private.h"
+
+#include <errno.h>
+
+static void reconnect(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
+{
+    dio_server_detach_streams(server, peer);
+    dio_server_hear_phase(server, peer, (struct dio_phase){false}, now_ns);
+    dio_client_disconnected(peer->surrogate, now_ns);
+    dio_client_connected(peer->surrogate, server->config.block_bytes, now_ns);
+}
+
+int dio_server_peer_died(struct dio_server *server, struct dio_peer *peer,
+                         const struct dio_bequest *bequest, uint64_t now_ns)
+{
+    struct dio_client_config config = {.buffer_bytes = bequest->memory_bytes,
+                                       .timeout_ns = peer->join.timeout_ns};
+    int error = dio_client_restore(bequest->log, bequest->token, &config,
+                                   server->config.block_bytes, now_ns, &peer->surrogate);
+    if (error) {
+        server->stats.streams_failed += error != -ENOENT;
+        return error;
+    }
+    dio_list_move_to_end(&server->surrogates, &peer->in_surrogates);
+    reconnect(server, peer, now_ns);
+    return 0;
+}
+
+/* A program that is started again at once may write or read the same name. It must find the dead
+ * one's file, and not be overwritten by it. Series see to that themselves. */
+bool dio_server_awaits_surrogate(const struct dio_server *server,
+                                 const struct dio_server_stream *stream)
+{
+    if (stream->to_destination != DIO_COMMIT &&
+        !(stream->fetch && stream->fetch->asked.kind == DIO_FETCH_SIZE))
+        return false;
+    dio_list_each (earlier, &server->surrogates, struct dio_peer, in_surrogates) {
+        if (earlier == stream->peer)
+            break;
+        if (dio_client_has_closed(earlier->surrogate, stream->name))
+            return true;
+    }
+    return false;
+}
+
+static void review_waiting(struct dio_server *server)
+{
+    dio_list_each (stream, &server->behind_surrogates, struct dio_server_stream, in_forward) {
+        if (dio_server_awaits_surrogate(server, stream))
+            continue;
+        dio_list_remove(&stream->in_forward);
+        dio_server_stream_review(server, stream);
+    }
+}
+
+void dio_server_end_surrogate(struct dio_server *server, struct dio_peer *peer)
+{
+    if (!peer->surrogate)
+        return;
+    dio_list_remove(&peer->in_surrogates);
+    dio_client_destroy(peer->surrogate);
+    peer->surrogate = NULL;
+    review_waiting(server);
+}
+
+static void drop(struct dio_server *server, struct dio_peer *peer)
+{
+    peer->to_drop = true;
+    dio_list_enqueue(&server->outbox, &peer->in_outbox);
+}
+
+/* The destination's own refusals have been counted and passed on already. */
+static bool report_loss(struct dio_server *server, const struct dio_outcome *outcome,
+                        struct dio_server_action *action)
+{
+    if (!outcome->timed_out && outcome->error != -EBADMSG && outcome->error != DIO_ERROR_ABORTED)
+        return false;
+    server->stats.streams_failed++;
+    server->streams_lost_in_drain += server->draining;
+    action->type = DIO_SERVER_REPORT_LOSS;
+    action->message =
+        (struct dio_message){DIO_RESULT, .text = outcome->name, .failure.error = outcome->error};
+    return true;
+}
+
+/* The claim shows that the run lives, until its last parts show that it is ending. A relaunch then
+ * waits for those, where it would have been refused. */
+static void release_claim_when_announced(struct dio_server *server, struct dio_peer *peer,
+                                         uint64_t now_ns)
+{
+    if (!peer->claim.uplink)
+        return;
+    dio_list_each (stream, &peer->streams, struct dio_server_stream, in_peer) {
+        if (stream->stage == DIO_STAGE_HELD || stream->fetch) /* that is the claim's renewal */
+            return;
+    }
+    dio_server_release_claim(server, peer, now_ns);
+}
+
+static bool run_surrogate(struct dio_server *server, struct dio_peer *peer,
+                          struct dio_server_action *action, uint64_t now_ns)
+{
+    struct dio_client_action wish;
+    while (!peer->to_drop && dio_client_next_action(peer->surrogate, &wish, now_ns)) {
+        if (wish.type == DIO_CLIENT_SEND && dio_server_receive(server, peer, &wish.message, now_ns))
+            drop(server, peer);
+        if (wish.type == DIO_CLIENT_DISCONNECT)
+            reconnect(server, peer, now_ns);
+        if (wish.type != DIO_CLIENT_FINISHED)
+            continue;
+        review_waiting(server);
+        if (report_loss(server, &wish.outcome, action))
+            return true;
+    }
+    release_claim_when_announced(server, peer, now_ns);
+    if (dio_client_unfinished_streams(peer->surrogate) == 0)
+        drop(server, peer);
+    return false;
+}
+
+bool dio_server_run_surrogates(struct dio_server *server, struct dio_server_action *action,
+                               uint64_t now_ns)
+{
+    dio_list_each (peer, &server->surrogates, struct dio_peer, in_surrogates) {
+        if (run_surrogate(server, peer, action, now_ns))
+            return true;
+    }
+    return false;
+}
+
+/* A surrogate leaves when it is done, and has nowhere else to go. */
+bool dio_server_tell_surrogate(struct dio_server *server, const struct dio_server_action *action,
+                               uint64_t now_ns)
+{
+    if (action->type != DIO_SERVER_TELL)
+        return false;
+    dio_list_each (peer, &server->surrogates, struct dio_peer, in_surrogates) {
+        if (peer->user != action->user)
+            continue;
+        if (action->message.type != DIO_LEAVE &&
+            dio_client_receive(peer->surrogate, &action->message, now_ns) != 0)
+            drop(server, peer);
+        return true;
+    }
+    return false;
+}
+
+uint64_t dio_server_surrogates_deadline_ns(const struct dio_server *server)
+{
+    uint64_t deadline_ns = DIO_NEVER;
+    dio_list_each (peer, &server->surrogates, struct dio_peer, in_surrogates)
+        deadline_ns = dio_min(deadline_ns, dio_client_deadline_ns(peer->surrogate));
+    return deadline_ns;
+}
+
+void dio_server_tick_surrogates(struct dio_server *server, uint64_t now_ns)
+{
+    dio_list_each (peer, &server->surrogates, struct dio_peer, in_surrogates)
+        dio_client_tick(peer->surrogate, now_ns);
+}

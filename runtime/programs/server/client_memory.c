@@ -1,0 +1,57 @@
+#include "server/client_memory.h"
+
+#include "base/daemon.h"
+#include "base/system.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+struct client_memory {
+    struct dio_shared_memory mapping;
+    atomic_uint holders;
+};
+
+struct client_memory *client_memory_map(int fd)
+{
+    struct dio_shared_memory mapping;
+    int error = dio_shared_memory_accept(fd, &mapping);
+    dio_close(&fd);
+    if (error)
+        return NULL;
+    struct client_memory *memory = dio_must_allocate(sizeof *memory);
+    memory->mapping = mapping;
+    return client_memory_hold(memory);
+}
+
+struct client_memory *client_memory_hold(struct client_memory *memory)
+{
+    if (memory)
+        memory->holders++;
+    return memory;
+}
+
+void client_memory_release(struct client_memory *memory)
+{
+    if (!memory || --memory->holders > 0)
+        return;
+    dio_shared_memory_unmap(&memory->mapping);
+    free(memory);
+}
+
+uint8_t *client_memory_at(const struct client_memory *memory, uint64_t start, uint64_t length)
+{
+    uint64_t size_bytes = memory->mapping.size_bytes;
+    return start <= size_bytes && length <= size_bytes - start ? memory->mapping.bytes + start
+                                                               : NULL;
+}
+
+bool client_memory_bequest(const struct client_memory *memory, const struct dio_share *share,
+                           struct dio_bequest *bequest)
+{
+    *bequest = (struct dio_bequest){
+        .log = {client_memory_at(memory, share->log_start, share->log_bytes), share->log_bytes},
+        .token = share->token,
+        .memory_bytes = memory->mapping.size_bytes,
+    };
+    return bequest->log.memory != NULL;
+}

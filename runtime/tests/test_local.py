@@ -1,0 +1,316 @@
+"""--provider local: the server takes blocks straight from memory that the client shares."""
+
+import errno
+import mmap
+import os
+import re
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from rig import KIB, MIB, DartError, delivered, eventually, partials, payload
+
+LOCAL = ("--provider", "local")
+
+
+@pytest.fixture(params=["directory", "receiver"])
+def server(rig, request):
+    if request.param == "directory":
+        return rig.server(*LOCAL)
+    rig.receiver()
+    return rig.relay(*LOCAL)
+
+
+def mappings(process):
+    return Path(f"/proc/{process.pid}/maps").read_text()
+
+
+def memory_file(client):
+    descriptors = Path(f"/proc/{client.process.pid}/fd").iterdir()
+    (path,) = (path for path in descriptors if "memfd:dartio" in str(path.readlink()))
+    return path
+
+
+@contextmanager
+def memory_of(client):
+    with memory_file(client).open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        yield memory
+
+
+def await_idle(rig):
+    return eventually(lambda: (status := rig.status())["clients"] == 0 and status, "the surrogate")
+
+
+def test_written_and_lent_bytes_arrive_and_come_back_without_libfabric(rig, server):
+    client = rig.client()
+    written, lent = payload(9 * MIB + 5), payload(70 * MIB + 3)
+    client.open("mixed").write(written).lend(lent).pwrite(b"patch", MIB - 2).close().wait()
+    expected = written[: MIB - 2] + b"patch" + written[MIB + 3 :] + lent
+    assert delivered(rig.out) == {"mixed": expected}
+    assert client.read("mixed", 20 * MIB, 3) == expected[3 : 3 + 20 * MIB]
+    assert "libfabric" not in mappings(server) + mappings(client.process)
+    client.finalize()
+    eventually(lambda: "memfd:dartio" not in mappings(server), "the memory to be unmapped")
+
+
+def test_a_file_after_one_of_an_odd_size_is_still_written_directly(rig):
+    log = rig.home / "writes"
+    trace = ["strace", "-D", "-f", "-qq", "-o", log, "-e", "trace=pwrite64", "-e", "raw=pwrite64"]
+    server = rig.server(*LOCAL, prefix=trace)
+    client = rig.client(buffer="16MiB")
+    with_header = client.open("b").write(b"header")
+    client.put("a", payload(MIB + 77))
+    with_header.write(payload(4 * MIB - 6)).close()
+    client.finalize()
+    server.drain()
+
+    def addresses():
+        return re.findall(r"pwrite64\(\w+, (\w+), 0x100000,", log.read_text())
+
+    eventually(lambda: len(addresses()) == 5, "strace")
+    assert sorted(int(address, 16) % 4096 for address in addresses())[:4] == [0] * 4
+
+
+def test_lending_does_not_wait_for_the_server(rig):
+    server = rig.server(*LOCAL)
+    client = rig.client(buffer="64KiB")
+    server.freeze()
+    stream = client.open("lent").lend(payload(40 * MIB)).close()
+    server.thaw()
+    stream.wait()
+    assert delivered(rig.out) == {"lent": payload(40 * MIB)}
+
+
+def test_closed_streams_outlive_their_process_and_open_ones_do_not(rig, server):
+    client = rig.client(buffer="32MiB")
+    client.put("again", b"first").wait()
+    server.freeze()
+    files = {f"small/{i}": payload(i) for i in range(700)} | {"large": payload(9 * MIB + 1)}
+    for name, data in files.items():
+        client.put(name, data)
+    client.put("again", payload(3 * MIB))
+    client.put("again", b"last")
+    client.open("cut").write(payload(2 * MIB)).pwrite(b"x", 1).truncate(3).close()
+    client.open("aborted").write(b"no").abort()
+    client.open("open").write(payload(2 * MIB))
+    client.process.crash()
+    server.thaw()
+    assert server.drain() == 0
+    cut = payload(2 * MIB)[:1] + b"x" + payload(2 * MIB)[2:3]
+    assert delivered(rig.out) == files | {"again": b"last", "cut": cut}
+
+
+def test_a_stream_that_was_mostly_durable_and_whose_room_was_reused_outlives_its_process(
+    rig, server
+):
+    client = rig.client(buffer="2MiB")
+    client.put("large", payload(21 * MIB))
+    client.open("open").write(payload(MIB, seed=1))
+    client.process.crash()
+    eventually(lambda: delivered(rig.out), "the commit")
+    assert await_idle(rig)["streams_failed"] == 0
+    assert delivered(rig.out) == {"large": payload(21 * MIB)}
+
+
+def test_a_forked_child_that_holds_the_socket_delays_nothing(rig):
+    server = rig.server(*LOCAL)
+    client = rig.client()
+    server.freeze()
+    for i in range(600):  # more than a client announces at once
+        client.put(f"file-{i}", b"data")
+    client.call("enter_child")
+    client.process.kill()
+    client.process.wait()
+    server.thaw()
+    eventually(lambda: len(delivered(rig.out)) == 600, "every commit")
+
+
+def test_a_dead_clients_stream_survives_the_loss_of_the_receiver(rig):
+    receiver = rig.receiver()
+    server = rig.relay(*LOCAL, "--uplink", "8MB/s")
+    client = rig.client(buffer="16MiB")
+    client.put("file", payload(12 * MIB))
+    client.process.crash()
+    eventually(lambda: rig.status()["bytes_delivered"] > 0, "the first blocks")
+    receiver.crash()
+    rig.receiver()
+    assert server.drain() == 0
+    assert delivered(rig.out) == {"file": payload(12 * MIB)}
+
+
+def test_a_relaunch_finds_what_the_dead_run_had_closed_and_is_not_overwritten_by_it(rig):
+    rig.server(*LOCAL, "--uplink", "16MB/s")
+    dead, reader, writer = rig.clients(3, buffer="32MiB")
+    dead.open_step("steps", 7).write(payload(8 * MIB)).close()
+    dead.put("read", payload(4 * MIB))
+    dead.put("replaced", payload(8 * MIB))
+    dead.process.crash()
+    replacement = writer.put("replaced", b"newer")
+    assert reader.size("read") == 4 * MIB
+    assert reader.latest_step("steps") == (7, 1)
+    reader.open_step("steps", 8).write(b"next").close().wait()
+    replacement.wait()
+    reader.finalize()
+    writer.finalize()
+    await_idle(rig)
+    assert delivered(rig.out)["replaced"] == b"newer"
+
+
+def test_lent_memory_dies_with_its_process_and_the_server_says_so(rig):
+    server = rig.server(*LOCAL)
+    client = rig.client()
+    server.freeze()
+    client.open("lent").lend(payload(40 * MIB)).close()
+    client.put("written", b"data")
+    client.process.crash()
+    server.thaw()
+    assert await_idle(rig)["streams_failed"] == 1
+    assert "lent: some of it was lent memory" in server.log
+    assert delivered(rig.out) == {"written": b"data"}
+    eventually(lambda: not partials(rig.out), "the partial file to go")
+
+
+def test_a_server_gives_up_on_a_dead_clients_streams_after_that_clients_timeout(rig):
+    server = rig.relay(*LOCAL)
+    client = rig.client(timeout="2s")
+    server.freeze()
+    client.put("file", b"data")
+    client.process.crash()
+    server.thaw()
+    assert await_idle(rig)["streams_failed"] == 1
+    assert "file: the destination made no progress" in server.log
+
+
+@pytest.mark.parametrize("ack", ["durable", "staged"])
+@pytest.mark.parametrize("successor", [LOCAL, (*LOCAL, "--buffer-size", "64KiB"), ()])
+def test_a_killed_server_is_recovered_from_the_clients_copy(rig, ack, successor):
+    server = rig.server(*LOCAL, "--uplink", "8MB/s")
+    client = rig.client(buffer="16MiB", ack=ack)
+    stream = client.open("file").write(payload(12 * MIB)).lend(payload(MIB)).close()
+    eventually(lambda: rig.status()["bytes_delivered"] > 0, "the first blocks")
+    server.crash()
+    rig.server(*successor)
+    stream.wait()
+    assert client.read("file", 13 * MIB) == payload(12 * MIB) + payload(MIB)
+
+
+def test_a_server_that_the_client_has_left_does_nothing_when_it_dies(rig):
+    first = rig.server(*LOCAL)
+    client = rig.client(timeout="4s")
+    second = rig.server(*LOCAL, "--join")
+    first.freeze()
+    client.put("file", b"old").wait()
+    second.freeze()
+    client.put("file", b"new")
+    client.process.crash()
+    first.thaw()
+    assert first.drain() == 0
+    assert delivered(rig.out) == {"file": b"old"}
+    second.thaw()
+    assert second.drain() == 0
+    assert delivered(rig.out) == {"file": b"new"}
+
+
+@pytest.mark.parametrize("dies", [False, True])
+@pytest.mark.parametrize("size", [10, 100 * KIB, 3 * MIB])
+def test_a_scribbled_block_fails_its_own_stream_alone(rig, server, size, dies):
+    scribbler, other = rig.clients(2, buffer="8MiB")
+    server.freeze()
+    spoiled = scribbler.put("spoiled", b"MARK" + payload(size))
+    scribbler.put("spared", b"spared")
+    with memory_of(scribbler) as memory:
+        memory[memory.find(b"MARK")] ^= 1
+    if dies:
+        scribbler.process.crash()
+    server.thaw()
+    other.put("other", payload(2 * MIB)).wait()
+    other.finalize()
+    if dies:
+        assert await_idle(rig)["streams_failed"] == 1
+    else:
+        with pytest.raises(DartError) as failure:
+            spoiled.wait()
+        assert failure.value.errno == errno.EBADMSG
+    eventually(lambda: len(delivered(rig.out)) == 2, "the other files")
+    assert delivered(rig.out) == {"spared": b"spared", "other": payload(2 * MIB)}
+
+
+@pytest.mark.parametrize("spares_header", [False, True])
+def test_a_client_that_dies_having_scribbled_on_everything_harms_nobody(rig, spares_header):
+    server = rig.server(*LOCAL)
+    scribbler, other = rig.clients(2)
+    server.freeze()
+    scribbler.put("spoiled", payload(MIB))
+    with memory_of(scribbler) as memory:
+        name = memory.find(b"spoiled")
+        start, end = (name, name + 1) if spares_header else (0, name + MIB)
+        memory[start:end] = payload(end - start)
+    scribbler.process.crash()
+    server.thaw()
+    other.put("other", b"data").wait()
+    other.finalize()
+    await_idle(rig)
+    assert delivered(rig.out) == {"other": b"data"}
+    assert "it had overwritten dartio's memory" in server.log
+
+
+def test_the_memory_cannot_shrink_and_holes_in_it_fail_only_their_stream(rig):
+    server = rig.server(*LOCAL)
+    client = rig.client()
+    server.freeze()
+    stream = client.put("file", payload(2 * MIB))
+    with pytest.raises(PermissionError):
+        os.truncate(memory_file(client), 0)
+    with memory_of(client) as memory:
+        memory.madvise(mmap.MADV_REMOVE, 0, 2 * MIB)
+    server.thaw()
+    with pytest.raises(DartError):
+        stream.wait()
+    client.put("next", b"data").wait()
+    assert delivered(rig.out) == {"next": b"data"}
+
+
+def test_a_codec_leaves_the_clients_copy_as_it_was(rig):
+    receiver = rig.receiver()
+    rig.relay(*LOCAL, "--operator", "zstd")
+    client = rig.client()
+    client.put("first", b"data").wait()
+    receiver.freeze()
+    data = payload(KIB) * 3 * KIB
+    stream = client.put("file", data)
+    eventually(lambda: rig.status()["bytes_before_encoding"] >= len(data), "the encoder")
+    receiver.crash()
+    rig.receiver()
+    stream.wait()
+    assert delivered(rig.out)["file"] == data
+
+
+def test_the_buffer_is_faulted_in_without_a_write_and_nothing_else_is(rig):
+    rig.server(*LOCAL)
+    memory = memory_file(rig.client(buffer="64MiB"))
+    eventually(lambda: memory.stat().st_blocks * 512 >= 64 * MIB, "the buffer")
+    assert memory.stat().st_blocks * 512 <= 66 * MIB
+
+
+def test_a_client_that_began_on_a_fabric_says_why_a_local_server_will_not_do(rig):
+    server = rig.server()
+    client = rig.client(timeout="3s")
+    server.crash()
+    rig.server(*LOCAL)
+    with pytest.raises(DartError, match="this client began with another"):
+        client.put("file", b"data").wait()
+
+
+def test_a_limit_on_file_sizes_is_named(rig):
+    rig.server(*LOCAL)
+    with pytest.raises(DartError, match="ulimit -f"):
+        rig.client(prefix=["prlimit", "--fsize=1000000"])
+
+
+def test_check_tries_a_transfer(rig):
+    server = rig.server(*LOCAL)
+    check = rig.run("dartio-server", "--check", "--contact", rig.contact)
+    assert re.search("ok +transfer .* over local from shared memory", check.stdout), check.stdout
+    server.send_signal(signal.SIGTERM)
+    assert server.wait() == 0 and not server.log
