@@ -35,8 +35,8 @@ def run(
         typer.Option(min=1, metavar="N", help="Of each series, keep the last N complete steps."),
     ] = None,
     provider: Annotated[
-        str, typer.Option(metavar="NAME", help="The libfabric provider, such as tcp or shm.")
-    ] = "tcp",
+        str, typer.Option(metavar="NAME", help="local, or a libfabric provider such as tcp or shm.")
+    ] = "local",
     server_options: Annotated[
         list[str] | None,
         typer.Option(

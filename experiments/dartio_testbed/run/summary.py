@@ -34,7 +34,7 @@ def summarize(
     name: str,
     result_directory: Path | None,
     *,
-    provider: str = "tcp",
+    provider: str = "local",
 ) -> None:
     """Prints the overhead summary on stderr, and fills `result_directory` if there is one.
 
