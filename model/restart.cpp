@@ -70,7 +70,7 @@ void run_partition(const Context &context, const Partition &partition, TotalsByS
     std::deque<StagingServer> servers;
     std::deque<Reader> readers;
     for (const Group &group : partition) {
-        StagingServer &server = servers.emplace_back(world, group.copies);
+        StagingServer &server = servers.emplace_back(world, group.server, group.copies);
         uint32_t end = scenario.first_rank_of(group.server + 1);
         for (uint32_t rank = scenario.first_rank_of(group.server); rank < end; rank++)
             readers.emplace_back(world, server, rank);

@@ -81,7 +81,7 @@ Results::Results(const std::filesystem::path &directory, const Scenario &scenari
 void Results::write_clients(const Records &records, const std::vector<Restart::Totals> &restarts)
 {
     clients_.add_line("rank,server,compute_s,communicate_s,wait_s,send_s,drain_s,bytes_written,"
-                      "commit_lag_max_s,start_s,finish_s,restart_s,bytes_read");
+                      "commit_lag_max_s,start_s,finish_s,restart_s,bytes_read,interference_s");
     uint32_t rank = 0;
     for (uint32_t server = 0; server < scenario_.staging.servers; server++) {
         for (const Application::Totals &totals : records[plan_.representatives[server]].clients) {
@@ -89,7 +89,7 @@ void Results::write_clients(const Records &records, const std::vector<Restart::T
                     Time{totals.wait_ns}, Time{totals.send_ns}, Time{totals.drain_ns},
                     totals.bytes_written, Time{totals.commit_lag_max_ns}, Time{0},
                     Time{totals.finish_ns}, Time{restarts[rank].restart_ns},
-                    restarts[rank].bytes_read);
+                    restarts[rank].bytes_read, Time{totals.interference_ns});
             rank++;
         }
     }
@@ -100,8 +100,8 @@ void Results::write_timeline(const Records &records)
     timeline_.add_line(
         "time_s,server,clients,requests,empty,pending,full,bytes_pulled,bytes_sent,"
         "bytes_delivered,streams_committed,streams_failed,pull_busy_s,uplink_busy_s");
-    auto add_all_servers = [&](uint64_t time_ns, size_t sample) {
-        for (uint32_t server = 0; server < scenario_.staging.servers; server++) {
+    auto add_servers = [&](uint64_t time_ns, size_t sample, uint32_t stride) {
+        for (uint32_t server = 0; server < scenario_.staging.servers; server += stride) {
             const Record &record = records[plan_.representatives[server]];
             add_sample(timeline_, time_ns, server,
                        sample < record.samples.size() ? record.samples[sample] : record.last);
@@ -109,8 +109,8 @@ void Results::write_timeline(const Records &records)
     };
     uint64_t end_ns = makespan_ns(records), interval_ns = scenario_.timeline_interval_ns;
     for (size_t sample = 0; sample * interval_ns < end_ns; sample++)
-        add_all_servers(sample * interval_ns, sample);
-    add_all_servers(end_ns, SIZE_MAX);
+        add_servers(sample * interval_ns, sample, scenario_.timeline_stride);
+    add_servers(end_ns, SIZE_MAX, 1);
 }
 
 void Results::publish(const Records &records, const std::vector<Restart::Totals> &restarts,

@@ -28,7 +28,8 @@ void simulate(const Scenario &scenario, const std::filesystem::path &directory, 
     if (scenario.workload.restart_bytes)
         restarts = Restart(scenario, topology, plan).run(context);
     double unhindered_step_s = seconds(baseline.makespan_ns) / scenario.workload.steps +
-                               scenario.bytes_per_step() / scenario.platform.copy_bytes_per_s;
+                               scenario.bytes_per_step() / scenario.platform.copy_bytes_per_s +
+                               (scenario.ranks_share_cores() ? scenario.processor_s_per_step() : 0);
     results.publish(records, restarts, baseline, backlog.grows(traffic, unhindered_step_s),
                     derived.outcome(unhindered_step_s));
 }

@@ -18,7 +18,7 @@ class GroupRun
 {
 public:
     GroupRun(World &world, const Group &group, Record &record)
-        : world_(world), server_(world, group.copies), record_(record)
+        : world_(world), server_(world, group.server, group.copies), record_(record)
     {
         uint32_t end = world.scenario.first_rank_of(group.server + 1);
         for (uint32_t rank = world.scenario.first_rank_of(group.server); rank < end; rank++)
@@ -68,7 +68,7 @@ private:
 void check_timeline_length(const Scenario &scenario, uint64_t time_ns)
 {
     constexpr uint64_t rows_max = 20'000'000;
-    if (time_ns / scenario.timeline_interval_ns > rows_max / scenario.staging.servers)
+    if (time_ns / scenario.timeline_interval_ns > rows_max / scenario.sampled_servers())
         throw InputError("timeline_interval_s is too short: the timeline would pass " +
                          std::to_string(rows_max) + " rows");
 }
@@ -80,18 +80,22 @@ void run_steps(const Context &context, const Partition &partition, Records &reco
     const Scenario &scenario = context.scenario;
     World world(context);
     std::deque<GroupRun> groups;
-    for (const Group &group : partition)
-        groups.emplace_back(world, group, records[group.server]);
+    std::vector<GroupRun *> sampled;
+    for (const Group &group : partition) {
+        GroupRun &run = groups.emplace_back(world, group, records[group.server]);
+        if (scenario.is_sampled(group.server) || group.copies > 1)
+            sampled.push_back(&run);
+    }
 
     uint64_t sample_ns = 0, clients = count_clients(scenario, partition);
     world.events.before_time_advances([&](uint64_t time_ns) {
-        if (world.clients_finished == clients)
+        if (world.clients_finished == clients || sampled.empty())
             return; // a server's timer may still be set, for long after
         if (sample_ns < time_ns)
             check_timeline_length(scenario, time_ns);
         for (; sample_ns < time_ns; sample_ns += scenario.timeline_interval_ns) {
-            for (GroupRun &group : groups)
-                group.sample(sample_ns);
+            for (GroupRun *group : sampled)
+                group->sample(sample_ns);
         }
     });
     context.solver.run(world.events);

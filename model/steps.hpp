@@ -9,7 +9,7 @@ namespace dartio
 // What one group did.
 struct Record {
     std::vector<Application::Totals> clients;
-    std::vector<dio_server_stats> samples; // one for each timeline interval, from time 0
+    std::vector<dio_server_stats> samples; // if sampled: one each timeline interval, from time 0
     dio_server_stats last;
 };
 

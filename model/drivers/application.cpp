@@ -1,5 +1,7 @@
 #include "drivers/application.hpp"
 
+#include "drivers/staging_server.hpp"
+
 #include <cerrno>
 
 namespace dartio
@@ -10,13 +12,28 @@ Application::Application(World &world, StagingServer &server, uint32_t rank)
 {
 }
 
+// Keeps the rank's core busy. What its server takes meanwhile has to be made up, and so on.
+template <class Done> void Application::work(uint64_t work_ns, Done done)
+{
+    if (!world().scenario.ranks_share_cores())
+        return world().events.after(work_ns, done);
+    world().events.after(work_ns, [this, done, taken_ns = server().taken_ns()] {
+        uint64_t lost_ns = server().taken_ns() - taken_ns;
+        totals_.interference_ns += lost_ns;
+        if (lost_ns > 0)
+            work(lost_ns, done);
+        else
+            done();
+    });
+}
+
 void Application::compute_next_step()
 {
     step_++;
     output_ = 0;
     uint64_t compute_ns = world().scenario.compute_ns(rank(), step_);
     totals_.compute_ns += compute_ns;
-    world().events.after(compute_ns, [this] { communicate(); });
+    work(compute_ns, [this] { communicate(); });
 }
 
 void Application::communicate()
@@ -97,7 +114,7 @@ void Application::copy(uint64_t size_bytes)
 {
     uint64_t send_ns = copy_ns(size_bytes);
     totals_.send_ns += send_ns;
-    world().events.after(send_ns, [this, size_bytes] {
+    work(send_ns, [this, size_bytes] {
         dio_client_filled(core(), stream_, size_bytes, DIO_NO_CHECKSUM, now_ns());
         offset_ += size_bytes;
         totals_.bytes_written += size_bytes;

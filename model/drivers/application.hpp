@@ -12,7 +12,7 @@ class Application final : public Client
 {
 public:
     struct Totals {
-        uint64_t compute_ns, communicate_ns, wait_ns, send_ns, drain_ns;
+        uint64_t compute_ns, communicate_ns, wait_ns, send_ns, drain_ns, interference_ns;
         uint64_t bytes_written, commit_lag_max_ns, finish_ns;
     };
 
@@ -32,6 +32,7 @@ private:
         finished,
     };
 
+    template <class Done> void work(uint64_t work_ns, Done done);
     void compute_next_step();
     void communicate();
     void set_communicating(bool communicating);

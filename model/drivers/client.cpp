@@ -7,6 +7,8 @@ namespace dartio
 namespace
 {
 
+constexpr uint64_t direct_io_alignment_bytes = 4 * DIO_KIB;
+
 dio_client *create_core(const Scenario &scenario, uint32_t rank)
 {
     dio_client_config config{}; // with no timeout
@@ -15,7 +17,13 @@ dio_client *create_core(const Scenario &scenario, uint32_t rank)
     config.ack_mode = scenario.staging.ack_mode;
     config.rank = rank;
     config.ranks = scenario.clients;
-    return allocated(dio_client_create(&config));
+    dio_client *core = allocated(dio_client_create(&config));
+    if (scenario.is_local()) {
+        dio_in_place_config in_place{}; // nothing is lent, and no client dies
+        in_place.alignment_bytes = direct_io_alignment_bytes;
+        dio_client_serve_in_place(core, &in_place);
+    }
+    return core;
 }
 
 dio_join join_request(const Scenario &scenario, uint32_t rank)
@@ -51,7 +59,7 @@ void Client::receive(const MessageBatch &batch)
     wake();
 }
 
-// The progress thread's work, which costs the application nothing.
+// The progress thread's work. Its processor time counts as part of a local server's.
 void Client::act()
 {
     MessageBatch batch;

@@ -32,6 +32,7 @@ protected:
     uint64_t commit_lag_max_ns() const { return commit_lag_max_ns_; }
 
     World &world() const { return world_; }
+    const StagingServer &server() const { return server_; }
     dio_client *core() const { return core_.get(); }
 
 private:

@@ -14,8 +14,9 @@ uint32_t length_of(const dio_job &write_job)
 } // namespace
 
 Destination::Destination(Events &events, const Scenario &scenario, DerivedOutputs &derived,
-                         Callback job_ended)
+                         Processor *processor, Callback job_ended)
     : events_(events), storage_(scenario.platform.storage),
+      processor_costs_(scenario.platform.local_server), processor_(processor),
       restart_bytes_(scenario.workload.restart_bytes.value_or(0)), derived_(derived),
       job_ended_(std::move(job_ended)), core_(allocated(dio_destination_create(0, DIO_JOBS_MAX)))
 {
@@ -79,7 +80,8 @@ void Destination::derive(const dio_stream_id &stream)
 void Destination::run_jobs()
 {
     while (dio_job *job = dio_destination_next_job(core_.get(), events_.now_ns())) {
-        uint64_t job_ns = book_ns(*job);
+        // The storage's times are those of whole calls, and so include the processor's.
+        uint64_t job_ns = dio_max(book_storage_ns(*job), book_processor_ns(*job));
         if (job_ns == 0) {
             finish_job(*job);
             continue;
@@ -101,7 +103,7 @@ uint64_t Destination::wait_for(uint64_t &free_ns, uint64_t work_ns) const
 }
 
 // A commit is two jobs, each of which ends in a sync: of the record, and of the directory.
-uint64_t Destination::book_ns(const dio_job &job)
+uint64_t Destination::book_storage_ns(const dio_job &job)
 {
     switch (job.type) {
     case DIO_JOB_WRITE:
@@ -119,6 +121,28 @@ uint64_t Destination::book_ns(const dio_job &job)
     default:
         return 0;
     }
+}
+
+uint64_t Destination::processor_ns(const dio_job &job) const
+{
+    const Scenario::LocalServer &costs = processor_costs_;
+    switch (job.type) {
+    case DIO_JOB_WRITE:
+        return costs.block_ns +
+               (costs.bytes_per_s ? transfer_ns(length_of(job), *costs.bytes_per_s) : 0);
+    case DIO_JOB_SYNC:
+        return costs.sync_ns;
+    case DIO_JOB_SEAL:
+        return costs.file_ns;
+    default:
+        return 0;
+    }
+}
+
+uint64_t Destination::book_processor_ns(const dio_job &job)
+{
+    uint64_t work_ns = processor_ ? processor_ns(job) : 0;
+    return work_ns > 0 ? processor_->submit(work_ns, events_.now_ns()) - events_.now_ns() : 0;
 }
 
 void Destination::finish_job(dio_job &job)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "drivers/derived_outputs.hpp"
+#include "drivers/processor.hpp"
 #include "machine/core.hpp"
 #include "network/events.hpp"
 
@@ -16,9 +17,10 @@ namespace dartio
 class Destination
 {
 public:
-    // `job_ended` is called when there may be new replies.
+    // `job_ended` is called when there may be new replies. A local server runs the jobs itself, on
+    // `processor`, which is otherwise null.
     Destination(Events &events, const Scenario &scenario, DerivedOutputs &derived,
-                Callback job_ended);
+                Processor *processor, Callback job_ended);
     Destination(const Destination &) = delete;
     Destination &operator=(const Destination &) = delete;
 
@@ -38,11 +40,15 @@ private:
     dio_write *take_write();
     void run_jobs();
     uint64_t wait_for(uint64_t &free_ns, uint64_t work_ns) const;
-    uint64_t book_ns(const dio_job &job);
+    uint64_t book_storage_ns(const dio_job &job);
+    uint64_t processor_ns(const dio_job &job) const;
+    uint64_t book_processor_ns(const dio_job &job);
     void finish_job(dio_job &job);
 
     Events &events_;
     const Scenario::Storage &storage_;
+    const Scenario::LocalServer &processor_costs_;
+    Processor *processor_;
     uint64_t restart_bytes_; // the size of every file that is fetched
     DerivedOutputs &derived_;
     std::map<std::pair<uint64_t, uint64_t>, File> committing_; // by stream, if anything derives

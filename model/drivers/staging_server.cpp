@@ -30,13 +30,16 @@ dio_server *create_core(const Scenario::Staging &staging)
 
 } // namespace
 
-StagingServer::StagingServer(World &world, uint32_t copies)
+StagingServer::StagingServer(World &world, uint32_t number, uint32_t copies)
     : world_(world), copies_(copies), core_(create_core(world.scenario.staging)),
-      destination_(world.events, world.scenario, world.derived, [this] { hear_destination(); })
+      processor_(world.scenario.is_local() ? std::make_unique<Processor>(world.scenario, number)
+                                           : nullptr),
+      destination_(world.events, world.scenario, world.derived, processor_.get(),
+                   [this] { hear_destination(); })
 {
     dio_server_uplink_up(core_.get(), only_uplink, world_.events.now_ns());
     if (const std::optional<Scenario::Codec> &codec = world.scenario.operators.codec) {
-        encoders_.emplace(*codec);
+        encoders_.emplace(codec->workers);
         dio_server_set_encoders(core_.get(), only_uplink, codec->workers);
     }
 }
@@ -110,7 +113,11 @@ void StagingServer::perform(const dio_server_action &action)
     switch (action.type) {
     case DIO_SERVER_PULL:
     case DIO_SERVER_PUSH:
-        transfer(*static_cast<Client *>(action.user), action.message.extent.length, action.slot);
+        if (world_.scenario.is_local())
+            transfer_in_place(action);
+        else
+            transfer(*static_cast<Client *>(action.user), action.message.extent.length,
+                     action.slot);
         break;
     case DIO_SERVER_FORWARD:
         forward(action.message, action.slot);
@@ -149,6 +156,32 @@ void StagingServer::transfer(const Client &client, uint32_t size_bytes, dio_slot
     });
 }
 
+// A pull only notes where the block lies. A push copies it there, one at a time.
+void StagingServer::transfer_in_place(const dio_server_action &action)
+{
+    uint64_t now_ns = world_.events.now_ns(), delay_ns = 0;
+    if (action.type == DIO_SERVER_PUSH) {
+        idle_ns_ =
+            dio_max(idle_ns_, now_ns) +
+            transfer_ns(action.message.extent.length, world_.scenario.platform.copy_bytes_per_s);
+        delay_ns = idle_ns_ - now_ns;
+    }
+    after(delay_ns, [this, slot = action.slot] {
+        dio_server_pull_done(core_.get(), slot, true, world_.events.now_ns());
+    });
+}
+
+// Returns when the block can leave. A local server's worker needs one of its cores too.
+uint64_t StagingServer::encode(uint32_t size_bytes)
+{
+    const std::optional<Scenario::Codec> &codec = world_.scenario.operators.codec;
+    if (!codec || !encoders_)
+        return 0;
+    uint64_t work_ns = transfer_ns(size_bytes, codec->bytes_per_s), now_ns = world_.events.now_ns();
+    return dio_max(encoders_->submit(work_ns, now_ns),
+                   processor_ ? processor_->submit(work_ns, now_ns) : 0);
+}
+
 void StagingServer::tell(Client &client, const dio_message &message)
 {
     MessageBatch batch;
@@ -159,9 +192,7 @@ void StagingServer::tell(Client &client, const dio_message &message)
 
 void StagingServer::forward(const dio_message &message, dio_slot_ref slot)
 {
-    uint64_t encoded_ns = encoders_ && message.type == DIO_EXTENT
-                              ? encoders_->submit(message.extent.length, world_.events.now_ns())
-                              : 0;
+    uint64_t encoded_ns = message.type == DIO_EXTENT ? encode(message.extent.length) : 0;
     uplink_.push_back({message, message.text ? message.text : "", slot, encoded_ns});
     if (uplink_.size() == 1)
         feed_uplink();
@@ -171,7 +202,7 @@ void StagingServer::forward(const dio_message &message, dio_slot_ref slot)
 bool StagingServer::receiver_is_full() const
 {
     const Scenario &scenario = world_.scenario;
-    if (!scenario.platform.storage.write_bytes_per_s)
+    if (!scenario.platform.storage.write_bytes_per_s && !processor_)
         return false;
     uint64_t block_bytes = scenario.staging.block_bytes;
     uint64_t blocks =

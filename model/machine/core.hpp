@@ -3,6 +3,7 @@
 
 extern "C" {
 #include "core/client.h"
+#include "core/client_in_place.h"
 #include "core/destination.h"
 #include "core/jitter.h"
 #include "core/name.h"

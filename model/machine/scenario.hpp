@@ -23,13 +23,20 @@ struct Scenario {
     };
     enum class Placement : uint8_t {
         spread,
-        packed
+        packed,
+        local
     };
 
     // What the destination at the end of one uplink spends on its files.
     struct Storage {
         std::optional<double> write_bytes_per_s;
         uint64_t sync_ns, sync_per_file_ns, commit_ns, commit_per_file_ns;
+    };
+
+    // The processor time that a server on a compute node spends on draining.
+    struct LocalServer {
+        std::optional<double> bytes_per_s;
+        uint64_t block_ns, sync_ns, file_ns;
     };
 
     struct Platform {
@@ -41,6 +48,7 @@ struct Scenario {
         std::optional<double> send_bytes_per_s;
         std::optional<double> uplink_read_bytes_per_s, destination_read_bytes_per_s;
         Storage storage;
+        LocalServer local_server;
     };
 
     struct Output {
@@ -59,7 +67,7 @@ struct Scenario {
     };
 
     struct Staging {
-        uint32_t servers, buffers, block_bytes, max_pulls, streams;
+        uint32_t servers, buffers, block_bytes, max_pulls, streams, spare_cores;
         uint64_t client_buffer_bytes, max_defer_ns;
         bool phase_aware;
         Placement placement;
@@ -88,6 +96,11 @@ struct Scenario {
     Staging staging;
     Operators operators;
     uint64_t timeline_interval_ns;
+    uint32_t timeline_stride; // servers whose number is a multiple of this are sampled
+
+    bool is_local() const { return staging.placement == Placement::local; }
+    bool ranks_share_cores() const { return is_local() && staging.spare_cores == 0; }
+    uint32_t staging_nodes() const { return is_local() ? 0 : staging.servers; }
 
     uint32_t node_of(uint32_t rank) const { return rank / clients_per_node; }
     // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): read_scenario requires a server
@@ -95,12 +108,16 @@ struct Scenario {
 
     uint32_t server_of(uint32_t rank) const
     {
+        if (is_local())
+            return node_of(rank);
         return static_cast<uint32_t>(uint64_t{rank} * staging.servers / clients);
     }
 
     // A server's clients are those from its first rank up to the next server's.
     uint32_t first_rank_of(uint32_t server) const
     {
+        if (is_local())
+            return static_cast<uint32_t>(dio_min(uint64_t{server} * clients_per_node, clients));
         return static_cast<uint32_t>((uint64_t{server} * clients + staging.servers - 1) /
                                      staging.servers);
     }
@@ -109,6 +126,15 @@ struct Scenario {
     {
         return first_rank_of(server + 1) - first_rank_of(server);
     }
+
+    // On which a local server works.
+    uint32_t cores_of(uint32_t server) const
+    {
+        return ranks_share_cores() ? clients_of(server) : staging.spare_cores;
+    }
+
+    bool is_sampled(uint32_t server) const { return server % timeline_stride == 0; }
+    uint32_t sampled_servers() const { return (staging.servers - 1) / timeline_stride + 1; }
 
     uint64_t compute_ns(uint32_t rank, uint32_t step) const
     {
@@ -137,7 +163,12 @@ struct Scenario {
     }
 
     uint32_t files_per_client(const Output &output) const { return workload.steps / output.every; }
-    double bytes_per_step() const; // of one client, over a long run
+
+    // Of one client, over a long run. The processor time is a local server's, but for its syncs.
+    double bytes_per_step() const;
+    double blocks_per_step() const;
+    double processor_s_per_step() const;
+
     uint64_t total_files() const;
     uint64_t total_bytes() const;
 };

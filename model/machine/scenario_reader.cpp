@@ -9,6 +9,7 @@ namespace
 
 constexpr uint64_t clients_max = 100'000'000;
 constexpr uint64_t nodes_max = 2 * clients_max;
+constexpr uint64_t spare_cores_max = 1024;
 constexpr uint64_t steps_max = 10'000'000;
 constexpr uint64_t buffer_max_bytes = uint64_t{1} << 50;
 
@@ -36,7 +37,7 @@ void check_room(const Scenario &scenario)
 {
     if (scenario.platform.topology == Scenario::Topology::star)
         return;
-    uint64_t nodes = 1, needed = uint64_t{scenario.compute_nodes()} + scenario.staging.servers;
+    uint64_t nodes = 1, needed = uint64_t{scenario.compute_nodes()} + scenario.staging_nodes();
     for (uint32_t extent : scenario.platform.shape)
         nodes = dio_min(nodes * extent, nodes_max + 1);
     if (nodes > nodes_max)
@@ -56,6 +57,12 @@ Scenario::Storage read_storage(JsonObject &section)
     storage.commit_ns = section.duration_ns_or_zero("commit_s");
     storage.commit_per_file_ns = section.duration_ns_or_zero("commit_per_file_s");
     return storage;
+}
+
+Scenario::LocalServer read_local_server(JsonObject &section)
+{
+    return {section.optional_rate("bytes_per_s"), section.duration_ns("block_s"),
+            section.duration_ns("sync_s"), section.duration_ns("file_s")};
 }
 
 Scenario::Platform read_platform(JsonObject &section)
@@ -78,6 +85,8 @@ Scenario::Platform read_platform(JsonObject &section)
     platform.send_ns = section.duration_ns_or_zero("send_s");
     platform.send_bytes_per_s = section.optional_rate("send_bytes_per_s");
     platform.storage = read_storage(section);
+    if (section.is_given("local_server"))
+        platform.local_server = section.object("local_server", read_local_server);
     return platform;
 }
 
@@ -142,8 +151,10 @@ Scenario::Staging read_staging(JsonObject &section, uint32_t clients)
         section.has("streams") ? section.whole<uint32_t>("streams", 1, DIO_LINK_STREAMS_MAX) : 1;
     staging.phase_aware = section.flag("phase_aware");
     staging.max_defer_ns = section.duration_ns("max_defer_s");
-    staging.placement =
-        static_cast<Scenario::Placement>(section.choice("placement", {"spread", "packed"}));
+    staging.placement = static_cast<Scenario::Placement>(
+        section.choice("placement", {"spread", "packed", "local"}));
+    if (section.has("spare_cores"))
+        staging.spare_cores = section.whole<uint32_t>("spare_cores", 0, spare_cores_max);
     staging.ack_mode =
         section.choice("ack", {"durable", "staged"}) == 0 ? DIO_ACK_DURABLE : DIO_ACK_STAGED;
     return staging;
@@ -165,6 +176,16 @@ Scenario::Operators read_operators(JsonObject &section)
     return operators;
 }
 
+// What a block costs a local server is its processor time. The other costs are those of a fabric.
+void place_on_compute_nodes(Scenario &scenario)
+{
+    if (scenario.staging.servers != scenario.compute_nodes())
+        throw InputError("staging.servers must be " + std::to_string(scenario.compute_nodes()) +
+                         " with local placement, one for each compute node");
+    scenario.platform.block_ns = scenario.platform.send_ns = 0;
+    scenario.platform.send_bytes_per_s.reset();
+}
+
 Scenario read_document(JsonObject &section)
 {
     Scenario scenario{};
@@ -181,6 +202,11 @@ Scenario read_document(JsonObject &section)
     if (section.real("timeline_interval_s", 0, duration_max_s) == 0)
         section.refuse("timeline_interval_s", "must be more than 0");
     scenario.timeline_interval_ns = dio_max(1, section.duration_ns("timeline_interval_s"));
+    scenario.timeline_stride = section.has("timeline_stride")
+                                   ? section.whole<uint32_t>("timeline_stride", 1, clients_max)
+                                   : 1;
+    if (scenario.is_local())
+        place_on_compute_nodes(scenario);
     return scenario;
 }
 

@@ -30,7 +30,7 @@ Hop hop(Kind kind, uint64_t from, uint64_t to, double bytes_per_s)
 Topology::Topology(const Scenario &scenario) : scenario_(scenario), platform_(scenario.platform)
 {
     bool packed = scenario.staging.placement == Scenario::Placement::packed;
-    for (uint32_t server = 0; server < scenario.staging.servers; server++) {
+    for (uint32_t server = 0; server < scenario.staging_nodes(); server++) {
         uint32_t middle_rank = scenario.first_rank_of(server) + scenario.clients_of(server) / 2;
         nodes_before_server_.push_back(packed ? scenario.compute_nodes()
                                               : scenario.node_of(middle_rank));
@@ -49,7 +49,7 @@ uint64_t Topology::place_of_rank(uint32_t rank) const
 
 uint64_t Topology::place_of_server(uint32_t server) const
 {
-    return uint64_t{nodes_before_server_[server]} + server;
+    return scenario_.is_local() ? server : uint64_t{nodes_before_server_[server]} + server;
 }
 
 Path Topology::path_to_server(uint32_t rank) const

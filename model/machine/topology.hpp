@@ -39,7 +39,7 @@ private:
 
     const Scenario &scenario_;
     const Scenario::Platform &platform_;
-    std::vector<uint32_t> nodes_before_server_; // compute nodes
+    std::vector<uint32_t> nodes_before_server_; // compute nodes, for each staging node
 };
 
 } // namespace dartio
