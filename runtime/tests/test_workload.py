@@ -72,7 +72,7 @@ def test_progress_and_the_table_account_for_the_run(played):
     assert run.stdout == "step 1\nstep 2\nstep 3\nstep 4\n"
     assert ",".join(clients.columns) == (
         "rank,compute_s,communicate_s,wait_s,send_s,drain_s,bytes_written,commit_lag_max_s,"
-        "start_s,finish_s,restart_s,bytes_read"
+        "start_s,finish_s,restart_s,bytes_read,interference_s"
     )
     assert list(clients["rank"]) == [5, 6, 7]
     assert (clients.bytes_written == 2 * BIG_BYTES + 8000).all()

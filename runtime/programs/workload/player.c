@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 /* Processes that play one plan are one run, however they were launched: they write the same. */
 static int init_client(struct player *player)
@@ -56,16 +57,36 @@ static bool succeeds(struct player *player, int result)
     return result == 0;
 }
 
+static uint64_t thread_cpu_ns(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * DIO_SECOND_NS + (uint64_t)time.tv_nsec;
+}
+
+/* Takes longer by whatever else runs on this core. Reading the thread's own clock is a system call,
+ * so the inner loop watches the other. Returns the processor time that it took. */
+static uint64_t spin(uint64_t work_ns)
+{
+    uint64_t start_cpu_ns = thread_cpu_ns(), done_ns = 0;
+    while (done_ns < work_ns) {
+        for (uint64_t end_ns = dio_now_ns() + work_ns - done_ns; dio_now_ns() < end_ns;)
+            continue;
+        done_ns = thread_cpu_ns() - start_cpu_ns;
+    }
+    return done_ns;
+}
+
 static void compute(struct player *player, uint64_t step)
 {
     const struct plan *plan = player->plan;
     uint64_t start_ns = dio_now_ns();
-    uint64_t end_ns = start_ns + dio_jittered_ns(plan->compute_ns, plan->jitter_ppm, plan->seed,
-                                                 player->rank, step);
-    if (!plan->spin)
-        dio_sleep_until(end_ns);
-    while (dio_now_ns() < end_ns)
-        continue;
+    uint64_t work_ns =
+        dio_jittered_ns(plan->compute_ns, plan->jitter_ppm, plan->seed, player->rank, step);
+    if (plan->spin)
+        player->compute_cpu_ns += spin(work_ns);
+    else
+        dio_sleep_until(start_ns + work_ns);
     player->compute_ns += dio_now_ns() - start_ns;
 }
 
@@ -157,6 +178,16 @@ void player_restart(struct player *player)
     free(state);
 }
 
+static void write_output(struct player *player, const struct file *file)
+{
+    bool spins = player->plan->spin;
+    uint64_t start_ns = dio_now_ns(), start_cpu_ns = spins ? thread_cpu_ns() : 0;
+    if (write_file(player, file, &player->tickets[player->ticket_count]))
+        player->ticket_count++;
+    player->output_cpu_ns += spins ? thread_cpu_ns() - start_cpu_ns : 0;
+    player->output_ns += dio_now_ns() - start_ns;
+}
+
 void player_step(struct player *player, uint64_t step)
 {
     if (step == 1)
@@ -166,12 +197,8 @@ void player_step(struct player *player, uint64_t step)
         communicate(player);
     for (size_t output = 0; output < player->plan->output_count && !player->failed; output++) {
         struct file file;
-        if (!plan_file(player->plan, output, step, player->rank, &file))
-            continue;
-        uint64_t start_ns = dio_now_ns();
-        if (write_file(player, &file, &player->tickets[player->ticket_count]))
-            player->ticket_count++;
-        player->output_ns += dio_now_ns() - start_ns;
+        if (plan_file(player->plan, output, step, player->rank, &file))
+            write_output(player, &file);
     }
 }
 
@@ -199,7 +226,7 @@ void player_leave(struct player *player)
 void player_print_header(FILE *csv)
 {
     fputs("rank,compute_s,communicate_s,wait_s,send_s,drain_s,bytes_written,commit_lag_max_s,"
-          "start_s,finish_s,restart_s,bytes_read\n",
+          "start_s,finish_s,restart_s,bytes_read,interference_s\n",
           csv);
 }
 
@@ -208,13 +235,23 @@ static double seconds(uint64_t duration_ns)
     return (double)duration_ns / (double)DIO_SECOND_NS;
 }
 
+/* The part of `busy_s` for which others had the core. A rank that sleeps loses none. */
+static double lost_s(const struct player *player, double busy_s, uint64_t cpu_ns)
+{
+    return player->plan->spin && busy_s > seconds(cpu_ns) ? busy_s - seconds(cpu_ns) : 0;
+}
+
 void player_print_row(const struct player *player, FILE *csv)
 {
     const dart_stats *stats = &player->stats;
-    fprintf(csv,
-            "%" PRIu64 ",%.9f,%.9f,%.9f,%.9f,%.9f,%" PRIu64 ",%.9f,%.6f,%.6f,%.9f,%" PRIu64 "\n",
-            player->rank, seconds(player->compute_ns), seconds(player->communicate_ns),
-            stats->wait_s, seconds(player->output_ns) - stats->wait_s, seconds(player->drain_ns),
-            stats->bytes_written, stats->commit_lag_max_s, player->start_s, player->finish_s,
-            seconds(player->restart_ns), player->bytes_read);
+    double compute_s = seconds(player->compute_ns);
+    double send_s = seconds(player->output_ns) - stats->wait_s;
+    double compute_lost_s = lost_s(player, compute_s, player->compute_cpu_ns);
+    double send_lost_s = lost_s(player, send_s, player->output_cpu_ns);
+    fprintf(csv, "%" PRIu64 ",%.9f,%.9f,%.9f,%.9f,%.9f,", player->rank, compute_s - compute_lost_s,
+            seconds(player->communicate_ns), stats->wait_s, send_s - send_lost_s,
+            seconds(player->drain_ns));
+    fprintf(csv, "%" PRIu64 ",%.9f,%.6f,%.6f,%.9f,%" PRIu64 ",%.9f\n", stats->bytes_written,
+            stats->commit_lag_max_s, player->start_s, player->finish_s, seconds(player->restart_ns),
+            player->bytes_read, compute_lost_s + send_lost_s);
 }

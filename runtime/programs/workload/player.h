@@ -18,6 +18,7 @@ struct player {
     bool failed;
 
     uint64_t compute_ns, communicate_ns, output_ns, drain_ns, restart_ns, bytes_read;
+    uint64_t compute_cpu_ns, output_cpu_ns; /* with --spin: the thread's own time in those two */
     double start_s, finish_s;
     dart_stats stats;
 };
