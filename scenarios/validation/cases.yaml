@@ -41,9 +41,55 @@ local:
     staging.buffer_size: 1 MB
     staging.client_buffer: 4 MB
 
+  # Local servers. With a spare core the ranks sleep, as in the cases above.
+  local-above-knee:
+    {staging.placement: local, staging.spare_cores: 1, clients_per_node: 16, workload.compute: 200 ms}
+  local-four-nodes:
+    staging.placement: local
+    staging.spare_cores: 1
+    clients: 14
+    clients_per_node: 4
+    platform.uplink: 16 MB/s
+    workload.compute: 150 ms
+    staging.ack: staged
+    staging.buffers: 256
+
+  # Without one they compute, on the cores of their server, so these test its processor time.
+  local-shared-core:
+    staging.placement: local
+    clients: 1
+    platform.uplink: 500 MB/s
+    workload.steps: 30
+    workload.compute: 100 ms
+    workload.outputs.restart.size: 30 MB
+    staging.client_buffer: 30 MB
+  local-shared-files:
+    staging.placement: local
+    clients: 1
+    workload.steps: 150
+    workload.compute: 20 ms
+    workload.outputs:
+      - {name: restart, size: 200 kB, every: 1}
+      - {name: diagnostics, size: 20 kB, every: 1}
+  local-shared-pair:
+    staging.placement: local
+    clients: 2
+    clients_per_node: 2
+    platform.uplink: 400 MB/s
+    workload.barrier: true
+    workload.outputs.restart.size: 30 MB
+    staging.buffer_size: 1 MB
+    staging.client_buffer: 30 MB
+
 namespaces:
   tc-half-load: {workload.compute: 500 ms, workload.steps: 7, staging.scheduler: round-robin}
   tc-knee: {}
   tc-double-fifo: {workload.compute: 125 ms, staging.scheduler: fifo}
   tc-two-servers-staged:
     {staging.servers: 2, platform.uplink: 32 MB/s, workload.compute: 150 ms, staging.ack: staged}
+  tc-local-two-nodes:
+    staging.placement: local
+    staging.spare_cores: 1
+    clients_per_node: 8
+    platform.uplink: 32 MB/s
+    workload.compute: 200 ms
