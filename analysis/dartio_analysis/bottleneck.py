@@ -6,7 +6,14 @@ from enum import StrEnum
 import pandas as pd
 
 from .results import Result
-from .units import rounded_number, rounded_percent, rounded_rate, rounded_seconds, rounded_size
+from .units import (
+    counted,
+    rounded_number,
+    rounded_percent,
+    rounded_rate,
+    rounded_seconds,
+    rounded_size,
+)
 
 # A stage is the limit when it is busy for this share of the time that data is on its way.
 _SATURATED = 0.8
@@ -24,6 +31,8 @@ class Bottleneck(StrEnum):
     ROUTE = "the route's slowest subnet"
     DESTINATION = "the destination"
     INTERFERENCE = "interference with communication"
+    SHARED_CORES = "interference by the local server"
+    PROCESSOR = "the local server's processor time"
     DEFERRAL = "the pause in pulls during communication"
     ROUND_TRIPS = "the round trip for each block"
 
@@ -74,6 +83,7 @@ def _restart(result: Result) -> str:
 def _largest_cost(result: Result) -> Verdict:
     summary = result.summary
     held_up_s, disturbed_s = _communication_lost_s(result)
+    disturbed_s += summary.interference_s
     waiting_s = summary.wait_s + held_up_s
     blocked_s = max(waiting_s, summary.drain_s)
 
@@ -83,10 +93,11 @@ def _largest_cost(result: Result) -> Verdict:
 
     # Behind a growing backlog, the stage that cannot keep up will outweigh all else.
     if disturbed_s > max(summary.send_s, blocked_s) and not summary.backlog_grows:
+        bottleneck, cause = _interference(result)
         return Verdict(
-            Bottleneck.INTERFERENCE,
-            f"The bottleneck is {Bottleneck.INTERFERENCE}: pulls slow the application's own "
-            f"messages, which costs the average client {cost(disturbed_s)}.",
+            bottleneck,
+            f"The bottleneck is {bottleneck}: {cause}, which costs the average client "
+            f"{cost(disturbed_s)}.",
         )
     if summary.send_s >= blocked_s and not summary.backlog_grows:
         waits = f"waits for {rounded_seconds(summary.wait_s)}" if summary.wait_s else "never waits"
@@ -106,13 +117,21 @@ def _largest_cost(result: Result) -> Verdict:
     return Verdict(bottleneck, f"The bottleneck is {bottleneck}: {evidence}, so {effect}.")
 
 
+def _interference(result: Result) -> tuple[Bottleneck, str]:
+    if result.conditions.local_server:
+        return Bottleneck.SHARED_CORES, "with no spare cores, it drains on those of the ranks"
+    return Bottleneck.INTERFERENCE, "pulls slow the application's own messages"
+
+
 def _communication_lost_s(result: Result) -> tuple[float, float]:
-    """To clients that came late because they were blocked, and to pulls on the same links."""
-    lost_s = result.summary.communicate_lost_s
-    if not result.conditions.communicates:
+    """To clients that came late because they were blocked, and to interference: that of pulls on
+    the same links, or of local servers with the clients that are waited for."""
+    summary, conditions = result.summary, result.conditions
+    lost_s = summary.communicate_lost_s
+    if not (summary.interference_s if conditions.local_server else conditions.communicates):
         return lost_s, 0
     # The two cannot be measured apart, but everyone soon waits for the worst client.
-    held_up_s = min(lost_s, result.summary.wait_max_s)
+    held_up_s = min(lost_s, summary.wait_max_s)
     return held_up_s, lost_s - held_up_s
 
 
@@ -143,12 +162,16 @@ def _slowest_stage(result: Result) -> tuple[Bottleneck, str]:
     destination_s = result.summary.bytes_delivered / conditions.destination_bytes_per_s
     codec = conditions.codec
     codec_s = stages.moved_bytes / codec.server_bytes_per_s if codec and not result.measured else 0
+    processor_s = _local_cores_busy_s(result)
     far_s, far_limit, far_evidence = _limit_of_distance(result, stages)
-    if far_s >= max(limit_s, destination_s, codec_s):
+    if far_s >= max(limit_s, destination_s, codec_s, processor_s):
         return far_limit, far_evidence.format(share(far_s))
     if codec and codec_s >= max(limit_s, uplink_s, destination_s):
         workers = rounded_rate(codec.server_bytes_per_s)
         return Bottleneck.CODEC, f"{codec.name} runs at its full {workers} {share(codec_s)}"
+    if conditions.local_server and processor_s >= max(limit_s, uplink_s, destination_s):
+        cores = counted(conditions.local_server.cores, "core")
+        return Bottleneck.PROCESSOR, f"it keeps {cores} busy {share(processor_s)}"
     if not result.measured and destination_s >= max(limit_s, uplink_s):
         bandwidth = rounded_rate(conditions.destination_bytes_per_s)
         return Bottleneck.DESTINATION, f"it runs at its full {bandwidth} {share(destination_s)}"
@@ -164,6 +187,18 @@ def _slowest_stage(result: Result) -> tuple[Bottleneck, str]:
     if conditions.phase_aware and stages.deferring_s >= _DEFERRING * stages.active_s:
         return Bottleneck.DEFERRAL, f"requests wait and none is pulled {share(stages.deferring_s)}"
     return Bottleneck.ROUND_TRIPS, f"too little is in flight to keep any stage busy at {rate}"
+
+
+def _local_cores_busy_s(result: Result) -> float:
+    """On a full node, each. An emulation has the costs of its own machine, which are unknown."""
+    conditions, server = result.conditions, result.conditions.local_server
+    if not server or result.measured:
+        return 0
+    client_s = sum(
+        conditions.steps // every * server.least_processor_s(size_bytes)
+        for size_bytes, every in conditions.outputs
+    )
+    return conditions.clients_per_node * client_s / server.cores
 
 
 def _limit_of_distance(result: Result, stages: "_Stages") -> tuple[float, Bottleneck, str]:
@@ -198,8 +233,10 @@ class _Stages:
 
     @staticmethod
     def of_busiest_server(result: Result) -> "_Stages":
-        server = result.servers.sort_values("bytes_delivered").iloc[-1]
-        rows = result.timeline[result.timeline["server"] == server["server"]]
+        samples = result.samples
+        sampled = result.servers[result.servers["server"].isin(samples["server"])]
+        server = sampled.sort_values("bytes_delivered").iloc[-1]
+        rows = samples[samples["server"] == server["server"]]
         interval_s = rows["time_s"].diff().fillna(rows["time_s"])
 
         def sampled_s(condition: "pd.Series[bool]") -> float:

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from . import units
+from .local_server import LocalServer
 from .operators import Codec, Per, in_series, name_of
 from .uplink import Uplink
 
@@ -16,6 +17,7 @@ class Conditions:
     text: str
     scenario: dict[str, Any]
     compute_nodes: int
+    staging_nodes: int
     clients_per_node: int
     buffers: int
     client_buffer_bytes: int
@@ -34,6 +36,7 @@ class Conditions:
     sync_s: float
     extrapolation: str | None
     codec: Codec | None
+    local_server: LocalServer | None
 
     @staticmethod
     def parse(text: str) -> "Conditions":
@@ -43,12 +46,18 @@ class Conditions:
         destination, outputs = platform["destination"], workload["outputs"]
         staging = scenario["staging"]
         compute_nodes = math.ceil(scenario["clients"] / scenario["clients_per_node"])
+        clients_per_node = min(scenario["clients_per_node"], scenario["clients"])
         uplink = _uplink(platform, staging)
+        is_local = staging.get("placement") == "local"
+        staging_nodes = 0 if is_local else staging["servers"]
+        local_cores = staging.get("spare_cores") or clients_per_node
+        codec = _codec(platform, staging, local_cores if is_local else platform.get("server_cores"))
         return Conditions(
             text=text,
             scenario=scenario,
             compute_nodes=compute_nodes,
-            clients_per_node=min(scenario["clients_per_node"], scenario["clients"]),
+            staging_nodes=staging_nodes,
+            clients_per_node=clients_per_node,
             buffers=staging["buffers"],
             client_buffer_bytes=units.parse_size(staging["client_buffer"]),
             phase_aware=staging["phase_aware"],
@@ -64,8 +73,9 @@ class Conditions:
             direct=destination.get("direct", "bandwidth" in destination),
             latency_s=_seconds(platform["latency"]) + uplink.latency_ns / units.NS_PER_S,
             sync_s=_seconds(destination["sync"]),
-            extrapolation=_extrapolation(platform, compute_nodes + staging["servers"]),
-            codec=_codec(platform, staging),
+            extrapolation=_extrapolation(platform, compute_nodes + staging_nodes),
+            codec=codec,
+            local_server=_local_server(platform, staging, local_cores, codec) if is_local else None,
         )
 
     @property
@@ -94,8 +104,21 @@ def _uplink(platform: dict[str, Any], staging: dict[str, Any]) -> Uplink:
     )
 
 
-def _codec(platform: dict[str, Any], staging: dict[str, Any]) -> Codec | None:
-    names, cores = map(name_of, staging.get("operators", [])), platform.get("server_cores")
+def _local_server(
+    platform: dict[str, Any], staging: dict[str, Any], cores: int, codec: Codec | None
+) -> LocalServer:
+    costs = platform["local_server"]
+    return LocalServer(
+        cores,
+        1 / _rate(costs["cpu_rate"]) + (1 / codec.bytes_per_s if codec else 0),
+        _seconds(costs["cpu_per_block"]),
+        _seconds(costs["cpu_per_file"]),
+        units.parse_size(staging["buffer_size"]),
+    )
+
+
+def _codec(platform: dict[str, Any], staging: dict[str, Any], cores: int | None) -> Codec | None:
+    names = map(name_of, staging.get("operators", []))
     return in_series(
         [
             Codec(name, _rate(cost["rate"]), units.parse_percent(cost["ratio"]) / 100, cores)

@@ -24,6 +24,7 @@ BLUE, _SKY, _ORANGE, RED, GREY = "#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#5
 _CLIENT_TIMES = {
     "send": (BLUE, "send (copy and request)"),
     "wait": (RED, "wait for buffer space"),
+    "interference": (_ORANGE, "interference by the local server"),
     "drain": ("#b4bec8", "final drain"),
 }
 _MAX_BARS = 256
@@ -70,7 +71,7 @@ class Chart:
             column[0].set_title(clipped(heading))
             column[-1].set_xlabel(self.x_label)
         legend: dict[str, Artist] = {}
-        for axes in grid[:, 0]:
+        for axes in grid.flat:
             axes.set_ylim(bottom=0)
             handles, labels = axes.get_legend_handles_labels()
             legend |= dict(zip(labels, handles, strict=True))
@@ -155,14 +156,14 @@ def _wait(axes: Axes, result: Result) -> None:
 
 def _overhead(axes: Axes, result: Result) -> None:
     bars = _by_rank(result)
-    send, wait = (100 * bars[column] / bars["compute_s"] for column in ("send_s", "wait_s"))
-    _stack_bars(axes, result, {"send": send, "wait": wait})
+    names = ["send", "wait", *(["interference"] if result.summary.interference_s else [])]
+    _stack_bars(axes, result, {name: 100 * bars[f"{name}_s"] / bars["compute_s"] for name in names})
     axes.set_ylabel("I/O overhead\n(% of compute)")
 
 
 def _mean_server(result: Result, columns: list[str], points: int | None = None) -> pd.DataFrame:
     """Servers sample at moments of their own, so each is interpolated to the first one's."""
-    timeline = result.timeline.sort_values(["server", "time_s"])
+    timeline = result.samples.sort_values(["server", "time_s"])
     firsts = np.flatnonzero(np.diff(timeline["server"])) + 1
 
     def by_server(column: str) -> list[Any]:
@@ -214,6 +215,7 @@ CHARTS = (
         "clients",
         "wait and I/O overhead per client",
         "Totals over the run. Overhead is wait plus send, and leaves out the final drain. "
+        "The processor time that a local server takes, if any, is stacked on top of it. "
         f"Past {_MAX_BARS} clients, a bar is the mean of neighbouring ranks, and past "
         f"{_MAX_SERVERS_IN_DETAIL} servers, of whole servers' clients.",
         "Client rank",

@@ -30,6 +30,8 @@ def headlines(summary: Summary) -> dict[str, str | None]:
     }
     if not summary.communicate_s:
         del figures["Communication slowdown"], figures["Communication, per client"]
+    if summary.interference_s:
+        figures["Interference, per client"] = rounded_seconds(summary.interference_s)
     if summary.restart_max_s:
         figures |= {
             "Restart, per client": rounded_seconds(summary.restart_s),

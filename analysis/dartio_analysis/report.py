@@ -16,6 +16,7 @@ from .headlines import headlines
 from .results import Result
 
 _RUNS_PER_FIGURE = 2
+_ONLY_FOR_STAGING_NODES = ("block_cost", "send_cost", "send_rate", "server_cores", "server_memory")
 _FIGURE_FILE = re.compile(rf"\d+-[\w-]*-({'|'.join(chart.name for chart in CHARTS)})\.(png|svg)")
 
 
@@ -106,10 +107,11 @@ def _inputs(result: Result) -> list[_Input]:
         return [_Input("uplink", platform["uplink"], source)]
     if "route" in platform:
         sources |= {"uplink": "the route's slowest subnet", "uplink_latency": "the route's sum"}
+    unused = _ONLY_FOR_STAGING_NODES if result.conditions.local_server else ("local_server",)
     return [
         _Input(key, _in_words(key, value), sources.get(key, "no source given"))
         for key, value in platform.items()
-        if key != "sources" and (key, value) != ("uplink_latency", "0 s")
+        if key not in ("sources", *unused) and (key, value) != ("uplink_latency", "0 s")
     ]
 
 
@@ -118,6 +120,8 @@ def _in_words(figure: str, value: Any) -> str:
         return "; ".join(f"{name} {c['rate']}, ratio {c['ratio']}" for name, c in value.items())
     if figure == "route":
         return " > ".join(f"{s['name']} ({s['rate']}, {s['latency']})" for s in value["subnets"])
+    if figure == "local_server":
+        return ", ".join(f"{key} {cost}" for key, cost in value.items())
     if isinstance(value, dict):
         reach = {True: ", direct", False: ", only through servers", None: ""}[value.get("direct")]
         costs = (f"{key} {value[key]}" for key in value if key not in ("bandwidth", "direct"))

@@ -25,8 +25,8 @@ _CLIENT_COLUMNS = [
     "start_s",
     "finish_s",
 ]
-# A table without these is of a run without a restart.
-_NO_RESTART = {"restart_s": 0.0, "bytes_read": 0}
+# A table without these is of a run without a restart, or without a server on its ranks' cores.
+_OPTIONAL_COLUMNS = {"restart_s": 0.0, "bytes_read": 0, "interference_s": 0.0}
 _SERVER_COLUMNS = ["server", "clients", *metrics.COUNTERS, "uplink_utilization"]
 _TIMELINE_COLUMNS = [
     "time_s",
@@ -58,7 +58,7 @@ class Result:
         """Takes the programs' tables, on any one clock, and counts time from the first step."""
         conditions = Conditions.parse(scenario_yaml)
         first_step_s = clients["start_s"].min()
-        clients = _select(clients, _CLIENT_COLUMNS, _NO_RESTART).sort_values(
+        clients = _select(clients, _CLIENT_COLUMNS, _OPTIONAL_COLUMNS).sort_values(
             "rank", ignore_index=True
         )
         clients[["start_s", "finish_s"]] -= first_step_s
@@ -78,7 +78,7 @@ class Result:
             conditions = Conditions.parse(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
             raise damaged(path, "a resolved scenario") from None
-        clients = _read_table(directory / "clients.csv", _CLIENT_COLUMNS, _NO_RESTART)
+        clients = _read_table(directory / "clients.csv", _CLIENT_COLUMNS, _OPTIONAL_COLUMNS)
         servers = _read_table(directory / "servers.csv", _SERVER_COLUMNS, {})
         timeline = _read_table(directory / "timeline.csv", _TIMELINE_COLUMNS, {})
         delivered = timeline.groupby("server")["bytes_delivered"].last()
@@ -104,7 +104,15 @@ class Result:
         return self.summary.kind == "emulated"
 
     @property
+    def samples(self) -> pd.DataFrame:
+        """The timeline, without the servers that have only their totals in it."""
+        is_sampled = self.timeline["server"].duplicated(keep=False)
+        return self.timeline[is_sampled] if is_sampled.any() else self.timeline
+
+    @property
     def provenance(self) -> str:
+        if self.summary.provider == "local":
+            return f"measured with {'local servers' if len(self.servers) > 1 else 'a local server'}"
         if self.measured:
             return f"measured over {self.summary.provider}"
         return f"simulated at {self.summary.fidelity} fidelity"

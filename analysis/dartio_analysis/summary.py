@@ -30,6 +30,7 @@ class Summary(BaseModel):
     communicate_s: float
     wait_s: float
     send_s: float
+    interference_s: float = 0
     wait_max_s: float
     commit_lag_max_s: float
     drain_s: float

@@ -14,6 +14,7 @@ MEDIAN_MAKESPAN_BOUND_PCT = 3
 WORST_MAKESPAN_BOUND_PCT = 10
 MEDIAN_WAIT_BOUND_PCT = 10
 NOTABLE_WAIT_PCT = 5  # of the compute time
+WITH_SPARE_CORES = "with-spare-cores"  # a directory among the predictions
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,13 @@ class Comparison:
     name: str
     measured: Summary
     predicted: Summary
+    with_spare_cores: Summary | None = None  # the prediction without interference, if it has any
 
     @staticmethod
     def read(directory: Path, name: str) -> "Comparison":
         sides = (read_summary(directory / side / name) for side in ("measured", "predicted"))
-        return Comparison(name, *sides)
+        spared = directory / "predicted" / WITH_SPARE_CORES / name
+        return Comparison(name, *sides, read_summary(spared) if spared.exists() else None)
 
     @property
     def makespan_error_pct(self) -> float:
@@ -103,7 +106,7 @@ class Validation:
             ["Configuration", "Servers", "Slowdown: measured", "predicted", budget],
             map(self._tuning_row, [self.tuned, *self.cheaper]),
         )
-        return "\n".join([errors, cases, tuning])
+        return "\n".join([errors, cases, *self._interference_table(), tuning])
 
     def write_csv(self, path: Path) -> None:
         rows = [
@@ -116,10 +119,20 @@ class Validation:
                 "measured_wait_s": run.measured.wait_s,
                 "predicted_wait_s": run.predicted.wait_s,
                 "wait_error_pct": run.wait_error_pct,
+                "measured_interference_s": run.measured.interference_s,
+                "predicted_interference_s": run.predicted.interference_s,
             }
             for run in [*self.cases, self.tuned, *self.cheaper]
         ]
         pd.DataFrame(rows).round(6).to_csv(path, index=False)
+
+    def _interference_table(self) -> list[str]:
+        rows = [_interference_row(c, c.with_spare_cores) for c in self.cases if c.with_spare_cores]
+        headings = [
+            *("Scenario", "Interference: measured, s", "predicted, s"),
+            *("Slowdown: measured", "predicted", "Error", "without interference", "Error"),
+        ]
+        return [_table(headings, rows)] if rows else []
 
     def _fits(self, run: Comparison) -> bool:
         return run.slowdowns_pct[0] <= self.budget_pct
@@ -148,6 +161,21 @@ def _case_row(case: Comparison) -> list[str]:
         f"{case.makespan_error_pct:+.1f}%",
         *(f"{side.wait_s:.2f}" for side in sides),
         "" if case.wait_error_pct is None else f"{case.wait_error_pct:+.1f}%",
+    ]
+
+
+def _interference_row(case: Comparison, with_spare_cores: Summary) -> list[str]:
+    measured_pct, predicted_pct = case.slowdowns_pct
+    assert with_spare_cores.slowdown_pct is not None
+    return [
+        f"`{case.name}`",
+        *(f"{side.interference_s:.2f}" for side in (case.measured, case.predicted)),
+        f"{measured_pct:.1f}%",
+        *(
+            cell
+            for pct in (predicted_pct, with_spare_cores.slowdown_pct)
+            for cell in (f"{pct:.1f}%", f"{pct - measured_pct:+.1f} pp")
+        ),
     ]
 
 

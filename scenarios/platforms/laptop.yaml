@@ -5,6 +5,7 @@ latency: 50 us
 copy_rate: 5 GB/s
 uplink: 50 MB/s
 destination: {sync: 2 ms}
+local_server: {cpu_rate: 5 GB/s}
 sources:
   topology: assumed
   node_bandwidth: assumed; TCP on loopback

@@ -48,7 +48,12 @@ SetOption = Annotated[
     ),
 ]
 ProviderOption = Annotated[
-    str, typer.Option(metavar="NAME", help="The libfabric provider, such as tcp or shm.")
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="The libfabric provider of staging nodes, such as tcp (the default) or shm. "
+        "local is short for --set staging.placement=local.",
+    ),
 ]
 FidelityOption = Annotated[
     Fidelity,
@@ -82,7 +87,7 @@ def emulate(
     on: Annotated[
         LauncherName, typer.Option(help="Where the processes run.", case_sensitive=False)
     ] = LauncherName.LOCAL,
-    provider: ProviderOption = "tcp",
+    provider: ProviderOption = None,
     factor: Annotated[
         float, typer.Option("--shrink", metavar="F", help="Divide sizes and compute time by F.")
     ] = 1,
@@ -92,11 +97,12 @@ def emulate(
     ] = None,
 ) -> None:
     """Run a scenario on the real runtime, and verify every file."""
-    from ..emulation.emulate import run
+    from ..emulation.emulate import LOCAL_PROVIDER, run
     from ..scenario.loading import load, shrink
     from .summary import print_summary
 
-    scenario = shrink(load(reference, settings or []), factor)
+    implied = ["staging.placement=local"] if (provider or "").lower() == LOCAL_PROVIDER else []
+    scenario = shrink(load(reference, [*implied, *(settings or [])]), factor)
     print_summary(run(scenario, directory, on, provider, keep_files), directory)
 
 

@@ -22,6 +22,7 @@ from ..terminal import ProgressBar
 from .launchers import LauncherName
 from .launchers.base import ANY_SERVER, Launcher, RankRange, Role, Task, check_count
 
+LOCAL_PROVIDER = "local"
 MAX_FILES = 1_000_000
 MAX_SHM_CLIENTS_PER_SERVER = 250
 
@@ -30,9 +31,14 @@ _PREPARING_BUFFERS = 16
 
 
 def run(
-    scenario: Scenario, directory: Path, on: LauncherName, provider: str, keep_files: Path | None
+    scenario: Scenario,
+    directory: Path,
+    on: LauncherName,
+    provider: str | None,
+    keep_files: Path | None,
 ) -> Result:
     """Emulates, and leaves the result in `directory`."""
+    provider = _provider_for(scenario, provider)
     if keep_files and keep_files.exists() and (keep_files.is_file() or any(keep_files.iterdir())):
         raise InputError(f"--keep-files {keep_files}: is in use; give a new or empty directory")
     with claim(directory) as output:
@@ -43,8 +49,8 @@ def run(
 
 
 def emulate(launcher: Launcher) -> Result:
-    scenario = launcher.scenario
     _check_limits(launcher)
+    scenario = launcher.scenario = _as_it_can_run(launcher)
     if idle := [name for name, cost in scenario.operators if cost.per != Per.BLOCK]:
         warn(f"an emulation writes no typed arrays, so there is no work for {idle[0]}")
     launcher.files.mkdir(parents=True, exist_ok=True)
@@ -60,13 +66,36 @@ def emulate(launcher: Launcher) -> Result:
         run = _Emulation(launcher, programs, bar)
         if scenario.workload.restart:
             run.prepare_restart()
-        receiver = run.start_receiver()
+        receiver = run.start_receiver() if launcher.has_receiver else []
         servers = run.start_servers()
         run.run_workload(servers)
         run.stop(servers)
         run.stop(receiver)
         run.verify()
     return run.result()
+
+
+def _provider_for(scenario: Scenario, wanted: str | None) -> str:
+    is_local = scenario.staging.is_local
+    if wanted and (wanted.lower() == LOCAL_PROVIDER) != is_local:
+        raise InputError(
+            f"--provider {wanted}: conflicts with staging.placement {scenario.staging.placement}; "
+            "the provider local is for local servers, and every other for staging nodes"
+        )
+    return LOCAL_PROVIDER if is_local else wanted or "tcp"
+
+
+def _as_it_can_run(launcher: Launcher) -> Scenario:
+    """Ranks that sleep leave their cores to the server, and the result must say so."""
+    scenario = launcher.scenario
+    if not scenario.staging.shares_cores or not (obstacle := launcher.why_ranks_cannot_compute()):
+        return scenario
+    warn(
+        f"the ranks cannot compute on the cores of their servers: {obstacle}. They sleep instead, "
+        "so this run is one with staging.spare_cores=1, and shows no interference"
+    )
+    staging = scenario.staging.model_copy(update={"spare_cores": 1})
+    return scenario.model_copy(update={"staging": staging})
 
 
 def _check_limits(launcher: Launcher) -> None:
@@ -118,7 +147,7 @@ class _Emulation:
         # A launcher shapes only what leaves a server, so reads need the server's own pacing.
         is_shaped = self._launcher.shapes_uplink and not workload.restart
         arguments = [
-            *("--to", self._contact(Role.RECEIVER, 0)),
+            *self._destination(),
             *("--provider", self._launcher.provider),
             *(["--join"] if self._launcher.forms_group else []),
             *("--buffers", staging.buffers),
@@ -234,6 +263,7 @@ class _Emulation:
             *("--compute", f"{workload.compute}ns"),
             *("--communicate", f"{self._scenario.communicate_ns}ns"),
             *(["--barrier", self._scratch / "barrier"] if workload.barrier else []),
+            *(["--spin"] if staging.shares_cores else []),
             *("--jitter", units.exact_percent(workload.jitter)),
             *("--options", f"buffer={staging.client_buffer}B,ack={staging.ack}"),
             *("--csv", self._clients_csv(part)),
@@ -254,6 +284,11 @@ class _Emulation:
             *(f"--output={out.name}:{out.size}B:{out.every}" for out in workload.outputs),
             *([f"--restart={workload.restart}"] if workload.restart else []),
         ]
+
+    def _destination(self) -> list[object]:
+        if self._launcher.has_receiver:
+            return ["--to", self._contact(Role.RECEIVER, 0)]
+        return ["--dir", self._launcher.files]
 
     def _socket_buffer(self) -> list[object]:
         size_bytes = self._scenario.staging.socket_buffer

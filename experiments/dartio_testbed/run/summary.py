@@ -20,7 +20,7 @@ from ..replay.traces import Client, clients_of, read_traces, recording_of
 from ..scenario.loading import dump
 from ..terminal import plain_console, two_columns
 
-# A local server has no uplink, and a scenario must have one.
+# The server has no uplink, and a scenario must have one.
 _THIS_MACHINE = {
     "platform": "laptop",
     "platform.uplink": "1 TB/s",
@@ -50,9 +50,11 @@ def summarize(
             console.print(f"dartio: {note}", soft_wrap=True)
         return
 
-    choices = {key: Choice(key, value) for key, value in _THIS_MACHINE.items()} | as_recorded(
-        clients
-    )
+    choices = {key: Choice(key, value) for key, value in _THIS_MACHINE.items()}
+    choices |= as_recorded(clients)
+    if provider.lower() == "local":  # so all the clients were on the node of the one server
+        layout = {"staging.placement": "local", "clients_per_node": str(len(clients))}
+        choices |= {key: Choice(key, value) for key, value in layout.items()}
     assumed = "The platform's figures are assumed: dartio calibrate measures this machine's."
     replay = infer_scenario(
         name, "a trace of dartio run", infer(recording_of(clients)), choices, [*notes, assumed]

@@ -13,7 +13,7 @@ from ..errors import InputError
 from . import SCENARIOS
 from .checking import validate
 from .document import Document, read_file, read_value
-from .fields import ConflictError
+from .fields import ConflictError, letters
 from .includes import include_platform, locate, reset_for_new_base
 from .route_map import follow_map
 from .schema import Scenario
@@ -22,6 +22,16 @@ from .settings import Setting
 
 def load(name_or_path: str, settings: Sequence[str] = ()) -> Scenario:
     """Reads a scenario and applies each KEY=VALUE in turn."""
+    return validate(_read(name_or_path, settings))
+
+
+def is_placed_locally(name_or_path: str, settings: Sequence[str]) -> bool:
+    """Whether it asks for local servers, whatever else may be wrong with it."""
+    staging = _read(name_or_path, settings).values.get("staging")
+    return isinstance(staging, dict) and letters(str(staging.get("placement"))) == "local"
+
+
+def _read(name_or_path: str, settings: Sequence[str]) -> Document:
     path = locate(name_or_path, Path(), SCENARIOS)
     document = read_file(path)
     document.values["name"] = document.values.get("name") or path.stem
@@ -37,7 +47,7 @@ def load(name_or_path: str, settings: Sequence[str] = ()) -> Scenario:
         change.apply(document)
     include_platform(document, platform_home)
     _follow_route(document)
-    return validate(document)
+    return document
 
 
 def shrink(scenario: Scenario, factor: float) -> Scenario:
@@ -76,6 +86,8 @@ def _as_values(scenario: Scenario) -> dict[str, Any]:
     for section in (values["platform"], values["staging"]):
         if not section.get("operators"):
             section.pop("operators", None)
+    if scenario.staging.is_local:  # so that the servers follow a change of clients
+        del values["staging"]["servers"]
     return values
 
 

@@ -52,6 +52,15 @@ class Destination(Section):
         return self.read_bandwidth or self.bandwidth
 
 
+class LocalServer(Section):
+    """The processor time that draining takes on a compute node."""
+
+    cpu_rate: BytesPerSecond
+    cpu_per_block: Nanoseconds = 0
+    cpu_per_sync: Nanoseconds = 0
+    cpu_per_file: Nanoseconds = 0
+
+
 class OperatorCost(Section):
     rate: BytesPerSecond
     ratio: Annotated[float, between(parse_ratio_pct, "0%", "1000%"), AS_PERCENT]
@@ -106,6 +115,7 @@ class Platform(Section):
     uplink: BytesPerSecond
     uplink_latency: Nanoseconds = 0
     destination: Destination = Destination()
+    local_server: LocalServer | None = None
     spare_memory: Bytes | None = None
     server_memory: Bytes | None = None
     server_cores: Annotated[int, count_from(1, 100_000)] | None = None

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from dartio_analysis import units
 from dartio_analysis.operators import Codec, Per, in_series, name_of
@@ -35,7 +35,8 @@ class Staging(Section):
     """The defaults and ranges are those of dartio-server and the client."""
 
     servers: Annotated[int, count_from(1, MAX_CLIENTS)] = 1
-    placement: Annotated[str, one_of("spread", "packed")] = "spread"
+    placement: Annotated[str, one_of("spread", "packed", "local")] = "spread"
+    spare_cores: Annotated[int, count_from(0, 1024)] | None = None
     buffers: Annotated[int, count_from(1, 2**20)] = 64
     buffer_size: Annotated[int, between(units.parse_size, "4 KiB", "1 GiB"), AS_SIZE] = 2**20
     client_buffer: Annotated[int, between(units.parse_size, "4 KiB", "1 TiB"), AS_SIZE] = 2**28
@@ -47,6 +48,25 @@ class Staging(Section):
     streams: Annotated[int, count_from(1, MAX_STREAMS)] = 1
     socket_buffer: SocketBuffer | None = None
     operators: Chain | None = None
+
+    @model_validator(mode="after")
+    def _only_a_local_server_has_spare_cores(self) -> Self:
+        if self.spare_cores is not None and not self.is_local:
+            raise ConflictError(
+                ("spare_cores",),
+                "is for a server on a compute node; leave it out, or set staging.placement to "
+                "local. A staging node's cores are platform.server_cores",
+            )
+        return self
+
+    @property
+    def is_local(self) -> bool:
+        return self.placement == "local"
+
+    @property
+    def shares_cores(self) -> bool:
+        """Whether the servers work on the cores of the ranks."""
+        return self.is_local and not self.spare_cores
 
     @property
     def pool_bytes(self) -> int:
@@ -63,6 +83,30 @@ class Scenario(Section):
     workload: Workload
     staging: Staging = Staging()
 
+    @field_validator("staging")
+    @classmethod
+    def _each_node_has_one_local_server(cls, staging: Staging, info: ValidationInfo) -> Staging:
+        if not staging.is_local or not {"clients", "clients_per_node"} <= info.data.keys():
+            return staging
+        nodes = -(-info.data["clients"] // info.data["clients_per_node"])
+        if "servers" in staging.model_fields_set and staging.servers != nodes:
+            raise ConflictError(
+                ("servers",),
+                "conflicts with staging.placement local, which starts one on each compute node, "
+                f"so {nodes:,}; leave it out, or change clients_per_node",
+            )
+        return staging.model_copy(update={"servers": nodes})
+
+    @model_validator(mode="after")
+    def _local_servers_have_figures(self) -> Self:
+        if self.staging.is_local and not self.platform.local_server:
+            raise ConflictError(
+                ("staging", "placement"),
+                "the platform has no figures for a local server; measure them with dartio "
+                "calibrate, or add platform.local_server: {cpu_rate: 5 GB/s}",
+            )
+        return self
+
     @model_validator(mode="after")
     def _staging_fits(self) -> Self:
         staging, platform = self.staging, self.platform
@@ -78,7 +122,8 @@ class Scenario(Section):
                 f"platform.spare_memory ({units.exact_size(spare)}); "
                 f"at most {units.exact_size(spare // sharers)} fits",
             )
-        if platform.server_memory is not None and staging.pool_bytes > platform.server_memory:
+        pool_bytes = 0 if staging.is_local else staging.pool_bytes
+        if platform.server_memory is not None and pool_bytes > platform.server_memory:
             raise ConflictError(
                 ("staging", "buffers"),
                 f"{staging.buffers} x {units.exact_size(staging.buffer_size)} is more than "
@@ -94,7 +139,7 @@ class Scenario(Section):
             raise ConflictError(
                 ("platform", "shape"),
                 f"{shapes.spell(shape)} has room for {math.prod(shape):,} nodes, and the run needs "
-                f"{self.nodes:,} ({self.compute_nodes:,} for clients, {self.staging.servers:,} for "
+                f"{self.nodes:,} ({self.compute_nodes:,} for clients, {self.staging_nodes:,} for "
                 "servers); enlarge it, or have one derived with --set platform.shape=",
             )
         return self
@@ -120,6 +165,8 @@ class Scenario(Section):
     @property
     def codec(self) -> Codec | None:
         cores = self.platform.server_cores
+        if self.staging.is_local:
+            cores = self.staging.spare_cores or self.clients_on_a_node
         costs = [(name, cost) for name, cost in self.operators if cost.per == Per.BLOCK]
         return in_series([Codec(name, cost.rate, cost.ratio / 100, cores) for name, cost in costs])
 
@@ -143,8 +190,12 @@ class Scenario(Section):
         return -(-self.clients // self.clients_per_node)
 
     @property
+    def staging_nodes(self) -> int:
+        return 0 if self.staging.is_local else self.staging.servers
+
+    @property
     def nodes(self) -> int:
-        return self.compute_nodes + self.staging.servers
+        return self.compute_nodes + self.staging_nodes
 
     @property
     def shape(self) -> shapes.Shape:
@@ -190,4 +241,6 @@ class Scenario(Section):
     @property
     def clients_per_server(self) -> int:
         """Of the busiest server."""
+        if self.staging.is_local:
+            return self.clients_on_a_node
         return -(-self.clients // self.staging.servers)

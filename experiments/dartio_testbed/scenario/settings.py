@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..errors import InputError
 from .document import Document, Key, dotted, read_value
-from .fields import nearest
+from .fields import letters, nearest
 from .includes import drop_outdated
 
 
@@ -35,6 +35,9 @@ class Setting:
 
         if key[0] == "platform" and len(key) > 1:
             drop_outdated(document.values["platform"], str(key[1]), self.value.values)
+        if key == ("staging", "placement"):
+            is_local = letters(str(self.value.values)) == "local"
+            parent.pop("servers" if is_local else "spare_cores", None)  # of the other placement
         parent[key[-1]] = self.value.values
         if self.value.values is None and isinstance(key[-1], int):
             del parent[key[-1]]

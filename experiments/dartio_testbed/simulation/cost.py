@@ -75,7 +75,7 @@ def _ways_to_fold(scenario: Scenario, fidelity: str, cost: Estimate) -> list[str
     platform, workload = scenario.platform, scenario.workload
     obstacles = {
         "--fidelity auto": fidelity == "full",
-        "platform.topology=star": platform.topology != "star",
+        "platform.topology=star": platform.topology != "star" and scenario.staging_nodes,
         "workload.jitter=0": workload.jitter,
         "workload.barrier=false": workload.barrier,
         "workload.communication=": workload.communication,

@@ -11,12 +11,11 @@ from ..scenario.schema import Scenario
 Json = dict[str, Any]
 
 _SAMPLES_PER_SERVER = 1000
-_MAX_TIMELINE_ROWS = 200_000
+_MAX_SAMPLED_SERVERS = 200
 
 
 def model_input(scenario: Scenario, fidelity: str) -> Json:
     platform, workload, staging = scenario.platform, scenario.workload, scenario.staging
-    samples = max(1, min(_SAMPLES_PER_SERVER, _MAX_TIMELINE_ROWS // staging.servers))
     communication, destination = workload.communication, platform.destination
     return {
         "fidelity": fidelity,
@@ -40,6 +39,7 @@ def model_input(scenario: Scenario, fidelity: str) -> Json:
             "sync_per_file_s": _seconds(destination.sync_per_file),
             "commit_s": _seconds(destination.commit),
             "commit_per_file_s": _seconds(destination.commit_per_file),
+            "local_server": _local_server(scenario),
         },
         "workload": {
             "restart_bytes": workload.restart_bytes if workload.restart else None,
@@ -57,6 +57,7 @@ def model_input(scenario: Scenario, fidelity: str) -> Json:
         "staging": {
             "servers": staging.servers,
             "placement": staging.placement,
+            "spare_cores": staging.spare_cores or 0,
             "buffers": staging.buffers,
             "buffer_size_bytes": staging.buffer_size,
             "client_buffer_bytes": staging.client_buffer,
@@ -69,7 +70,20 @@ def model_input(scenario: Scenario, fidelity: str) -> Json:
         },
         **({"operators": _operators(scenario)} if scenario.operators else {}),
         # A ragged interval keeps the samples from falling in step with the workload's period.
-        "timeline_interval_s": rough_makespan_s(scenario) / (samples + 1 / math.pi),
+        "timeline_interval_s": rough_makespan_s(scenario) / (_SAMPLES_PER_SERVER + 1 / math.pi),
+        "timeline_stride": -(-staging.servers // _MAX_SAMPLED_SERVERS),
+    }
+
+
+def _local_server(scenario: Scenario) -> Json | None:
+    costs = scenario.platform.local_server
+    if not costs or not scenario.staging.is_local:
+        return None
+    return {
+        "bytes_per_s": costs.cpu_rate,
+        "block_s": _seconds(costs.cpu_per_block),
+        "sync_s": _seconds(costs.cpu_per_sync),
+        "file_s": _seconds(costs.cpu_per_file),
     }
 
 
@@ -111,6 +125,21 @@ def _seconds(cost_ns: int | None) -> float:
     return (cost_ns or 0) / NS_PER_S
 
 
+def _rough_processor_s(scenario: Scenario) -> float:
+    """For how long each of a local server's cores works."""
+    costs, staging, workload = scenario.platform.local_server, scenario.staging, scenario.workload
+    if not costs or not staging.is_local:
+        return 0
+    client_s = (
+        workload.bytes_per_client / costs.cpu_rate
+        + scenario.blocks_per_client * _seconds(costs.cpu_per_block + costs.cpu_per_sync)
+        + workload.files_per_client * _seconds(costs.cpu_per_file)
+    )
+    return client_s * (
+        scenario.clients_on_a_node / staging.spare_cores if staging.spare_cores else 1
+    )
+
+
 def rough_makespan_s(scenario: Scenario) -> float:
     """Of the steps. Good to a small factor, which is enough to choose how often to sample."""
     platform, workload, staging = scenario.platform, scenario.workload, scenario.staging
@@ -140,6 +169,7 @@ def rough_makespan_s(scenario: Scenario) -> float:
     pulls_s = block_s * scenario.clients_per_server * scenario.blocks_per_client
     file_s = _seconds(destination.sync_per_file) + _seconds(destination.commit_per_file)
     files_s = file_s * scenario.clients_per_server * workload.files_per_client
-    refill_s = 2 * round_trip_s + (sync_s if staging.ack == "durable" else 0)
+    refill_s = 2 * round_trip_s + (sync_s if staging.ack == "durable" or staging.is_local else 0)
     refills_s = refill_s * workload.bytes_per_client / staging.client_buffer
-    return max(application_s, transfer_s, pulls_s, files_s, refills_s) + round_trip_s + sync_s
+    stages_s = transfer_s, pulls_s, files_s, refills_s, _rough_processor_s(scenario)
+    return max(application_s, *stages_s) + round_trip_s + sync_s

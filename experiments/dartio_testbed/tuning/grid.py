@@ -11,7 +11,7 @@ from dartio_analysis.uplink import MAX_STREAMS
 
 from ..errors import InputError
 from ..scenario import vary
-from ..scenario.loading import load
+from ..scenario.loading import is_placed_locally, load
 from ..scenario.schema import Scenario
 from ..scenario.workload import Workload
 from .bounds import LinkKind, busiest_links, bytes_by_step, bytes_per_step
@@ -80,6 +80,7 @@ class Grid:
 
 def read_grid(reference: str, settings: Sequence[str], options: Sequence[str]) -> Grid:
     variations = vary.parse(options, settings)
+    _refuse_local_servers(reference, settings)
     pinned = [key for key in KEYS if f"staging.{key}" in vary.set_keys(settings)]
     stand_ins = [f"staging.{key}={value}" for key, value in _SMALLEST.items() if key not in pinned]
     fitting = [*settings, *stand_ins]
@@ -108,6 +109,16 @@ def read_grid(reference: str, settings: Sequence[str], options: Sequence[str]) -
             )
     _refuse_past(MAX_WORKLOADS, varied.values(), "workloads")
     return Grid(base, chosen, varied, "staging.operators" in vary.set_keys(settings))
+
+
+def _refuse_local_servers(reference: str, settings: Sequence[str]) -> None:
+    """Before anything else is checked, for the search would replace values that do not fit."""
+    if is_placed_locally(reference, settings):
+        raise InputError(
+            f"{reference}: staging.placement is local, and tune chooses only among staging nodes; "
+            "use dartio sweep, as with --vary staging.client_buffer=1GB,2GB, or tune staging "
+            "nodes with --set staging.placement=spread"
+        )
 
 
 def with_staging(scenario: Scenario, **values: Any) -> Scenario:

@@ -36,6 +36,11 @@ def on_platform(platform: Path, scenario: Path, settings: Sequence[str] = ()) ->
     return load(str(scenario), [*settings, *to_calibrated(platform, load(str(scenario), settings))])
 
 
+def with_spare_cores(scenario: Scenario) -> Scenario:
+    """As many as its servers shared, so that all that changes is the interference."""
+    return with_staging(scenario, spare_cores=scenario.clients_on_a_node)
+
+
 def one_server_fewer(tuned: Scenario) -> Scenario:
     return _next_below(tuned, "servers", server_counts(tuned))
 

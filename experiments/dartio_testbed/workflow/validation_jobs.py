@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from dartio_analysis.summary import read_summary
-from dartio_analysis.validation import Comparison, Validation
+from dartio_analysis.validation import WITH_SPARE_CORES, Comparison, Validation
 
 from ..__main__ import main
 from ..cli.app import app
@@ -44,6 +44,9 @@ def predict(platform: Path, directory: Path) -> None:
     for name, case in validation.read_cases().items():
         scenario = validation.on_platform(platform, validation.BASE, case.settings)
         simulate.run(scenario, directory / "predicted" / name)
+        if scenario.staging.shares_cores:
+            spared = validation.with_spare_cores(scenario)
+            simulate.run(spared, directory / "predicted" / WITH_SPARE_CORES / name)
 
 
 @app.command()
@@ -83,7 +86,7 @@ def judge(directory: Path) -> None:
 
 def _measure(scenario: Scenario, on: LauncherName, result: Path) -> None:
     print(f"Measuring {result.name}", file=sys.stderr)
-    emulate.run(scenario, result, on, "tcp", None)
+    emulate.run(scenario, result, on, None, None)
 
 
 def _read(directory: Path) -> Validation:

@@ -50,11 +50,12 @@ class Launcher(ABC):
 
     The emulation calls `check_limits`, enters `prepared`, and within it `start`s the receiver, the
     servers, and a client task for each of `rank_ranges`. When the clients have ended it `stop`s the
-    servers, then the receiver, and starts the verifier. However the run ends, the supervisor has
+    servers, then the receiver, and starts the verifier. There may be no receiver: see
+    `has_receiver`. However the run ends, the supervisor has
     ended every process before `prepared` is left.
 
-    Tasks meet through files, so each must see `scratch` under that same path, and the receiver
-    and the verifier `files` too.
+    Tasks meet through files, so each must see `scratch` under that same path, and whichever
+    stores or verifies must see `files` too.
     """
 
     shapes_uplink = False
@@ -74,6 +75,17 @@ class Launcher(ABC):
     @abstractmethod
     def check_limits(self) -> None:
         """Raises InputError if the scenario cannot run here. `files` may not exist yet."""
+
+    @property
+    def has_receiver(self) -> bool:
+        """Local servers write to the directory themselves, unless the run is about their links."""
+        staging = self.scenario.staging
+        has_links = self.shapes_uplink or staging.streams > 1 or staging.socket_buffer is not None
+        return has_links or not staging.is_local
+
+    @abstractmethod
+    def why_ranks_cannot_compute(self) -> str | None:
+        """None if each rank can have a core, which it shares only with its node's server."""
 
     @contextmanager
     def prepared(self) -> Iterator[None]:
@@ -103,14 +115,20 @@ class Launcher(ABC):
 
     @cached_property
     def rank_ranges(self) -> list[RankRange]:
-        """Rank r uses server r * servers // clients, as in the model."""
         return [
             RankRange(server, ranks[offset : offset + self.clients_per_process])
-            for server, ranks in enumerate(
-                split(self.scenario.clients, self.scenario.staging.servers)
-            )
+            for server, ranks in enumerate(self.ranks_of_servers)
             for offset in range(0, len(ranks), self.clients_per_process)
         ]
+
+    @property
+    def ranks_of_servers(self) -> list[range]:
+        """As in the model: those of its node, or else an equal share."""
+        scenario, everyone = self.scenario, range(self.scenario.clients)
+        if not scenario.staging.is_local:
+            return split(scenario.clients, scenario.staging.servers)
+        per_node = scenario.clients_per_node
+        return [everyone[first : first + per_node] for first in everyone[::per_node]]
 
 
 def split(count: int, parts: int) -> list[range]:

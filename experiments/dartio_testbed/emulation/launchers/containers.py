@@ -9,6 +9,7 @@ from ipaddress import IPv4Interface
 from pathlib import Path
 from socket import socket
 
+from ...errors import InputError
 from ...processes import Process, Supervisor
 from .. import node
 from .base import ANY_SERVER, RankRange, Role, Task, split
@@ -69,6 +70,14 @@ class Containers(Local):
     forms_group = True
 
     nodes: Nodes
+
+    def check_limits(self) -> None:
+        if self.scenario.staging.is_local:
+            raise InputError(
+                f"{self.scenario.name}: staging.placement is local, and in containers each server "
+                "is a node of its own; use dartio emulate --on namespaces or --on local"
+            )
+        super().check_limits()
 
     def start(self, task: Task, programs: Supervisor) -> Process:
         if task.role == Role.SERVER:

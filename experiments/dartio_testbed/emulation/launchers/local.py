@@ -1,7 +1,9 @@
 """Processes on this machine, talking over loopback."""
 
 import math
+import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import psutil
@@ -9,7 +11,8 @@ import psutil
 from dartio_analysis import units
 
 from ...errors import InputError
-from .base import Launcher, check_count
+from ...processes import cores
+from .base import Launcher, Role, Task, check_count
 
 MAX_CLIENTS = 4096
 MAX_SERVERS = 64
@@ -23,7 +26,8 @@ class Local(Launcher):
     def check_limits(self) -> None:
         scenario, staging = self.scenario, self.scenario.staging
         check_count(scenario, scenario.clients, MAX_CLIENTS, "clients", "lower clients")
-        check_count(scenario, staging.servers, MAX_SERVERS, "servers", "lower staging.servers")
+        remedy = "raise clients_per_node" if staging.is_local else "lower staging.servers"
+        check_count(scenario, staging.servers, MAX_SERVERS, "servers", remedy)
 
         buffers = scenario.clients * staging.client_buffer + staging.servers * staging.pool_bytes
         files = scenario.clients * scenario.workload.files_per_client
@@ -37,6 +41,26 @@ class Local(Launcher):
         worst = max(needs, key=lambda need: need.shrink_factor)
         if worst.shrink_factor > 1:
             raise InputError(f"{scenario.name}: {worst.complaint()}")
+
+    def why_ranks_cannot_compute(self) -> str | None:
+        if (needed := self.scenario.clients + self.has_receiver) > cores():
+            return f"that takes {needed:,} cores, and this machine has {cores()}"
+        return None if shutil.which("taskset") else "that takes taskset, of util-linux"
+
+    def prefix(self, task: Task) -> Sequence[object]:
+        if not self.scenario.staging.shares_cores or task.role == Role.VERIFIER:
+            return ()
+        numbers = self._cores_for(task)
+        return ["taskset", "--cpu-list", ",".join(map(str, numbers))] if numbers else ()
+
+    def _cores_for(self, task: Task) -> list[int]:
+        """A node is the cores of its ranks. The first cores tend to take the interrupts, so the
+        ranks have the last, and a receiver the rest."""
+        numbers = sorted(os.sched_getaffinity(0), reverse=True)
+        if task.role == Role.RECEIVER:
+            return numbers[self.scenario.clients :]
+        server = task.index if task.role == Role.SERVER else self.rank_ranges[task.index].server
+        return [numbers[rank] for rank in self.ranks_of_servers[server]]
 
 
 @dataclass(frozen=True)

@@ -58,8 +58,8 @@ class Namespaces(Local):
             ]
             yield
 
-    def prefix(self, task: Task) -> list[str]:
-        return entering(self._holder_for(task).pid)
+    def prefix(self, task: Task) -> list[object]:
+        return [*entering(self._holder_for(task).pid), *super().prefix(task)]
 
     def listen_address(self, role: Role, index: int) -> str:
         return _RECEIVER_ADDRESS if role == Role.RECEIVER else super().listen_address(role, index)

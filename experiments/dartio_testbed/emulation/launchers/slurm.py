@@ -40,7 +40,10 @@ class _Job:
 
 
 class Slurm(Launcher):
-    """The first nodes run the clients, the next ones a server each, and one more the receiver."""
+    """The first nodes run the clients, the next ones a server each, and one more the receiver.
+
+    Local servers run on the nodes of their clients.
+    """
 
     _job: _Job
     _step_names: dict[Process, str]
@@ -51,7 +54,7 @@ class Slurm(Launcher):
             raise InputError("--on slurm: srun is not on PATH; run this on a Slurm cluster")
         if self.provider == "shm":
             raise InputError("--provider shm: does not cross nodes; with --on slurm, use another")
-        steps = len(self.rank_ranges) + scenario.staging.servers + 1
+        steps = len(self.rank_ranges) + scenario.staging.servers + self.has_receiver
         check_count(
             scenario, steps, MAX_STEPS, "job steps", "raise clients_per_node or lower clients"
         )
@@ -67,6 +70,9 @@ class Slurm(Launcher):
         job = _enclosing_job()
         with nullcontext(job) if job else self._new_job() as self._job:
             yield
+
+    def why_ranks_cannot_compute(self) -> str | None:
+        return "--on slurm does not choose the cores"
 
     def listen_address(self, role: Role, index: int) -> str:
         return os.environ.get("DARTIO_LISTEN") or "%h"
@@ -104,13 +110,16 @@ class Slurm(Launcher):
 
     @property
     def _node_count(self) -> int:
-        return self.scenario.nodes + 1
+        return self.scenario.nodes + self.has_receiver
 
     def _describe_nodes(self) -> str:
-        return (
-            f"{self._node_count} nodes ({self.scenario.compute_nodes} for clients, "
-            f"{self.scenario.staging.servers} for servers, 1 for the receiver)"
-        )
+        counts = {
+            "clients": self.scenario.compute_nodes,
+            "servers": self.scenario.staging_nodes,
+            "the receiver": int(self.has_receiver),
+        }
+        uses = ", ".join(f"{count} for {use}" for use, count in counts.items() if count)
+        return f"{self._node_count} nodes ({uses})"
 
     def _node_of_rank(self, rank: int) -> int:
         return rank // self.scenario.clients_per_node
@@ -120,9 +129,10 @@ class Slurm(Launcher):
             case Role.CLIENT:
                 return self._node_of_rank(self.rank_ranges[task.index].ranks.start)
             case Role.SERVER:
-                return self.scenario.compute_nodes + task.index
+                first = 0 if self.scenario.staging.is_local else self.scenario.compute_nodes
+                return first + task.index
             case Role.RECEIVER | Role.VERIFIER:
-                return self.scenario.nodes
+                return self._node_count - 1
 
     def _time_limit_minutes(self) -> int:
         """Twice what the run would take if nothing overlapped, and some to spare."""
