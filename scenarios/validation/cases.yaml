@@ -63,6 +63,15 @@ local:
     workload.compute: 100 ms
     workload.outputs.restart.size: 30 MB
     staging.client_buffer: 30 MB
+  local-shared-direct:
+    staging.placement: local
+    clients: 1
+    platform.uplink: 800 MB/s
+    workload.steps: 40
+    workload.compute: 70 ms
+    workload.outputs.restart.size: 32 MiB
+    staging.buffer_size: 1 MiB
+    staging.client_buffer: 32 MiB
   local-shared-files:
     staging.placement: local
     clients: 1
