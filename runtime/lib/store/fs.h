@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/base.h"
+#include "core/direct_io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,14 +29,12 @@ int dio_fs_open(int directory, const char *path, int flags, mode_t mode);
 /* Closes `*fd` unless it is negative, and makes it so. */
 void dio_fs_close(int *fd);
 
-/* O_DIRECT saves a copy of every byte, and pays for large transfers that are aligned. */
-#define DIO_FS_DIRECT_ALIGNMENT_BYTES 4096
-#define DIO_FS_LARGE_BYTES (256 * DIO_KIB)
+#define DIO_FS_DIRECT_ALIGNMENT_BYTES DIO_DIRECT_IO_ALIGNMENT_BYTES
+#define DIO_FS_LARGE_BYTES DIO_DIRECT_IO_MIN_BYTES
 
 static inline bool dio_fs_suits_direct(const void *bytes, size_t size, uint64_t offset)
 {
-    return size >= DIO_FS_LARGE_BYTES &&
-           ((uintptr_t)bytes | size | offset) % DIO_FS_DIRECT_ALIGNMENT_BYTES == 0;
+    return dio_suits_direct_io((uintptr_t)bytes, size, offset);
 }
 
 /* Reading stops short only at the end of the file. */
