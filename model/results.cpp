@@ -123,6 +123,8 @@ void Results::publish(const Records &records, const std::vector<Restart::Totals>
                                  {"baseline_s", seconds(baseline.makespan_ns)},
                                  {"baseline_communicate_s", baseline.communicate_s},
                                  {"backlog_grows", backlog_grows}};
+    if (scenario_.is_local())
+        facts["server_cpu_s"] = seconds(most_processor_ns(records));
     if (derived)
         facts.update({{"derive_lag_s", derived->lag_s}, {"derive_load", derived->load}});
     run_.add_line(facts.dump());

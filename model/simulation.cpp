@@ -4,6 +4,18 @@
 
 namespace dartio
 {
+namespace
+{
+
+// For how long a step's output keeps each core of the busiest local server at work.
+double core_s_per_step(const Scenario &scenario, const Records &records)
+{
+    if (!scenario.is_local())
+        return 0;
+    return seconds(most_processor_ns(records)) / scenario.cores_of(0) / scenario.workload.steps;
+}
+
+} // namespace
 
 void simulate(const Scenario &scenario, const std::filesystem::path &directory, bool show_progress)
 {
@@ -27,11 +39,12 @@ void simulate(const Scenario &scenario, const std::filesystem::path &directory, 
     std::vector<Restart::Totals> restarts(scenario.clients);
     if (scenario.workload.restart_bytes)
         restarts = Restart(scenario, topology, plan).run(context);
+    double core_s = core_s_per_step(scenario, records);
     double unhindered_step_s = seconds(baseline.makespan_ns) / scenario.workload.steps +
                                scenario.bytes_per_step() / scenario.platform.copy_bytes_per_s +
-                               (scenario.ranks_share_cores() ? scenario.processor_s_per_step() : 0);
-    results.publish(records, restarts, baseline, backlog.grows(traffic, unhindered_step_s),
-                    derived.outcome(unhindered_step_s));
+                               (scenario.ranks_share_cores() ? core_s : 0);
+    bool backlog_grows = backlog.grows(traffic, unhindered_step_s) || core_s > unhindered_step_s;
+    results.publish(records, restarts, baseline, backlog_grows, derived.outcome(unhindered_step_s));
 }
 
 } // namespace dartio

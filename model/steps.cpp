@@ -37,6 +37,7 @@ public:
             record_.clients.push_back(client.totals());
         }
         record_.last = server_.stats_at(world_.events.now_ns());
+        record_.processor_ns = server_.processor_ns();
         check_conservation();
     }
 
@@ -111,6 +112,14 @@ uint64_t makespan_ns(const Records &records)
             end_ns = dio_max(end_ns, client.finish_ns);
     }
     return end_ns;
+}
+
+uint64_t most_processor_ns(const Records &records)
+{
+    uint64_t most_ns = 0;
+    for (const Record &record : records)
+        most_ns = dio_max(most_ns, record.processor_ns);
+    return most_ns;
 }
 
 } // namespace dartio

@@ -11,6 +11,7 @@ struct Record {
     std::vector<Application::Totals> clients;
     std::vector<dio_server_stats> samples; // if sampled: one each timeline interval, from time 0
     dio_server_stats last;
+    uint64_t processor_ns; // of a local server
 };
 
 using Records = std::vector<Record>; // by server; empty for those that were not simulated
@@ -19,5 +20,6 @@ using Records = std::vector<Record>; // by server; empty for those that were not
 void run_steps(const Context &context, const Partition &partition, Records &records);
 
 uint64_t makespan_ns(const Records &records);
+uint64_t most_processor_ns(const Records &records);
 
 } // namespace dartio

@@ -118,7 +118,7 @@ def _largest_cost(result: Result) -> Verdict:
 
 
 def _interference(result: Result) -> tuple[Bottleneck, str]:
-    if result.conditions.local_server:
+    if result.conditions.is_local:
         return Bottleneck.SHARED_CORES, "with no spare cores, it drains on those of the ranks"
     return Bottleneck.INTERFERENCE, "pulls slow the application's own messages"
 
@@ -128,7 +128,7 @@ def _communication_lost_s(result: Result) -> tuple[float, float]:
     the same links, or of local servers with the clients that are waited for."""
     summary, conditions = result.summary, result.conditions
     lost_s = summary.communicate_lost_s
-    if not (summary.interference_s if conditions.local_server else conditions.communicates):
+    if not (summary.interference_s if conditions.is_local else conditions.communicates):
         return lost_s, 0
     # The two cannot be measured apart, but everyone soon waits for the worst client.
     held_up_s = min(lost_s, summary.wait_max_s)
@@ -162,15 +162,15 @@ def _slowest_stage(result: Result) -> tuple[Bottleneck, str]:
     destination_s = result.summary.bytes_delivered / conditions.destination_bytes_per_s
     codec = conditions.codec
     codec_s = stages.moved_bytes / codec.server_bytes_per_s if codec and not result.measured else 0
-    processor_s = _local_cores_busy_s(result)
+    processor_s = (result.summary.server_cpu_s or 0) / (conditions.local_cores or 1)
     far_s, far_limit, far_evidence = _limit_of_distance(result, stages)
     if far_s >= max(limit_s, destination_s, codec_s, processor_s):
         return far_limit, far_evidence.format(share(far_s))
     if codec and codec_s >= max(limit_s, uplink_s, destination_s):
         workers = rounded_rate(codec.server_bytes_per_s)
         return Bottleneck.CODEC, f"{codec.name} runs at its full {workers} {share(codec_s)}"
-    if conditions.local_server and processor_s >= max(limit_s, uplink_s, destination_s):
-        cores = counted(conditions.local_server.cores, "core")
+    if conditions.local_cores and processor_s >= max(limit_s, uplink_s, destination_s):
+        cores = counted(conditions.local_cores, "core")
         return Bottleneck.PROCESSOR, f"it keeps {cores} busy {share(processor_s)}"
     if not result.measured and destination_s >= max(limit_s, uplink_s):
         bandwidth = rounded_rate(conditions.destination_bytes_per_s)
@@ -187,18 +187,6 @@ def _slowest_stage(result: Result) -> tuple[Bottleneck, str]:
     if conditions.phase_aware and stages.deferring_s >= _DEFERRING * stages.active_s:
         return Bottleneck.DEFERRAL, f"requests wait and none is pulled {share(stages.deferring_s)}"
     return Bottleneck.ROUND_TRIPS, f"too little is in flight to keep any stage busy at {rate}"
-
-
-def _local_cores_busy_s(result: Result) -> float:
-    """On a full node, each. An emulation has the costs of its own machine, which are unknown."""
-    conditions, server = result.conditions, result.conditions.local_server
-    if not server or result.measured:
-        return 0
-    client_s = sum(
-        conditions.steps // every * server.least_processor_s(size_bytes)
-        for size_bytes, every in conditions.outputs
-    )
-    return conditions.clients_per_node * client_s / server.cores
 
 
 def _limit_of_distance(result: Result, stages: "_Stages") -> tuple[float, Bottleneck, str]:

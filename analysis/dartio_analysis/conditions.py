@@ -7,7 +7,6 @@ from typing import Any
 import yaml
 
 from . import units
-from .local_server import LocalServer
 from .operators import Codec, Per, in_series, name_of
 from .uplink import Uplink
 
@@ -36,7 +35,7 @@ class Conditions:
     sync_s: float
     extrapolation: str | None
     codec: Codec | None
-    local_server: LocalServer | None
+    local_cores: int | None  # on which a local server works; None with staging nodes
 
     @staticmethod
     def parse(text: str) -> "Conditions":
@@ -50,8 +49,7 @@ class Conditions:
         uplink = _uplink(platform, staging)
         is_local = staging.get("placement") == "local"
         staging_nodes = 0 if is_local else staging["servers"]
-        local_cores = staging.get("spare_cores") or clients_per_node
-        codec = _codec(platform, staging, local_cores if is_local else platform.get("server_cores"))
+        local_cores = (staging.get("spare_cores") or clients_per_node) if is_local else None
         return Conditions(
             text=text,
             scenario=scenario,
@@ -74,13 +72,17 @@ class Conditions:
             latency_s=_seconds(platform["latency"]) + uplink.latency_ns / units.NS_PER_S,
             sync_s=_seconds(destination["sync"]),
             extrapolation=_extrapolation(platform, compute_nodes + staging_nodes),
-            codec=codec,
-            local_server=_local_server(platform, staging, local_cores, codec) if is_local else None,
+            codec=_codec(platform, staging, local_cores or platform.get("server_cores")),
+            local_cores=local_cores,
         )
 
     @property
     def name(self) -> str:
         return str(self.scenario["name"])
+
+    @property
+    def is_local(self) -> bool:
+        return not self.staging_nodes
 
     @property
     def payload_bytes_per_s(self) -> float:
@@ -101,19 +103,6 @@ def _uplink(platform: dict[str, Any], staging: dict[str, Any]) -> Uplink:
         staging.get("streams", 1),
         units.parse_size(staging["socket_buffer"]) if "socket_buffer" in staging else None,
         min((_rate(subnet["rate"]) for subnet in subnets), default=math.inf),
-    )
-
-
-def _local_server(
-    platform: dict[str, Any], staging: dict[str, Any], cores: int, codec: Codec | None
-) -> LocalServer:
-    costs = platform["local_server"]
-    return LocalServer(
-        cores,
-        1 / _rate(costs["cpu_rate"]) + (1 / codec.bytes_per_s if codec else 0),
-        _seconds(costs["cpu_per_block"]),
-        _seconds(costs["cpu_per_file"]),
-        units.parse_size(staging["buffer_size"]),
     )
 
 

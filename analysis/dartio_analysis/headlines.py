@@ -32,6 +32,8 @@ def headlines(summary: Summary) -> dict[str, str | None]:
         del figures["Communication slowdown"], figures["Communication, per client"]
     if summary.interference_s:
         figures["Interference, per client"] = rounded_seconds(summary.interference_s)
+    if summary.server_cpu_s:
+        figures["Processor time, per server"] = rounded_seconds(summary.server_cpu_s)
     if summary.restart_max_s:
         figures |= {
             "Restart, per client": rounded_seconds(summary.restart_s),

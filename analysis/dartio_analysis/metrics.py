@@ -27,6 +27,7 @@ class ModelRun(BaseModel):
     backlog_grows: bool
     derive_lag_s: float | None = None
     derive_load: float | None = None
+    server_cpu_s: float | None = None
 
 
 def server_table(
@@ -92,6 +93,7 @@ def summarize(
             "backlog_grows": origin.backlog_grows,
             "derive_lag_s": origin.derive_lag_s,
             "derive_load": origin.derive_load,
+            "server_cpu_s": origin.server_cpu_s,
         }
     )
 

@@ -107,7 +107,7 @@ def _inputs(result: Result) -> list[_Input]:
         return [_Input("uplink", platform["uplink"], source)]
     if "route" in platform:
         sources |= {"uplink": "the route's slowest subnet", "uplink_latency": "the route's sum"}
-    unused = _ONLY_FOR_STAGING_NODES if result.conditions.local_server else ("local_server",)
+    unused = _ONLY_FOR_STAGING_NODES if result.conditions.is_local else ("local_server",)
     return [
         _Input(key, _in_words(key, value), sources.get(key, "no source given"))
         for key, value in platform.items()

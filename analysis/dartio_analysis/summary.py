@@ -47,6 +47,7 @@ class Summary(BaseModel):
     bytes_read: int = 0
     derive_lag_s: float | None = None
     derive_load: float | None = None
+    server_cpu_s: float | None = None
 
     @property
     def steps_s(self) -> float:

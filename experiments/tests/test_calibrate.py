@@ -6,6 +6,7 @@ from pytest import approx
 
 from dartio_analysis import units
 from dartio_testbed.emulation import calibrate, operator_probes
+from dartio_testbed.emulation.local_probes import LOCAL_PROBES, LOCAL_SOURCES, LocalReadings
 from dartio_testbed.emulation.probes import PROBES, SOURCES, Readings
 from dartio_testbed.errors import InputError, RunError
 from dartio_testbed.scenario.loading import load
@@ -26,6 +27,12 @@ destination:
   sync_per_file: 130 us
   commit: 1400 us
   commit_per_file: 250 us
+local_server:
+  cpu_rate: 6 GB/s
+  cpu_rate_cached: 2 GB/s
+  cpu_per_block: 40 us
+  cpu_per_sync: 120 us
+  cpu_per_file: 700 us
 """
 
 
@@ -36,10 +43,12 @@ def in_the_model(probe, scratch):
     return simulate(probe.scenario().model_copy(update={"platform": machine}), scratch)
 
 
-def test_the_probes_find_the_figures_of_a_known_machine(tmp_path):
-    figures = Readings({probe: [in_the_model(probe, tmp_path)] for probe in PROBES}).figures()
+@pytest.mark.parametrize(("probes", "read"), [(PROBES, Readings), (LOCAL_PROBES, LocalReadings)])
+def test_the_probes_find_the_figures_of_a_known_machine(tmp_path, probes, read):
+    figures = read({probe: [in_the_model(probe, tmp_path)] for probe in probes}).figures()
     known = yaml.safe_load(MACHINE)
-    known |= {f"destination.{key}": value for key, value in known["destination"].items()}
+    for section in ("destination", "local_server"):
+        known |= {f"{section}.{key}": value for key, value in known[section].items()}
     known["destination.bandwidth"] = known["destination.write_rate"]
     rates = {key: units.parse_rate(known[key]) for key in figures.bytes_per_s}
     costs = {key: units.parse_duration(known[key]) / units.NS_PER_S for key in figures.seconds}
@@ -57,11 +66,11 @@ def test_a_calibration_is_a_platform_with_a_source_for_each_figure(dartio, monke
     assert platform.copy_rate == 7 * 10**9
     assert platform.operators["zstd"].per == "block" and platform.server_cores
     assert f"zstd: one worker, on {operator_probes.SYNTHETIC}" in platform.sources["operators"]
-    for key in SOURCES:
+    for key, source in (SOURCES | LOCAL_SOURCES).items():
         section, _, name = key.rpartition(".")
-        assert getattr(platform.destination if section else platform, name) > 0
+        assert getattr(getattr(platform, section) if section else platform, name) > 0
         assert platform.sources[section or name].startswith("measured")
-        assert SOURCES[key] in platform.sources[section or name]
+        assert source in platform.sources[section or name]
 
 
 @pytest.mark.parametrize(
@@ -80,6 +89,11 @@ def test_a_bad_output_is_refused_before_any_probe(dartio, name, message):
     assert {path.name: path.read_text() for path in Path().iterdir()} == {
         "mine.yaml": "clients: 4\n"
     }
+
+
+def test_a_local_server_is_no_choice_of_provider(dartio):
+    with pytest.raises(InputError, match="a local server is always measured"):
+        dartio("calibrate", "-o", "here.yaml", "--provider=local")
 
 
 def test_a_failed_probe_leaves_nothing(dartio):

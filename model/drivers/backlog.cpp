@@ -39,17 +39,16 @@ double Backlog::least_service_s() const
     const Scenario::Platform &platform = scenario_.platform;
     double bytes = scenario_.bytes_per_step(), blocks = scenario_.blocks_per_step();
     const std::optional<Scenario::Codec> &codec = scenario_.operators.codec;
-    bool is_local = scenario_.is_local();
-    double work_s = is_local ? scenario_.processor_s_per_step() / scenario_.cores_of(0)
-                             : blocks * seconds(platform.block_ns);
-    double pull_s = is_local ? 0
-                             : blocks * seconds(platform.block_ns + 2 * platform.latency_ns) +
-                                   bytes / platform.node_bytes_per_s;
+    double pull_s = scenario_.is_local()
+                        ? 0
+                        : blocks * seconds(platform.block_ns + 2 * platform.latency_ns) +
+                              bytes / platform.node_bytes_per_s;
     double send_s = blocks * seconds(platform.send_ns) + bytes / scenario_.payload_bytes_per_s() +
                     bytes / platform.send_bytes_per_s.value_or(INFINITY) +
                     (codec ? bytes / codec->bytes_per_s : 0);
     return scenario_.clients_of(0) *
-           std::max({work_s, bytes / platform.storage.write_bytes_per_s.value_or(INFINITY),
+           std::max({blocks * seconds(platform.block_ns),
+                     bytes / platform.storage.write_bytes_per_s.value_or(INFINITY),
                      pull_s / scenario_.staging.max_pulls,
                      (pull_s + send_s) / scenario_.staging.buffers});
 }

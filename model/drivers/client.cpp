@@ -7,8 +7,6 @@ namespace dartio
 namespace
 {
 
-constexpr uint64_t direct_io_alignment_bytes = 4 * DIO_KIB;
-
 dio_client *create_core(const Scenario &scenario, uint32_t rank)
 {
     dio_client_config config{}; // with no timeout
@@ -20,7 +18,7 @@ dio_client *create_core(const Scenario &scenario, uint32_t rank)
     dio_client *core = allocated(dio_client_create(&config));
     if (scenario.is_local()) {
         dio_in_place_config in_place{}; // nothing is lent, and no client dies
-        in_place.alignment_bytes = direct_io_alignment_bytes;
+        in_place.alignment_bytes = DIO_DIRECT_IO_ALIGNMENT_BYTES;
         dio_client_serve_in_place(core, &in_place);
     }
     return core;

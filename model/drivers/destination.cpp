@@ -5,10 +5,18 @@ namespace dartio
 namespace
 {
 
-uint32_t length_of(const dio_job &write_job)
+const dio_extent &extent_of(const dio_job &write_job)
 {
     static_assert(offsetof(dio_write, job) == 0);
-    return reinterpret_cast<const dio_write &>(write_job).extent.length;
+    return reinterpret_cast<const dio_write &>(write_job).extent;
+}
+
+// The client has laid the block out in its buffer as it will lie in the file's pages.
+uint64_t write_processor_ns(const Scenario::LocalServer &costs, const dio_extent &extent)
+{
+    bool is_direct = dio_suits_direct_io(extent.offset, extent.length, extent.offset);
+    std::optional<double> rate = is_direct ? costs.direct_bytes_per_s : costs.cached_bytes_per_s;
+    return costs.block_ns + (rate ? transfer_ns(extent.length, *rate) : 0);
 }
 
 } // namespace
@@ -109,7 +117,7 @@ uint64_t Destination::book_storage_ns(const dio_job &job)
     case DIO_JOB_WRITE:
         return storage_.write_bytes_per_s
                    ? wait_for(disk_free_ns_,
-                              transfer_ns(length_of(job), *storage_.write_bytes_per_s))
+                              transfer_ns(extent_of(job).length, *storage_.write_bytes_per_s))
                    : 0;
     case DIO_JOB_SYNC:
         return wait_for(metadata_free_ns_, storage_.sync_per_file_ns) + storage_.sync_ns;
@@ -128,8 +136,7 @@ uint64_t Destination::processor_ns(const dio_job &job) const
     const Scenario::LocalServer &costs = processor_costs_;
     switch (job.type) {
     case DIO_JOB_WRITE:
-        return costs.block_ns +
-               (costs.bytes_per_s ? transfer_ns(length_of(job), *costs.bytes_per_s) : 0);
+        return write_processor_ns(costs, extent_of(job));
     case DIO_JOB_SYNC:
         return costs.sync_ns;
     case DIO_JOB_SEAL:
@@ -148,7 +155,7 @@ uint64_t Destination::book_processor_ns(const dio_job &job)
 void Destination::finish_job(dio_job &job)
 {
     if (job.type == DIO_JOB_WRITE)
-        bytes_stored_ += length_of(job);
+        bytes_stored_ += extent_of(job).length;
     dio_destination_job_done(core_.get(), &job, events_.now_ns());
 }
 

@@ -24,6 +24,8 @@ public:
         return cores_.submit(work_ns, now_ns);
     }
 
+    uint64_t submitted_ns() const { return submitted_ns_; }
+
     // What a rank would have lost by now, had it never stopped computing.
     uint64_t taken_ns() const { return sharers_ > 0 ? submitted_ns_ / sharers_ : 0; }
 

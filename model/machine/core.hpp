@@ -5,6 +5,7 @@ extern "C" {
 #include "core/client.h"
 #include "core/client_in_place.h"
 #include "core/destination.h"
+#include "core/direct_io.h"
 #include "core/jitter.h"
 #include "core/name.h"
 #include "core/server.h"

@@ -31,15 +31,6 @@ double Scenario::blocks_per_step() const
         workload, [&](double size_bytes) { return std::ceil(size_bytes / staging.block_bytes); });
 }
 
-double Scenario::processor_s_per_step() const
-{
-    const LocalServer &costs = platform.local_server;
-    double byte_s = 1 / costs.bytes_per_s.value_or(INFINITY) +
-                    (operators.codec ? 1 / operators.codec->bytes_per_s : 0);
-    return bytes_per_step() * byte_s + blocks_per_step() * seconds(costs.block_ns) +
-           mean_per_step(workload, [&](double) { return seconds(costs.file_ns); });
-}
-
 uint64_t Scenario::total_files() const
 {
     uint64_t files = 0;

@@ -35,7 +35,7 @@ struct Scenario {
 
     // The processor time that a server on a compute node spends on draining.
     struct LocalServer {
-        std::optional<double> bytes_per_s;
+        std::optional<double> direct_bytes_per_s, cached_bytes_per_s;
         uint64_t block_ns, sync_ns, file_ns;
     };
 
@@ -164,10 +164,9 @@ struct Scenario {
 
     uint32_t files_per_client(const Output &output) const { return workload.steps / output.every; }
 
-    // Of one client, over a long run. The processor time is a local server's, but for its syncs.
+    // Of one client, over a long run.
     double bytes_per_step() const;
     double blocks_per_step() const;
-    double processor_s_per_step() const;
 
     uint64_t total_files() const;
     uint64_t total_bytes() const;

@@ -61,7 +61,8 @@ Scenario::Storage read_storage(JsonObject &section)
 
 Scenario::LocalServer read_local_server(JsonObject &section)
 {
-    return {section.optional_rate("bytes_per_s"), section.duration_ns("block_s"),
+    return {section.optional_rate("direct_bytes_per_s"),
+            section.optional_rate("cached_bytes_per_s"), section.duration_ns("block_s"),
             section.duration_ns("sync_s"), section.duration_ns("file_s")};
 }
 

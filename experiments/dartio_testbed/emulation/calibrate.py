@@ -1,6 +1,7 @@
 """Runs the probes on the real runtime, and writes what they found as a platform file."""
 
 import platform
+import shutil
 import tempfile
 from itertools import groupby
 from pathlib import Path
@@ -12,28 +13,34 @@ from dartio_analysis import units
 from dartio_analysis.operators import Per
 from dartio_analysis.results import Result
 
+from ..errors import InputError
 from ..output import check_yaml_output, scratch_beside
 from ..processes import cores
 from ..scenario.schema import Scenario
 from ..terminal import plain_console, two_columns
-from .emulate import emulate
+from .emulate import LOCAL_PROVIDER, emulate
 from .launchers.local import Local
+from .local_probes import LOCAL_PROBES, LOCAL_SOURCES, LocalProbe, LocalReadings
 from .operator_probes import Measurement, check_sample, measure_operators
 from .probes import PROBES, SOURCES, Figures, Probe, Readings
 
 _HEADING = "# Measured by dartio calibrate"
+_SOURCES = SOURCES | LOCAL_SOURCES
 
 
 def calibrate(path: Path, provider: str, rounds: int, sample: Path | None = None) -> None:
+    if provider.lower() == LOCAL_PROVIDER:
+        raise InputError(
+            f"--provider {provider}: a local server is always measured; leave this out, or name "
+            "the provider of staging nodes, such as tcp or shm"
+        )
+    if not shutil.which("taskset"):
+        raise InputError("needs taskset, to put a rank on its server's core; install util-linux")
     if sample:
         check_sample(sample)
     check_yaml_output(path, "calibration", lambda content: _HEADING.encode() in content)
     with scratch_beside(path) as scratch:
-        readings = Readings({probe: [] for probe in PROBES})
-        # In turns, so that a passing disturbance spoils at most one run of each probe.
-        for probe in PROBES * rounds:
-            readings.runs[probe].append(_run(probe, provider, scratch))
-        figures = _in_words(readings.figures())
+        figures = _measure(provider, rounds, scratch)
         operators = [*measure_operators(sample, scratch, rounds)]
         staged = scratch / "platform.yaml"
         staged.write_text(_platform_file(figures, operators, provider, rounds), encoding="utf-8")
@@ -59,15 +66,27 @@ def to_calibrated(path: Path, scenario: Scenario) -> list[str]:
     ]
 
 
-def _run(probe: Probe, provider: str, scratch: Path) -> Result:
+def _measure(provider: str, rounds: int, scratch: Path) -> dict[str, str]:
+    readings = Readings({probe: [] for probe in PROBES})
+    local_readings = LocalReadings({probe: [] for probe in LOCAL_PROBES})
+    # In turns, so that a passing disturbance spoils at most one run of each probe.
+    for _ in range(rounds):
+        for probe, runs in readings.runs.items():
+            runs.append(_run(probe, provider, scratch))
+        for local_probe, runs in local_readings.runs.items():
+            runs.append(_run(local_probe, LOCAL_PROVIDER, scratch))
+    words = _in_words(readings.figures()) | _in_words(local_readings.figures())
+    return {key: words[key] for key in _SOURCES}
+
+
+def _run(probe: Probe | LocalProbe, provider: str, scratch: Path) -> Result:
     with tempfile.TemporaryDirectory(dir=scratch) as directory:
         return emulate(Local(probe.scenario(), provider, Path(directory), Path(directory, "files")))
 
 
 def _in_words(figures: Figures) -> dict[str, str]:
     words = {key: units.rounded_rate(rate) for key, rate in figures.bytes_per_s.items()}
-    words |= {key: units.rounded_seconds(seconds) for key, seconds in figures.seconds.items()}
-    return {key: words[key] for key in SOURCES}
+    return words | {key: units.rounded_seconds(cost_s) for key, cost_s in figures.seconds.items()}
 
 
 def _operator_in_words(operator: Measurement) -> dict[str, str]:
@@ -84,9 +103,9 @@ def _platform_file(
         section, _, name = key.rpartition(".")
         if section:  # which has one source for all its figures
             values.setdefault(section, {})[name] = figure
-            sources[section] = f"{sources.get(section, 'measured')}; {name} is {SOURCES[key]}"
+            sources[section] = f"{sources.get(section, 'measured')}; {name} is {_SOURCES[key]}"
         else:
-            values[name], sources[name] = figure, f"measured; {SOURCES[key]}"
+            values[name], sources[name] = figure, f"measured; {_SOURCES[key]}"
     values["server_cores"] = cores()
     sources["server_cores"] = "counted; here the clients and the receiver use them too"
     if operators:

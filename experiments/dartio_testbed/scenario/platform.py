@@ -56,6 +56,7 @@ class LocalServer(Section):
     """The processor time that draining takes on a compute node."""
 
     cpu_rate: BytesPerSecond
+    cpu_rate_cached: BytesPerSecond | None = None
     cpu_per_block: Nanoseconds = 0
     cpu_per_sync: Nanoseconds = 0
     cpu_per_file: Nanoseconds = 0

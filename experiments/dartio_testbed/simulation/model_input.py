@@ -80,7 +80,8 @@ def _local_server(scenario: Scenario) -> Json | None:
     if not costs or not scenario.staging.is_local:
         return None
     return {
-        "bytes_per_s": costs.cpu_rate,
+        "direct_bytes_per_s": costs.cpu_rate,
+        "cached_bytes_per_s": costs.cpu_rate_cached or costs.cpu_rate,
         "block_s": _seconds(costs.cpu_per_block),
         "sync_s": _seconds(costs.cpu_per_sync),
         "file_s": _seconds(costs.cpu_per_file),
