@@ -89,9 +89,13 @@ bool dio_client_may_leave(const struct dio_client *client)
     return dio_list_empty(&client->asked);
 }
 
+/* A client that is served in place never moves just to even the load: between two servers, nobody
+ * would finish its streams if it died. */
 void dio_client_hear_leave(struct dio_client *client, const struct dio_message *message,
                            uint64_t now_ns)
 {
+    if (client->intents.log.memory && !message->leave.closing)
+        return;
     if (client->connection != DIO_CONNECTED && client->connection != DIO_ASKED_TO_MOVE)
         return;
     replace_text(&client->next_address, message->text);

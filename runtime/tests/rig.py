@@ -72,6 +72,10 @@ class DartError(OSError):
     pass
 
 
+class ClientDiedError(AssertionError):
+    pass
+
+
 class Process(subprocess.Popen):
     """A child whose stderr is kept in a file."""
 
@@ -170,7 +174,8 @@ class Client:
 
     def result(self):
         line = self.process.stdout.readline().decode(errors="replace")
-        assert line, f"the client died: {self.process.log}"
+        if not line:
+            raise ClientDiedError(f"the client died: {self.process.log}")
         result, self.message = line.rstrip("\n").split(" ", 1)
         if int(result) < 0:
             raise DartError(-int(result), self.message)

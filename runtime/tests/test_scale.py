@@ -14,7 +14,12 @@ GIB = 2**30
 
 @pytest.mark.parametrize(
     "arguments",
-    ["--kills 36", "--kills 12 --shared-directory", "--kills 12 --provider shm"],
+    [
+        "--kills 36",
+        "--kills 12 --shared-directory",
+        "--kills 12 --provider shm",
+        "--kills 24 --provider local --shared-directory",
+    ],
 )
 def test_a_short_soak(arguments):
     soak = Path(__file__).with_name("soak.py")

@@ -71,15 +71,15 @@ TEST(a_request_to_send_has_the_documented_layout)
 TEST(an_open_names_its_writer_and_a_commit_only_the_end)
 {
     const struct dio_message messages[] = {
-        {DIO_OPEN, {1, 2, 3}, "a", .open = {4, 5, 6, 7, 4096, .writer = {8, 9, 10, true, 11}}},
+        {DIO_OPEN, {1, 2, 3}, "a", .open = {4, 5, 7, 4096, true, .writer = {8, 9, 10, true, 11}}},
         {DIO_COMMIT, {1, 2, 3}, "a", .commit = {4, 5}},
     };
     const char *const layouts[] = {
-        "64009bff0a00"
+        "5d00a2ff0a00"
         "0100000000000000020000000000000003000000"
-        "040000000000000005000000000000000600000000000000"
+        "04000000000000000500000000000000"
         "0700000000100000"
-        "0000000000"
+        "010000000000"
         "0800000000000000090000000a000000010b00000000000000"
         "01006100",
         "3600c9ff0c00"
