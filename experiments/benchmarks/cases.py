@@ -14,6 +14,10 @@ def _posix(job: Job, via: str) -> Contender:
     return Contender(job, partial(application, program="posix", via=via))
 
 
+def _local(job: Job) -> Contender:
+    return Contender(job, partial(dartio, provider="local"))
+
+
 def _adios2(job: Job, via: str) -> Contender:
     return Contender(job, partial(adios2, via=via))
 
@@ -30,14 +34,17 @@ def blocked() -> Case:
     row = partial(_beside_memcpy, "blocked")
     contenders = {
         "copy": Contender(job, dartio),
+        "local": _local(job),
         "lend": Contender(job, partial(dartio, via="lend")),
         "sst": _adios2(job, "sst"),
         "bp5": _adios2(job, "bp5"),
         "write": _posix(job, "write"),
     }
     rows = [
-        row("copy", "first", "dart_write, a process's first", at_most(1.1)),
-        row("copy", "later", "dart_write, later ones", at_most(1.1)),
+        row("copy", "first", "dart_write, a process's first", at_most(1)),
+        row("copy", "later", "dart_write, later ones", at_most(1)),
+        row("local", "first", "With a local server, straight after dart_init"),
+        row("local", "later", "With a local server, later ones", at_most(1)),
         row("lend", "first", "dart_lend, a process's first", at_most(0.01)),
         row("lend", "later", "dart_lend, later ones", at_most(0.01)),
         row("sst", "first", "ADIOS2 SST, a process's first"),
@@ -47,6 +54,38 @@ def blocked() -> Case:
         row("write", "later", "POSIX write to tmpfs, later ones"),
     ]
     return Case("blocked", "Time blocked by a 64 MiB checkpoint", 5, contenders, rows)
+
+
+def processor() -> Case:
+    job = Job("disk", steps=8, costed=True)
+    contenders = {
+        "local": _local(job),
+        "fdatasync": _posix(job, "fdatasync"),
+        "tcp": Contender(job, dartio),
+        "shm": Contender(job, partial(dartio, provider="shm")),
+        "lend": Contender(job, partial(dartio, via="lend", provider="local")),
+    }
+    rows = [
+        versus(f"processor-{name}", measure, "write and fdatasync", (who, "fdatasync"), cost, goal)
+        for name, who, measure, cost, goal in (
+            ("local", "local", "Client and local server", "later processor ms", at_most(0.8)),
+            ("first", "local", "The same, straight after dart_init", "first processor ms", None),
+            ("lend", "lend", "With dart_lend", "later processor ms", None),
+            ("tcp", "tcp", "Client and server on tcp", "later processor ms", at_most(2.3)),
+            ("shm", "shm", "Client and server on shm", "later processor ms", None),
+        )
+    ]
+    return Case("processor", "Processor time of a durable 64 MiB checkpoint", 5, contenders, rows)
+
+
+def start() -> Case:
+    job = Job(file_bytes=MIB)
+    contenders = {"local": _local(job), "tcp": Contender(job, dartio)}
+    rows = [
+        Row("start-local", "With a local server", Reading("local", "join ms"), target=at_most(20)),
+        Row("start-tcp", "On tcp", Reading("tcp", "join ms")),
+    ]
+    return Case("start", "dart_init with a buffer of 256 MiB", 7, contenders, rows)
 
 
 def array() -> Case:
@@ -203,11 +242,12 @@ def disk() -> Case:
     contenders = {
         "tcp": Contender(job, dartio),
         "fsync": _posix(job, "fsync"),
+        "local": _local(job),
         "shm": Contender(job, partial(dartio, provider="shm")),
     }
     rows = [
         versus(f"disk-{on}", f"On {on}", "write and fsync", (on, "fsync"), "cold GB/s", target)
-        for on, target in (("tcp", at_least(1)), ("shm", None))
+        for on, target in (("tcp", at_least(1)), ("shm", None), ("local", at_least(1)))
     ]
     return Case("disk", "Durable files: 16 processes, 32 MiB each", 5, contenders, rows)
 
@@ -228,7 +268,7 @@ def crowd() -> Case:
     pair = "many", "few"
     rows = [
         versus("crowd-warm", "1,024 clients", "8 clients", pair, "warm GB/s", at_least(0.85)),
-        versus("crowd-cold", "1,024 clients, while connecting", "8 clients", pair, "cold GB/s"),
+        versus("crowd-cold", "Their first files", "8 clients", pair, "cold GB/s", at_least(0.8)),
     ]
     return Case("crowd", "Many clients, 2,048 x 1 MiB in all", 3, contenders, rows)
 
@@ -252,12 +292,15 @@ def memory() -> Case:
 
 
 def felt() -> Case:
-    job = Job("disk", steps=4, sweeps=50)
+    job = Job("disk", steps=6, sweeps=50)
+    on_one_core = Contender(job, partial(dartio, provider="local", shares_core=True))
     entries = {
         "tcp": ("dartio on tcp, durable", Contender(job, dartio)),
         "shm": ("dartio on shm, durable", Contender(job, partial(dartio, provider="shm"))),
         "fsync": ("POSIX write and fsync, durable", _posix(job, "fsync")),
+        "one-core": ("A local server on the same core, durable", on_one_core),
         "write": ("POSIX write, not synced", _posix(job, "write")),
+        "local": ("A local server on a spare core, durable", _local(job)),
         "bp5": ("ADIOS2 BP5, not synced", _adios2(job, "bp5")),
         "sst": ("ADIOS2 SST, not stored", _adios2(job, "sst")),
     }
@@ -266,13 +309,17 @@ def felt() -> Case:
         contenders[name] = contender
         step, alone = Reading(name, "with a checkpoint ms"), Reading(name, "without ms")
         rows.append(Row(f"felt-{name}", measure, step, "no checkpoint", alone))
-    return Case("felt", "A step of computation with a 64 MiB checkpoint", 3, contenders, rows)
+    rows += [
+        versus(f"felt-local-{it}", "felt-local", f"felt-{it}", ("local", it), "felt x", at_most(1))
+        for it in ("write", "bp5", "sst")
+    ]
+    return Case("felt", "A step of computation with a 64 MiB checkpoint", 5, contenders, rows)
 
 
 CASES = [
     make()
     for make in (
-        *(blocked, array, small_writes, sst, tcp, shm, relay, link, wan, zstd),
+        *(blocked, processor, start, array, small_writes, sst, tcp, shm, relay, link, wan, zstd),
         *(disk, small_files, crowd, idle, memory, felt),
         *store_cases.MAKERS,
     )

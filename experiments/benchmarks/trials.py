@@ -48,6 +48,7 @@ class Job:
     processes: int = 1
     buffer_bytes: int = 256 * MIB  # dartio's, in each client
     beside_memcpy: bool = False
+    costed: bool = False
     sweeps: int = 0
     idle_ms: int = 0
     servers: int = 1
@@ -147,6 +148,7 @@ def application(
         *(f"--clients={job.clients}", f"--processes={job.processes}"),
         *(f"--sweeps={job.sweeps}", f"--idle={job.idle_ms}ms", *confined, *options),
         *(["--beside-memcpy"] if job.beside_memcpy else []),
+        *(["--costed"] if job.costed else []),
         *([f"--dir={trial.files}"] if job.store else []),
     ]
     return _in_units(job, parse_gauges(harness.run(command, environment)))
@@ -162,6 +164,8 @@ def parse_gauges(output: str) -> Readings:
 
 def _in_units(job: Job, gauges: Readings) -> Readings:
     passes_s, blocked_s, memcpy_s = gauges["pass_s"], gauges["blocked_s"], gauges["memcpy_s"]
+    # What a library does in the background as it starts would slow the first step without one.
+    with_s, without_s = gauges["with_s"][1:], gauges["without_s"][1:]
     return {
         "pass s": passes_s,
         "cold GB/s": [job.pass_bytes / s / 1e9 for s in passes_s[:1]],
@@ -172,8 +176,12 @@ def _in_units(job: Job, gauges: Readings) -> Readings:
         "first memcpy ms": [s * 1e3 for s in memcpy_s[:1]],
         "later memcpy ms": [s * 1e3 for s in memcpy_s[1:]],
         "accepted GB/s": [job.file_bytes / s / 1e9 for s in blocked_s],
-        "with a checkpoint ms": [s * 1e3 for s in gauges["with_s"]],
-        "without ms": [s * 1e3 for s in gauges["without_s"]],
+        "join ms": [s * 1e3 for s in gauges["join_s"]],
+        "first processor ms": [s * 1e3 for s in gauges["processor_s"][:1]],
+        "later processor ms": [s * 1e3 for s in gauges["processor_s"][1:]],
+        "with a checkpoint ms": [s * 1e3 for s in with_s],
+        "without ms": [s * 1e3 for s in without_s],
+        "felt x": [a / b for a, b in zip(with_s, without_s, strict=True)],
         "client %": [100 * load for load in gauges["client_load"]],
         "server %": [100 * load for load in gauges["server_load"]],
         "private MB": [(size - job.buffer_bytes) / 1e6 for size in gauges["private_bytes"]],
@@ -231,12 +239,15 @@ def dartio(
     provider: str = "tcp",
     receiver: bool = False,
     link_rate: str | None = None,
+    shares_core: bool = False,
 ) -> Readings:
     """Each trial has new daemons, with their default options."""
     onward = trial.scratch / "receiver.contact"
     options = [f"--dir={trial.files}" if trial.job.store else "--discard"]
     near: Command = []
     _, far = _cores(trial.job)
+    if shares_core:
+        far = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
     with ExitStack() as stack:
         if receiver:
             stack.enter_context(daemon("dartio-receiver", onward, options, far))

@@ -85,11 +85,23 @@ static void step_beside_computation(struct runner *runner, uint64_t file)
     report_time("with_s", dio_now_ns() - start_ns);
 }
 
+static void step_costed(struct runner *runner, uint64_t file)
+{
+    const struct process *process = runner->process;
+    payload_fill(process->source, file, process->job->file_bytes);
+    double before_s = processor_time_s(process->job);
+    put(&runner->client, file, process->source);
+    drain(&runner->client);
+    report("processor_s", processor_time_s(process->job) - before_s);
+}
+
 static void step(struct runner *runner, uint64_t file)
 {
     const struct process *process = runner->process;
     if (process->job->beside_memcpy)
         step_beside_memcpy(runner, file);
+    else if (process->job->costed)
+        step_costed(runner, file);
     else if (process->job->sweeps > 0)
         step_beside_computation(runner, file);
     else
@@ -126,8 +138,11 @@ static void *run_client(void *argument)
 {
     struct runner *runner = argument;
     const struct job *job = runner->client.job;
+    uint64_t start_ns = dio_now_ns();
     if (job->contender->join)
         job->contender->join(&runner->client);
+    if (job->clients == 1)
+        report_time("join_s", dio_now_ns() - start_ns);
     for (uint64_t pass = 0; pass < job->passes; pass++)
         run_pass(runner, pass);
     if (job->idle_ns > 0)

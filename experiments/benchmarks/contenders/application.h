@@ -21,6 +21,7 @@ struct footprint footprint_now(void);
 void report_growth_since(struct footprint before);
 
 /* Sleeps, and reports the share of a core that this process and the server took meanwhile. */
+double processor_time_s(const struct job *job); /* of all threads, here and in the server */
 void report_idle_load(const struct job *job);
 
 /* heat.c: real computation, which needs both the processor and the memory. */

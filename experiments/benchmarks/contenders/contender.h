@@ -25,7 +25,7 @@ struct job {
     uint64_t file_bytes, write_bytes;
     const char *directory; /* where the files end up, or NULL if they are discarded */
     bool unverified;
-    bool beside_memcpy;
+    bool beside_memcpy, costed;
     uint64_t sweeps, cpu;
     uint64_t idle_ns, server_pid;
 };

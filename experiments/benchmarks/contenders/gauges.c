@@ -1,4 +1,4 @@
-/* What a process costs besides time: memory, and the processor while it has nothing to do. */
+/* What a process costs besides time: memory, and the processor. */
 #include "application.h"
 
 #include "base/clock.h"
@@ -51,6 +51,11 @@ static double cpu_s(uint64_t pid)
     if (clock_getcpuclockid((pid_t)pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
         fail("cannot read the processor time of process %d", (int)pid);
     return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
+double processor_time_s(const struct job *job)
+{
+    return cpu_s(0) + (job->server_pid ? cpu_s(job->server_pid) : 0);
 }
 
 void report_idle_load(const struct job *job)

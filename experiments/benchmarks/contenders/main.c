@@ -30,9 +30,9 @@ static void check(const struct job *job)
         dio_exit_usage("--size must be a multiple of 8 bytes");
     if (job->clients % job->processes != 0)
         dio_exit_usage("--clients must be a multiple of --processes");
-    if (job->clients > 1 &&
-        (job->contender->peer || job->beside_memcpy || job->sweeps > 0 || job->idle_ns > 0))
-        dio_exit_usage("a peer, --beside-memcpy, --sweeps and --idle are for one client");
+    if (job->clients > 1 && (job->contender->peer || job->beside_memcpy || job->costed ||
+                             job->sweeps > 0 || job->idle_ns > 0))
+        dio_exit_usage("a peer, --beside-memcpy, --costed, --sweeps and --idle are for one client");
 }
 
 int main(int argc, char **argv)
@@ -56,12 +56,14 @@ int main(int argc, char **argv)
         {"write-size", "SIZE", "of a call that writes", .number = &job.write_bytes,
          .quantity = DIO_QUANTITY_BYTES, .least = 1, .most = DIO_GIB},
         {"beside-memcpy", NULL, "time each file, and a memcpy of it", .flag = &job.beside_memcpy},
+        {"costed", NULL, "measure each file's processor time", .flag = &job.costed},
         {"sweeps", "N", "time computation, with a file and without", .number = &job.sweeps,
          .most = many},
         {"cpu", "N", "confine the clients, but not the peer", .number = &job.cpu, .most = 1023},
         {"idle", "DURATION", "then measure the load for this long", .number = &job.idle_ns,
          .quantity = DIO_QUANTITY_NANOSECONDS, .most = 3600 * DIO_SECOND_NS},
-        {"server-pid", "PID", "for --idle", .number = &job.server_pid, .most = INT_MAX},
+        {"server-pid", "PID", "for --idle and --costed", .number = &job.server_pid,
+         .most = INT_MAX},
         {0},
     };
     dio_parse_command_line(argc, argv, "One trial of the benchmark. benchmark.py runs it.",

@@ -23,7 +23,8 @@ static void put_by_fwrite(struct client *client, uint64_t file, const uint8_t *b
     require(fclose(out) == 0, "fclose");
 }
 
-static void write_file(const char *path, const uint8_t *bytes, uint64_t size_bytes, bool durable)
+static void write_file(const char *path, const uint8_t *bytes, uint64_t size_bytes,
+                       int (*sync)(int))
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0666);
     require(fd >= 0, path);
@@ -32,24 +33,29 @@ static void write_file(const char *path, const uint8_t *bytes, uint64_t size_byt
         require(count > 0, path);
         done += (uint64_t)count;
     }
-    require((!durable || fsync(fd) == 0) && close(fd) == 0, path);
+    require((!sync || sync(fd) == 0) && close(fd) == 0, path);
 }
 
 static void put_in_cache(struct client *client, uint64_t file, const uint8_t *bytes)
 {
-    write_file(file_path(client->job, file, "").text, bytes, client->job->file_bytes, false);
+    write_file(file_path(client->job, file, "").text, bytes, client->job->file_bytes, NULL);
 }
 
 static void put_on_disk(struct client *client, uint64_t file, const uint8_t *bytes)
 {
-    write_file(file_path(client->job, file, "").text, bytes, client->job->file_bytes, true);
+    write_file(file_path(client->job, file, "").text, bytes, client->job->file_bytes, fsync);
+}
+
+static void put_data_on_disk(struct client *client, uint64_t file, const uint8_t *bytes)
+{
+    write_file(file_path(client->job, file, "").text, bytes, client->job->file_bytes, fdatasync);
 }
 
 /* The directory is not synced, so this promises less than dartio does. */
 static void put_atomically(struct client *client, uint64_t file, const uint8_t *bytes)
 {
     struct path partial = file_path(client->job, file, ".partial");
-    write_file(partial.text, bytes, client->job->file_bytes, true);
+    write_file(partial.text, bytes, client->job->file_bytes, fsync);
     require(rename(partial.text, file_path(client->job, file, "").text) == 0, "rename");
 }
 
@@ -86,6 +92,7 @@ const struct contender contenders[] = {
     {"fwrite", .join = allocate_buffer, .put = put_by_fwrite, .verify = payload_verify_files},
     {"write", .put = put_in_cache, .verify = payload_verify_files},
     {"fsync", .put = put_on_disk, .verify = payload_verify_files},
+    {"fdatasync", .put = put_data_on_disk, .verify = payload_verify_files},
     {"rename", .put = put_atomically, .verify = payload_verify_files},
     {"read", .join = allocate_file, .put = read_back},
     {"verify", .put = put_nothing, .verify = payload_verify_files},
