@@ -1,5 +1,6 @@
 #include "workload/team.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "workload/player.h"
 
@@ -10,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <time.h>
 
 enum {
     /* Room for libfabric's set-up. The usual 8 MiB would come to 32 GiB for 4,096 clients. */
@@ -137,8 +139,22 @@ static void start_threads(struct team *team, const struct contents *contents)
     pthread_attr_destroy(&attributes);
 }
 
+/* The clients of a local server fault their buffers in after dart_init. That is start-up, and no
+ * cost of the first steps. */
+static void wait_until_idle(void)
+{
+    const uint64_t interval_ns = 10 * DIO_MILLISECOND_NS;
+    uint64_t deadline_ns = dio_now_ns() + 10 * DIO_SECOND_NS;
+    clock_t before;
+    do {
+        before = clock();
+        dio_sleep_until(dio_now_ns() + interval_ns);
+    } while (clock() - before > CLOCKS_PER_SEC / 1000 && dio_now_ns() < deadline_ns);
+}
+
 static void wait_for_cue(struct team *team, const char *news)
 {
+    wait_until_idle();
     puts(news);
     fflush(stdout);
     int letter;
