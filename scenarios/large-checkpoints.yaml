@@ -9,14 +9,21 @@ platform:
   copy_rate: 10 GB/s
   uplink: 10 GB/s
   destination: {bandwidth: 100 GB/s, sync: 5 ms}
+  local_server:
+    cpu_rate: 4 GB/s
+    cpu_rate_cached: 2 GB/s
+    cpu_per_block: 25 us
+    cpu_per_sync: 140 us
+    cpu_per_file: 2 ms
   server_memory: 256 GB
   sources:
     topology: assumed
     node_bandwidth: assumed; one NIC of 200 Gb/s
     latency: assumed
-    copy_rate: assumed; one core's memcpy
+    copy_rate: assumed; one core's copy, with its checksum
     uplink: assumed; one file system client
     destination: assumed
+    local_server: assumed as on the platform laptop
     server_memory: assumed
 workload:
   steps: 310    # five checkpoints, and time to drain the last

@@ -9,13 +9,20 @@ platform:
   copy_rate: 10 GB/s
   uplink: 10 GB/s
   destination: {bandwidth: 400 GB/s, read_bandwidth: 500 GB/s, sync: 5 ms}
+  local_server:
+    cpu_rate: 4 GB/s
+    cpu_rate_cached: 2 GB/s
+    cpu_per_block: 25 us
+    cpu_per_sync: 140 us
+    cpu_per_file: 2 ms
   sources:
     topology: assumed
     node_bandwidth: assumed; one NIC of 200 Gb/s
     latency: assumed
-    copy_rate: assumed; one core's memcpy
+    copy_rate: assumed; one core's copy, with its checksum
     uplink: assumed; one file system client
     destination: assumed
+    local_server: assumed as on the platform laptop
 workload:
   restart: checkpoint
   steps: 70    # one checkpoint, and time to drain it

@@ -1,5 +1,7 @@
 """What the outputs would cost without staging: the yardstick for a run's slowdown."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .conditions import Conditions
@@ -10,6 +12,8 @@ def blocked_s(conditions: Conditions, clients: int, clients_per_server: int) -> 
 
     Every doubt is settled in favour of synchronous writes, so that staging is never flattered.
     """
+    if conditions.is_local:  # whose uplink is all that limits a node, as it is for its server
+        conditions = replace(conditions, node_bytes_per_s=conditions.uplink.line_bytes_per_s)
     step_bytes = np.zeros(conditions.steps + 1)
     for size_bytes, every in conditions.outputs:
         step_bytes[every::every] += size_bytes

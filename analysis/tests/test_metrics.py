@@ -85,8 +85,8 @@ def test_the_summary_follows_its_definitions():
             "backlog_grows": True,
             "node_hours": (2 + 2) * 15 / 3600,
             "uplink_utilization": 600 / (2 * 100 * 15),
-            **dict.fromkeys(["restart_s", "restart_max_s", "bytes_read"], 0),
-            **dict.fromkeys(["derive_lag_s", "derive_load"]),
+            **dict.fromkeys(["restart_s", "restart_max_s", "bytes_read", "interference_s"], 0),
+            **dict.fromkeys(["derive_lag_s", "derive_load", "server_cpu_s"]),
         }
     )
 

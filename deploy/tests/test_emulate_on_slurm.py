@@ -83,6 +83,22 @@ def test_each_part_has_its_node_and_ctrl_c_ends_the_job(cluster):
     assert not (cluster.home / "out").exists()
 
 
+def test_local_servers_run_on_the_nodes_of_their_ranks(cluster):
+    run = cluster.start(*emulate(cluster, steps=10_000), "--provider=local")
+    cluster.until(lambda: (cluster.home / NAME / OUTPUT).exists())
+    assert steps_by_node(cluster) == {
+        "n1": ["client-0", "server-0"],
+        "n2": ["client-1", "server-1"],
+    }
+    press_ctrl_c(run)
+
+
+def test_a_scenario_with_local_servers_needs_only_its_compute_nodes(cluster):
+    cluster.run("salloc", "--nodes=2", *emulate(cluster), "--provider=local")
+    servers = pd.read_csv(cluster.home / "out/servers.csv")
+    assert list(servers.bytes_delivered) == [4 * 2 * 100_000, 2 * 100_000]
+
+
 def test_ctrl_c_takes_a_waiting_job_out_of_the_queue(cluster):
     cluster.run("salloc", "--no-shell", "--nodes=1")
     run = cluster.start(*emulate(cluster))

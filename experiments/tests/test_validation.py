@@ -7,6 +7,7 @@ from pytest import approx
 from dartio_analysis import validation_figure
 from dartio_analysis.summary import Summary
 from dartio_analysis.validation import Comparison, Validation
+from dartio_testbed.emulation.local_probes import LOCAL_PROBES
 from dartio_testbed.emulation.probes import PROBES
 from dartio_testbed.errors import RunError
 from dartio_testbed.scenario import PLATFORMS
@@ -26,7 +27,10 @@ def test_the_cases_cover_what_is_claimed_and_none_is_a_probe():
         return {getattr(scenario.staging, key) for scenario in scenarios}
 
     assert values("scheduler") == {"fifo", "round-robin", "priority"}
-    assert (values("ack"), values("servers")) == ({"durable", "staged"}, {1, 2})
+    assert (values("ack"), values("servers")) == ({"durable", "staged"}, {1, 2, 4})
+    local = [s for s in scenarios if s.staging.is_local]
+    assert {s.staging.shares_cores for s in local} == {True, False}
+    assert max(s.compute_nodes for s in local) > 1
     assert values("buffers") >= {1, 256}
     loads = {
         s.clients_per_server * s.workload.bytes_per_client * 1e9
@@ -34,7 +38,8 @@ def test_the_cases_cover_what_is_claimed_and_none_is_a_probe():
         for s in scenarios
     }  # fmt: skip
     assert loads >= {0.5, 1, 2}
-    assert not any(p.scenario().workload == s.workload for p in PROBES for s in scenarios)
+    probes = [*PROBES, *LOCAL_PROBES]
+    assert not any(p.scenario().workload == s.workload for p in probes for s in scenarios)
 
 
 def test_the_rivals_are_one_step_down_the_tuners_grid():
@@ -75,6 +80,15 @@ def test_errors_are_relative_to_the_measurement_and_small_waits_do_not_count():
     assert pd.read_csv("table.csv")["wait_error_pct"].count() == 3
     validation_figure.save(CASES, [Path("figure.svg")])
     assert "only-predicted" in Path("figure.svg").read_text()
+
+
+def test_interference_is_compared_with_the_prediction_that_has_none():
+    shared, spared = compare("shared", (120, 118)), compare("shared", (120, 103))
+    measured = shared.measured.model_copy(update={"interference_s": 16})
+    predicted = shared.predicted.model_copy(update={"interference_s": 15})
+    case = Comparison("shared", measured, predicted, spared.predicted)
+    row = "| `shared` | 16.00 | 15.00 | 20.0% | 18.0% | -2.0 pp | 3.0% | -17.0 pp |"
+    assert row in Validation([*CASES, case], TUNED, [CHEAPER], budget_pct=3).markdown()
 
 
 @pytest.mark.parametrize(

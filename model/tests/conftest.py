@@ -37,6 +37,7 @@ BASE = {
         "sync_per_file_s": 0,
         "commit_s": 0,
         "commit_per_file_s": 0,
+        "local_server": None,
     },
     "workload": {
         "restart_bytes": None,
@@ -56,10 +57,12 @@ BASE = {
         "max_pulls": 16,
         "ack": "durable",
         "placement": "spread",
+        "spare_cores": 0,
         "phase_aware": False,
         "max_defer_s": 10,
     },
     "timeline_interval_s": 1,
+    "timeline_stride": 1,
 }
 
 

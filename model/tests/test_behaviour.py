@@ -84,9 +84,20 @@ def random_scenario(seed):
     }
 
 
-@pytest.mark.parametrize("seed", range(60))
+def with_local_servers(scenario):
+    rates = {"direct_bytes_per_s": 4e9, "cached_bytes_per_s": 1e8}
+    return scenario | {
+        "placement": "local",
+        "servers": -(-scenario["clients"] // scenario["clients_per_node"]),
+        "spare_cores": int(scenario["seed"] % 4 == 3),
+        "local_server": rates | {"block_s": 1e-4, "sync_s": 3e-4, "file_s": 2e-3},
+    }
+
+
+@pytest.mark.parametrize("seed", range(76))
 def test_bytes_buffers_and_time_are_conserved(model, seed):
-    scenario = random_scenario(seed)
+    is_local = seed >= 60
+    scenario = with_local_servers(random_scenario(seed)) if is_local else random_scenario(seed)
     run = model.run(**scenario)
     clients, timeline = run.clients, run.timeline
     sizes = [
@@ -96,9 +107,13 @@ def test_bytes_buffers_and_time_are_conserved(model, seed):
     ]
 
     assert list(clients.bytes_written) == [sum(sizes)] * scenario["clients"]
-    assert list(clients.server) == list(clients["rank"] * scenario["servers"] // len(clients))
-    phases_s = clients[["compute_s", "communicate_s", "wait_s", "send_s", "drain_s"]].sum(axis=1)
-    assert list(phases_s) == approx(list(clients.finish_s), abs=1e-9)
+    nodes = clients["rank"] // scenario["clients_per_node"]
+    shares = clients["rank"] * scenario["servers"] // len(clients)
+    assert list(clients.server) == list(nodes if is_local else shares)
+    phases = ["compute_s", "interference_s", "communicate_s", "wait_s", "send_s", "drain_s"]
+    assert list(clients[phases].sum(axis=1)) == approx(list(clients.finish_s), abs=1e-9)
+    lost_s = clients.groupby("server").interference_s.sum()
+    assert lost_s.max() <= run.facts.get("server_cpu_s", 0) * (1 + 1e-4)
 
     last, served = timeline.groupby("server").last(), clients.groupby("server").size()
     for counter in ("bytes_pulled", "bytes_sent", "bytes_delivered"):

@@ -9,6 +9,12 @@ latency: 2 us
 copy_rate: 10 GB/s
 uplink: 20 GB/s
 destination: {bandwidth: 30 TB/s, sync: 1 ms}
+local_server:
+  cpu_rate: 4 GB/s
+  cpu_rate_cached: 2 GB/s
+  cpu_per_block: 25 us
+  cpu_per_sync: 140 us
+  cpu_per_file: 2 ms
 server_memory: 1024 GB
 sources:
   topology: ALCF's Aurora Machine Overview
@@ -18,7 +24,8 @@ sources:
   link_bandwidth: assumed; each of a node's NICs finds a link of its own
   global_bandwidth: assumed; 2 links
   latency: assumed
-  copy_rate: assumed; one core's memcpy
+  copy_rate: assumed; one core's copy, with its checksum
   uplink: assumed; one DAOS client
   destination: the bandwidth is the peak in ALCF's DAOS overview; the sync is assumed
+  local_server: assumed as on the platform laptop; this file system's client may well take more
   server_memory: ALCF's Aurora Machine Overview (all of a node's DDR5)

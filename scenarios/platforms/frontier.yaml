@@ -9,6 +9,12 @@ latency: 2 us
 copy_rate: 10 GB/s
 uplink: 10 GB/s
 destination: {bandwidth: 4.6 TB/s, sync: 5 ms}
+local_server:
+  cpu_rate: 4 GB/s
+  cpu_rate_cached: 2 GB/s
+  cpu_per_block: 25 us
+  cpu_per_sync: 140 us
+  cpu_per_file: 2 ms
 server_memory: 512 GB
 sources:
   topology: second-hand, from glennklockwood.com/garden/systems/frontier
@@ -20,7 +26,8 @@ sources:
   link_bandwidth: assumed; each of a node's NICs finds a link of its own
   global_bandwidth: second-hand, from glennklockwood.com/garden/systems/frontier (4 x 200 Gb/s)
   latency: assumed
-  copy_rate: assumed; one core's memcpy
+  copy_rate: assumed; one core's copy, with its checksum
   uplink: assumed; one Lustre client
   destination: the bandwidth is a peak, second-hand from OLCF's documentation; the sync is assumed
+  local_server: assumed as on the platform laptop; this file system's client may well take more
   server_memory: OLCF's Frontier User Guide (all of a node's DDR4)

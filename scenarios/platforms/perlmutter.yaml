@@ -9,6 +9,12 @@ latency: 2 us
 copy_rate: 10 GB/s
 uplink: 10 GB/s
 destination: {bandwidth: 6.6 TB/s, sync: 1 ms}
+local_server:
+  cpu_rate: 4 GB/s
+  cpu_rate_cached: 2 GB/s
+  cpu_per_block: 25 us
+  cpu_per_sync: 140 us
+  cpu_per_file: 2 ms
 server_memory: 512 GB
 sources:
   topology: NERSC's Perlmutter architecture page
@@ -18,7 +24,8 @@ sources:
   link_bandwidth: NERSC's Perlmutter architecture page (4 links), assumed as fast as a NIC each
   global_bandwidth: assumed; 4 links
   latency: assumed
-  copy_rate: assumed; one core's memcpy
+  copy_rate: assumed; one core's copy, with its checksum
   uplink: assumed; one Lustre client
   destination: the bandwidth is from NERSC's Perlmutter architecture page; the sync is assumed
+  local_server: assumed as on the platform laptop; this file system's client may well take more
   server_memory: NERSC's Perlmutter architecture page (all of a node's DDR4)
