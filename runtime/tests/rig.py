@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -16,6 +17,7 @@ BUILD = Path(os.environ.get("DARTIO_BUILD_DIR", ROOT / "build" / "test")).resolv
 EMULATOR = os.environ.get("DARTIO_TEST_EMULATOR", "").split()  # for another machine's build
 PATIENCE_S = int(os.environ.get("DARTIO_TEST_PATIENCE_S", 90))  # reached only by what is broken
 KIB, MIB = 2**10, 2**20
+LIVE_STATE = shutil.ignore_patterns("holds", "pins")  # may go while a destination is being copied
 
 _CACHE = BUILD / "CMakeCache.txt"
 _FLAGS = re.search("^CMAKE_C_FLAGS:.*?=(.*)", _CACHE.read_text(), re.M) if _CACHE.exists() else None

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from rig import Rig, program
+from rig import LIVE_STATE, Rig, program
 from transit import Ranks, box_of, check_histogram, check_stats, query, search, variables_of
 
 from dartio_testbed.destination import query as searching
@@ -83,7 +83,7 @@ def written(tmp_path_factory):
                 ranks.put(rank, step, [*boxes, SPARSE])
             ranks.commit(range(count))
             ranks.leave()
-        shutil.copytree(rig.out, rig.home / "earlier")
+        shutil.copytree(rig.out, rig.home / "earlier", ignore=LIVE_STATE)
         ranks.join(rig.contact, 1, "later")
         ranks.put(0, 2, [("cube", -ARRAYS["cube"], None, None)])
         ranks.commit([0])

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from installed import EXAMPLES, Installation, run
 from mishaps import Namespace
-from rig import MIB, eventually
+from rig import LIVE_STATE, MIB, eventually
 
 NORM = "norm:variable=field"
 
@@ -98,7 +98,8 @@ def test_each_operator_stands_or_falls_alone(rig):
     twice = rig.run(*by_hand, *flags(NORM, NORM))
     assert twice.returncode == 2 and "as=LABEL" in twice.stderr
 
-    copy = shutil.copytree(rig.out, rig.home / "copy")  # whose outputs have other inodes
+    # The copy's outputs have other inodes.
+    copy = shutil.copytree(rig.out, rig.home / "copy", ignore=LIVE_STATE)
     assert (
         rig.run("dartio-operate", "--dir", copy, *flags("norm:variable=x"), "s", 1).returncode == 1
     )
