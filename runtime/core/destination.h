@@ -19,6 +19,9 @@ enum {
     DIO_WRITES_PER_FILE = 32, /* at once */
 };
 
+/* A call costs a few wakings of threads whatever its size. Beyond this, that no longer shows. */
+#define DIO_GATHERED_MAX_BYTES (4 * DIO_MIB)
+
 struct dio_destination;
 
 /* One server's connection. The driver owns the memory. */
@@ -35,7 +38,7 @@ enum dio_job_type {
     DIO_JOB_REMOVE,  /* the partial files up to this epoch's; close */
     DIO_JOB_CLOSE,
     DIO_JOB_SYNC,        /* the partial file's data and its directory entry */
-    DIO_JOB_WRITE,       /* verify the block (DIO_ERROR_DAMAGED), then write it */
+    DIO_JOB_WRITE,       /* verify the blocks (DIO_ERROR_DAMAGED), and write them */
     DIO_JOB_INVESTIGATE, /* fence off the earlier epochs, then look for the stream's records */
     DIO_JOB_TAKE_OVER,   /* make this epoch's partial file from that of `open.partial_epoch` */
     DIO_JOB_CREATE,      /* an empty partial file */
@@ -55,10 +58,12 @@ struct dio_job {
 
 #define DIO_CANNOT_NAME "cannot give the file its name"
 
-/* An extent on its way to the disk. The driver owns the memory, which says where the bytes are. */
+/* An extent on its way to the disk. The driver owns the memory, which says where the bytes are.
+ * Extents that are adjacent both in the file and by their `address` are gathered into one job. */
 struct dio_write {
     struct dio_job job;
     struct dio_extent extent;
+    struct dio_write *gathered; /* the next of this job's */
     struct dio_list in_file;
     bool is_running;
 };

@@ -44,13 +44,16 @@ void dio_file_drop_writes(struct dio_destination *destination, struct dio_file *
     file->first_unissued = NULL;
 }
 
-/* A sync starts as soon as there is data and none is running, and never waits for more. Once the
- * stream is closed, though, its seal is only a few writes away. */
+/* A sync never waits for data that has yet to come, for the client may be waiting for its room. But
+ * it does wait until it covers as much as is still being written. Once the stream is closed, its
+ * seal is only a few writes away. */
 static enum dio_job_type needed_while_writing(const struct dio_file *file)
 {
     if (file->final_name)
         return dio_list_empty(&file->writes) ? DIO_JOB_SEAL : DIO_JOB_TYPES;
-    return dio_file_written(file) > file->durable ? DIO_JOB_SYNC : DIO_JOB_TYPES;
+    uint64_t written = dio_file_written(file);
+    bool is_due = written > file->durable && written - file->durable >= file->received - written;
+    return is_due ? DIO_JOB_SYNC : DIO_JOB_TYPES;
 }
 
 /* DIO_JOB_TYPES for none. */
@@ -153,12 +156,35 @@ bool dio_destination_is_idle(const struct dio_destination *destination)
     return destination->jobs_running == 0 && !first_queued(destination);
 }
 
+/* One of another length may be a file's ragged end, and would keep the rest from direct I/O. */
+static struct dio_write *next_to_gather(const struct dio_file *file, const struct dio_write *write)
+{
+    struct dio_write *next = dio_list_next(&file->writes, write, struct dio_write, in_file);
+    const struct dio_extent *extent = &write->extent;
+    bool fits = next && !next->is_running && !dio_list_empty(&next->job.in_queue) &&
+                next->extent.length == extent->length &&
+                next->extent.offset == extent->offset + extent->length &&
+                next->extent.address == extent->address + extent->length;
+    return fits ? next : NULL;
+}
+
+static void start_writes(struct dio_file *file, struct dio_write *write)
+{
+    for (uint64_t size_bytes = 0; write; write = write->gathered) {
+        dio_list_remove(&write->job.in_queue);
+        write->is_running = true;
+        file->writes_running++;
+        size_bytes += write->extent.length;
+        if (size_bytes + write->extent.length <= DIO_GATHERED_MAX_BYTES)
+            write->gathered = next_to_gather(file, write);
+    }
+}
+
 static void start(struct dio_job *job)
 {
     struct dio_file *file = job->file;
     if (job->type == DIO_JOB_WRITE) {
-        DIO_CONTAINER(job, struct dio_write, job)->is_running = true;
-        file->writes_running++;
+        start_writes(file, DIO_CONTAINER(job, struct dio_write, job));
         return;
     }
     file->in_job = true;
@@ -288,20 +314,26 @@ static void take_result(struct dio_destination *destination, struct dio_job *job
         advance(destination, job);
 }
 
+static void end_writes(struct dio_destination *destination, struct dio_file *file,
+                       struct dio_write *write)
+{
+    for (; write; write = write->gathered) {
+        file->writes_running--;
+        file->writes_issued--;
+        dio_list_move_to_end(&destination->spent, &write->in_file);
+    }
+}
+
 void dio_destination_job_done(struct dio_destination *destination, struct dio_job *job,
                               uint64_t now_ns)
 {
     struct dio_file *file = job->file;
     destination->jobs_running--;
     destination->openings_running -= is_opening(job);
-    if (job->type == DIO_JOB_WRITE) {
-        file->writes_running--;
-        file->writes_issued--;
-        dio_list_move_to_end(&destination->spent,
-                             &DIO_CONTAINER(job, struct dio_write, job)->in_file);
-    } else {
+    if (job->type == DIO_JOB_WRITE)
+        end_writes(destination, file, DIO_CONTAINER(job, struct dio_write, job));
+    else
         file->in_job = false;
-    }
     take_result(destination, job, now_ns);
     dio_file_review(destination, file);
 }

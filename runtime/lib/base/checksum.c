@@ -1,7 +1,6 @@
 #include "base/checksum.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "base/xxh3.h"
 
 _Static_assert(sizeof(XXH3_state_t) <= sizeof(struct dio_hasher), "this xxHash has a larger state");
 

@@ -1,8 +1,7 @@
 /* On x86-64 the build gives this file alone -mavx2, and xxHash picks its code by that. */
 #include "base/checksum.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "base/xxh3.h"
 
 uint64_t dio_checksum_avx2(const void *bytes, size_t size)
 {

@@ -164,30 +164,33 @@ static int run_on_disk(const struct dio_store *store, struct dio_directory *dire
     }
 }
 
-static int verify_block(const struct dio_payload *payload)
+static int verify_blocks(const struct dio_write *write, const uint8_t *bytes)
 {
-    const struct dio_extent *extent = &payload->write.extent;
-    return dio_checksum(payload->bytes, extent->length) == extent->checksum ? 0 : DIO_ERROR_DAMAGED;
+    for (; write; bytes += write->extent.length, write = write->gathered) {
+        if (dio_checksum(bytes, write->extent.length) != write->extent.checksum)
+            return DIO_ERROR_DAMAGED;
+    }
+    return 0;
 }
 
 /* A block that can change is verified after it is written. If it fails, its bytes in the partial
  * file lie past the durable position, so the next epoch writes them again. */
-static int write_block(const struct dio_job *job)
+static int write_blocks(const struct dio_job *job)
 {
-    const struct dio_payload *payload = DIO_CONTAINER(job, struct dio_payload, write.job);
+    const struct dio_payload *first = DIO_CONTAINER(job, struct dio_payload, write.job);
     const struct dio_partial *partial = job->file->storage;
-    int error = payload->is_shared ? 0 : verify_block(payload);
+    int error = first->is_shared ? 0 : verify_blocks(&first->write, first->bytes);
     if (!error && partial->generation)
-        error = dio_partial_write(&partial->generation->directory, job->file,
-                                  &payload->write.extent, payload->bytes);
-    return error || !payload->is_shared ? error : verify_block(payload);
+        error = dio_partial_write(&partial->generation->directory, job->file, &first->write,
+                                  first->bytes);
+    return error || !first->is_shared ? error : verify_blocks(&first->write, first->bytes);
 }
 
 static int run(struct dio_store *store, struct dio_job *job)
 {
     struct dio_partial *partial = job->file->storage;
     if (job->type == DIO_JOB_WRITE)
-        return write_block(job);
+        return write_blocks(job);
     if (!store->generations)
         return 0;
     if (job->type == DIO_JOB_CLOSE || job->type == DIO_JOB_REMOVE) {

@@ -248,12 +248,15 @@ static void note_block(struct dio_partial *partial, struct block block)
 }
 
 int dio_partial_write(struct dio_directory *directory, struct dio_file *file,
-                      const struct dio_extent *extent, const uint8_t *payload)
+                      const struct dio_write *write, const uint8_t *payload)
 {
+    size_t size = 0;
+    for (const struct dio_write *each = write; each; each = each->gathered)
+        size += each->extent.length;
     int error = reopen(directory, file);
-    error = error ? error : write_bytes(directory, file, payload, extent->length, extent->offset);
-    if (!error)
-        note_block(file->storage, (struct block){extent, payload});
+    error = error ? error : write_bytes(directory, file, payload, size, write->extent.offset);
+    for (; write && !error; payload += write->extent.length, write = write->gathered)
+        note_block(file->storage, (struct block){&write->extent, payload});
     return error;
 }
 

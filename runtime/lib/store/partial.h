@@ -77,7 +77,7 @@ void dio_partial_note_commit(struct dio_file *file);
 int dio_partial_create(struct dio_directory *directory, struct dio_file *file);
 int dio_partial_take_over(struct dio_directory *directory, struct dio_file *file);
 int dio_partial_write(struct dio_directory *directory, struct dio_file *file,
-                      const struct dio_extent *extent, const uint8_t *payload);
+                      const struct dio_write *write, const uint8_t *payload);
 
 /* May name the step that failed in the job's `reason`. */
 int dio_partial_sync(struct dio_directory *directory, struct dio_job *job);

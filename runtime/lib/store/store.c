@@ -223,13 +223,17 @@ static int receive(struct dio_store *store, struct dio_store_link *link,
                    const struct dio_message *message, struct dio_payload *payload)
 {
     struct dio_file *taker = NULL;
-    int error = dio_destination_receive(store->core, &link->core, message,
+    struct dio_message placed = *message;
+    if (payload)
+        placed.extent.address = (uintptr_t)payload->bytes;
+    int error = dio_destination_receive(store->core, &link->core, &placed,
                                         payload ? &payload->write : NULL, &taker);
     if (taker && message->type == DIO_OPEN)
         dio_store_admit(store, link, taker);
     else if (taker)
         dio_partial_note_commit(taker);
-    dio_store_act(store);
+    if (error || !payload || !payload->has_successor)
+        dio_store_act(store);
     return error;
 }
 

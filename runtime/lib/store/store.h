@@ -50,7 +50,8 @@ struct dio_payload {
      * call back. */
     void (*release)(struct dio_payload *payload);
 
-    bool is_shared; /* with a client, which could change it between its check and its write */
+    bool is_shared;     /* with a client, which could change it between its check and its write */
+    bool has_successor; /* another extent is submitted at once, and may be written with this one */
 
     /* The store's own. */
     struct dio_store_link *link;

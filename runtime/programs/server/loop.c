@@ -153,6 +153,8 @@ static void act(struct server *server)
         struct dio_server_action action;
         while (dio_server_next_action(server->core, &action, dio_now_ns()))
             carry_out(server, &action);
+        for (uint32_t i = 0; i < server->uplink_count; i++)
+            streamer_post_orders(server->uplinks[i].streamer);
     } while (connections_flush(server));
     connections_free(server, false);
 }

@@ -44,7 +44,8 @@ struct envelope {
     struct dio_fabric_peer *peer;
     int socket;
     uint32_t workers;
-    bool encoding; /* until the Streaming thread has it back from the encoder */
+    bool has_successor; /* the sink is about to get another block */
+    bool encoding;      /* until the Streaming thread has it back from the encoder */
     struct dio_list in_encoder;
     struct dio_message message;
 };

@@ -69,7 +69,8 @@ static int begin(struct sink *sink, struct envelope *order)
     if (!bytes)
         return dio_decode_stage_submit(decoder, &message, NULL);
     struct loan *loan = dio_must_allocate(sizeof *loan);
-    *loan = (struct loan){{bytes, end_loan, .is_shared = order->client_memory != NULL},
+    *loan = (struct loan){{bytes, end_loan, .is_shared = order->client_memory != NULL,
+                           .has_successor = order->has_successor},
                           sink,
                           message.type == DIO_EXTENT ? order : NULL};
     dio_list_remove(&order->in_queue); /* that list is the Streaming thread's alone */

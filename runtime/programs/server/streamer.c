@@ -13,6 +13,7 @@
 struct streamer {
     struct sink *sink;
     uint64_t uplink_bytes_per_s;
+    struct dio_list unposted; /* Main's */
     struct dio_queue orders;
     pthread_t thread;
     struct encode_stage encode_stage;
@@ -66,6 +67,13 @@ static uint64_t due_ns(const struct streamer *streamer, const struct envelope *o
            length * DIO_SECOND_NS / streamer->uplink_bytes_per_s;
 }
 
+static bool is_block_ready(const struct streamer *streamer)
+{
+    const struct envelope *next = dio_list_first(&streamer->queue, struct envelope, in_queue);
+    return next && next->message.type == DIO_EXTENT && streamer->uplink_bytes_per_s == 0 &&
+           !next->encoding;
+}
+
 static int hand_over(struct streamer *streamer, struct envelope *order)
 {
     bool is_extent = order->message.type == DIO_EXTENT;
@@ -73,6 +81,7 @@ static int hand_over(struct streamer *streamer, struct envelope *order)
         mailbox_post(streamer->sink->main,
                      (struct envelope){.kind = ENVELOPE_CROSSED, .slot = order->slot});
     dio_list_move_to_end(&streamer->in_sink, &order->in_queue);
+    order->has_successor = is_block_ready(streamer);
     int error = streamer->sink->begin(streamer->sink, order);
     if (!is_extent)
         envelope_discard(order);
@@ -163,6 +172,7 @@ struct streamer *streamer_start(struct sink *sink, const struct buffers *buffers
     struct streamer *streamer = dio_must_allocate(sizeof *streamer);
     *streamer = (struct streamer){sink, uplink_bytes_per_s, .session = 1};
     mailbox_init(&streamer->orders);
+    dio_list_init(&streamer->unposted);
     dio_list_init(&streamer->queue);
     dio_list_init(&streamer->in_sink);
     streamer->encode_stage =
@@ -180,12 +190,18 @@ struct streamer *streamer_start(struct sink *sink, const struct buffers *buffers
 void streamer_order(struct streamer *streamer, struct envelope envelope)
 {
     envelope.posted_ns = dio_now_ns();
-    mailbox_post(&streamer->orders, envelope);
+    dio_list_move_to_end(&streamer->unposted, &envelope_copy(envelope)->in_queue);
+}
+
+void streamer_post_orders(struct streamer *streamer)
+{
+    dio_queue_push_all(&streamer->orders, &streamer->unposted);
 }
 
 void streamer_stop(struct streamer *streamer)
 {
     streamer_order(streamer, (struct envelope){.kind = ENVELOPE_STOP});
+    streamer_post_orders(streamer);
     pthread_join(streamer->thread, NULL);
     mailbox_destroy(&streamer->orders);
     free(streamer);

@@ -13,5 +13,7 @@ struct streamer *streamer_start(struct sink *sink, const struct buffers *buffers
 
 /* ENVELOPE_FORWARD or ENVELOPE_DROP_LINK, with the session of the last ENVELOPE_LINK_UP; or
  * ENVELOPE_VERDICT. */
+/* For Main. Orders wait until they are posted, so that adjacent blocks arrive together. */
 void streamer_order(struct streamer *streamer, struct envelope envelope);
+void streamer_post_orders(struct streamer *streamer);
 void streamer_stop(struct streamer *streamer);
