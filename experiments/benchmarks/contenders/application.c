@@ -66,12 +66,20 @@ static void step_beside_memcpy(struct runner *runner, uint64_t file)
     drain(&runner->client); /* or the transfer would slow the next memcpy, and flatter the ratio */
 }
 
+/* A virtual machine may give free memory back to its host. To get it again makes a write() into the
+ * page cache four times as costly, which no real node would. */
+static void warm_free_memory(const struct job *job)
+{
+    dio_payload_unmap(warm_memory(2 * job->file_bytes), 2 * job->file_bytes);
+}
+
 /* The same work twice. Only neighbours in time compare: a shared machine's speed drifts by more
  * than a checkpoint costs. */
 static void step_beside_computation(struct runner *runner, uint64_t file)
 {
     struct process *process = runner->process;
     const struct job *job = process->job;
+    warm_free_memory(job);
     uint64_t start_ns = dio_now_ns();
     payload_fill(process->source, file, job->file_bytes);
     plate_sweep(&process->plate, job->sweeps);
@@ -89,6 +97,7 @@ static void step_costed(struct runner *runner, uint64_t file)
 {
     const struct process *process = runner->process;
     payload_fill(process->source, file, process->job->file_bytes);
+    warm_free_memory(process->job);
     double before_s = processor_time_s(process->job);
     put(&runner->client, file, process->source);
     drain(&runner->client);
