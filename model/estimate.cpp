@@ -18,8 +18,7 @@ constexpr double message_s = 0.3e-6, row_s = 0.4e-6;
 constexpr double clients_in_cache = 3000; // with this many on one clock, all takes twice as long
 constexpr double start_bytes = 30e6, client_bytes = 1500, buffered_block_bytes = 350;
 constexpr double buffer_bytes = 100, link_bytes = 400, row_bytes = 170;
-// Fitted to 100,000 local servers. Dedicated ones are too few for these to count.
-constexpr double server_s = 5e-6, buffer_s = 0.01e-6, server_bytes = 8000;
+constexpr double server_bytes = 2500; // fitted to 100,000 local servers on one clock
 constexpr double fetch_bytes = 2 * buffered_block_bytes; // not fitted: a stream and a request
 
 struct Blocks {
@@ -97,9 +96,8 @@ std::string estimate(const Scenario &scenario)
 
     double client_s = blocks.written * (block_s + hops * hop_s) +
                       scenario.workload.steps * (ring ? 2 * (step_s + message_s) : step_s);
-    double time_s = start_s + simulated * client_s * crowding(at_once) +
-                    servers_simulated * (server_s + scenario.staging.buffers * buffer_s) +
-                    rows * row_s + scenario.compute_nodes() * hops * hop_s;
+    double time_s = start_s + simulated * client_s * crowding(at_once) + rows * row_s +
+                    scenario.compute_nodes() * hops * hop_s;
     double links = scenario.platform.topology == Scenario::Topology::torus ? 3 : 1;
     double memory_bytes =
         start_bytes + at_once * (client_bytes + blocks.buffered * buffered_block_bytes) +

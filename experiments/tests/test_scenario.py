@@ -47,6 +47,7 @@ def test_values_are_exact_and_defaults_are_the_runtimes(load_text):
     assert scenario.staging.model_dump() == {
         "servers": 1,
         "placement": "spread",
+        "spare_cores": None,
         "buffers": 512,
         "buffer_size": "1 MiB",
         "client_buffer": "256 MiB",

@@ -26,9 +26,9 @@ def local(clients=1, clients_per_node=1, size_bytes=MB, costs=COSTS, **changes):
 
 def test_a_pull_takes_no_time_and_none_of_a_fabrics_costs(model):
     fabric = {"node_bandwidth_bytes_per_s": 1, "block_s": 5, "send_s": 5, "send_bytes_per_s": 1}
-    run = model.run(**local(size_bytes=4 * MB, costs=FREE, latency_s=1e-4, sync_s=0.02, **fabric))
+    run = model.run(**local(costs=FREE, latency_s=1e-4, sync_s=0.02, **fabric))
     # The request to send, the uplink, the sync and the result.
-    assert run.clients.drain_s[0] == approx(1e-4 + 4 * MB / 1e8 + 0.02 + 1e-4)
+    assert run.clients.drain_s[0] == approx(1e-4 + MB / 1e8 + 0.02 + 1e-4)
     assert run.timeline.pull_busy_s.iloc[-1] == 0
 
 
