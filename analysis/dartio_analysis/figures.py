@@ -24,7 +24,7 @@ BLUE, _SKY, _ORANGE, RED, GREY = "#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#5
 _CLIENT_TIMES = {
     "send": (BLUE, "send (copy and request)"),
     "wait": (RED, "wait for buffer space"),
-    "interference": (_ORANGE, "interference by the local server"),
+    "interference": (_ORANGE, "interference"),
     "drain": ("#b4bec8", "final drain"),
 }
 _MAX_BARS = 256

@@ -138,7 +138,7 @@ def test_a_node_is_the_cores_of_its_ranks(monkeypatch):
         return launcher.prefix(Task(role, index, "program", []))[-1]
 
     assert [cores(Role.SERVER, 0), cores(Role.SERVER, 1)] == ["6,4", "2"]
-    assert [cores(Role.CLIENT, 0), cores(Role.CLIENT, 1)] == ["6,4", "2"]
+    assert [cores(Role.CLIENT, index) for index in range(3)] == ["6", "4", "2"]
     assert cores(Role.RECEIVER, 0) == "0"
 
 

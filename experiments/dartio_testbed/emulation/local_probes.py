@@ -5,7 +5,7 @@ So the figures hold all that draining runs there: the server, the client's progr
 kernel's work for both.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from dartio_analysis.results import Result
@@ -13,6 +13,8 @@ from dartio_analysis.results import Result
 from ..scenario.loading import load
 from ..scenario.schema import Scenario
 from .probes import Figures
+
+_LEAST_SHARE = 1e-4  # of the compute time; on a busy machine, noise may leave less
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,25 @@ class LocalProbe:
         return load("gtc-laptop", settings)
 
 
+# Its only file drains after the step, so the rank loses just what the machine takes anyway.
+NO_DRAIN = LocalProbe(blocks=1, files=1, compute="500 ms")
 ONE_BLOCK_FILES = LocalProbe(blocks=1, files=50, compute="10 ms")
 BLOCKS_AT_ONCE = LocalProbe(blocks=512, files=5, compute="80 ms")
 # Behind a slow uplink, each block is synced before the next comes.
 SYNCED_BLOCKS = LocalProbe(blocks=50, files=5, compute="120 ms", uplink_bytes_per_s=2 * 10**6)
-DIRECT_BLOCKS = LocalProbe(4, 7, "100 ms", block_bytes=4 * 2**20, uplink_bytes_per_s=2 * 10**8)
+# What a file costs varies by a millisecond from run to run, so its bytes must cost far more.
+DIRECT_BLOCKS = LocalProbe(16, 3, "380 ms", block_bytes=4 * 2**20, uplink_bytes_per_s=2 * 10**8)
 # These are not whole pages, so they go through the page cache.
-CACHED_BLOCKS = LocalProbe(4, 7, "100 ms", block_bytes=4 * 2**20 - 2, uplink_bytes_per_s=2 * 10**8)
+CACHED_BLOCKS = replace(DIRECT_BLOCKS, block_bytes=4 * 2**20 - 2)
 
-LOCAL_PROBES = (ONE_BLOCK_FILES, BLOCKS_AT_ONCE, SYNCED_BLOCKS, DIRECT_BLOCKS, CACHED_BLOCKS)
+LOCAL_PROBES = (
+    NO_DRAIN,
+    ONE_BLOCK_FILES,
+    BLOCKS_AT_ONCE,
+    SYNCED_BLOCKS,
+    DIRECT_BLOCKS,
+    CACHED_BLOCKS,
+)
 
 LOCAL_SOURCES = {
     "local_server.cpu_rate": "from what a rank on the server's core loses to large aligned blocks",
@@ -86,4 +98,9 @@ class LocalReadings:
 
     def _file_s(self, probe: LocalProbe) -> float:
         """The last file drains when the rank has stopped computing."""
-        return median(run.summary.interference_s for run in self.runs[probe]) / (probe.files - 1)
+        lost_share = max(self._lost_share(probe) - self._lost_share(NO_DRAIN), _LEAST_SHARE)
+        return lost_share * self.runs[probe][0].summary.compute_s / (probe.files - 1)
+
+    def _lost_share(self, probe: LocalProbe) -> float:
+        summaries = [run.summary for run in self.runs[probe]]
+        return median(summary.interference_s / summary.compute_s for summary in summaries)

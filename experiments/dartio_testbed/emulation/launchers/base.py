@@ -64,8 +64,6 @@ class Launcher(ABC):
     forms_group = False
     """Whether the servers `--join` one group, which places the clients and can lose a server."""
 
-    clients_per_process = 64
-
     def __init__(self, scenario: Scenario, provider: str, scratch: Path, files: Path) -> None:
         self.scenario = scenario
         self.provider = provider
@@ -75,6 +73,10 @@ class Launcher(ABC):
     @abstractmethod
     def check_limits(self) -> None:
         """Raises InputError if the scenario cannot run here. `files` may not exist yet."""
+
+    @property
+    def clients_per_process(self) -> int:
+        return 64
 
     @property
     def has_receiver(self) -> bool:

@@ -42,6 +42,11 @@ class Local(Launcher):
         if worst.shrink_factor > 1:
             raise InputError(f"{scenario.name}: {worst.complaint()}")
 
+    @property
+    def clients_per_process(self) -> int:
+        """Ranks that compute are bound to a core each, as an MPI launcher binds them."""
+        return 1 if self.scenario.staging.shares_cores else super().clients_per_process
+
     def why_ranks_cannot_compute(self) -> str | None:
         if (needed := self.scenario.clients + self.has_receiver) > cores():
             return f"that takes {needed:,} cores, and this machine has {cores()}"
@@ -59,8 +64,9 @@ class Local(Launcher):
         numbers = sorted(os.sched_getaffinity(0), reverse=True)
         if task.role == Role.RECEIVER:
             return numbers[self.scenario.clients :]
-        server = task.index if task.role == Role.SERVER else self.rank_ranges[task.index].server
-        return [numbers[rank] for rank in self.ranks_of_servers[server]]
+        if task.role == Role.SERVER:
+            return [numbers[rank] for rank in self.ranks_of_servers[task.index]]
+        return [numbers[rank] for rank in self.rank_ranges[task.index].ranks]
 
 
 @dataclass(frozen=True)
