@@ -14,10 +14,14 @@
 /* How much lent memory to checksum before sending the requests, so that pulls overlap with that. */
 #define TURN_BYTES (2 * DIO_MIB)
 
+/* A server connects over the fabric when a client joins, while the application still computes. */
+#define CONNECTING_NS (2 * DIO_SECOND_NS)
+
 struct progress {
     dart_client *client;
     struct dio_session *session;
     uint64_t checksummed_bytes; /* in this turn */
+    uint64_t connecting_until_ns;
     bool more_to_do;
     bool finished_a_stream; /* since the application was last woken */
     bool heard;             /* or said something, since the fabric was last asked */
@@ -101,6 +105,8 @@ static void try_to_join(struct progress *progress)
             dio_client_serve_in_place(client->core, &client->memory.in_place);
         dio_client_connected(client->core, progress->session->block_bytes, dio_now_ns());
         client->joined_once = true;
+        if (progress->session->fabric && dio_fabric_takes_connections(progress->session->fabric))
+            progress->connecting_until_ns = dio_now_ns() + CONNECTING_NS;
     } else {
         snprintf(client->join_failure, sizeof client->join_failure, "%s", dio_error_text());
     }
@@ -260,7 +266,7 @@ static bool serve_and_sleep(struct progress *progress, bool expects_pulls, uint6
     };
     do { /* the fabric's work alone is no reason to take the lock and wake the application */
         struct dio_fabric_sleep sleep = {-1, DIO_NEVER};
-        if (session->fabric && expects_pulls)
+        if (session->fabric && (expects_pulls || dio_now_ns() < progress->connecting_until_ns))
             sleep = dio_fabric_progress(session->fabric, progress->heard);
         progress->heard = false;
         watched[2].fd = sleep.fd;

@@ -137,6 +137,11 @@ struct dio_welcome {
     struct dio_fabric_address address; /* some fabrics serve only readers they know */
 };
 
+struct dio_attach {
+    struct dio_fabric_address endpoint;
+    uint64_t address, key; /* of the buffer */
+};
+
 /* Where the intent log lies in that memory: see client_in_place.h. */
 struct dio_share {
     uint64_t log_start, log_bytes;
@@ -393,7 +398,7 @@ struct dio_message {
         struct dio_admission admission;
         struct dio_join join;
         struct dio_welcome welcome;
-        struct dio_fabric_address attach;
+        struct dio_attach attach;
         struct dio_share share;
         struct dio_open open;
         struct dio_extent extent;

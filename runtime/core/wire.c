@@ -308,7 +308,9 @@ static void pack_fields(struct dio_packer *packer, struct dio_message *message)
         pack_fabric_address(packer, &message->welcome.address);
         break;
     case DIO_ATTACH:
-        pack_fabric_address(packer, &message->attach);
+        pack_fabric_address(packer, &message->attach.endpoint);
+        dio_pack_u64(packer, &message->attach.address);
+        dio_pack_u64(packer, &message->attach.key);
         break;
     case DIO_SHARE:
         pack_share(packer, &message->share);

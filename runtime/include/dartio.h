@@ -97,7 +97,8 @@ int dart_truncate(dart_stream *stream, uint64_t size);
 int dart_lend(dart_stream *stream, const void *data, size_t size);
 
 /* Asks for the commit and returns without waiting for it. The stream is gone afterwards, whatever
- * the result. `ticket` may be NULL. */
+ * the result. `ticket` may be NULL. A server on this node commits it even if the process then dies,
+ * unless it still has lent memory. */
 int dart_close(dart_stream *stream, dart_ticket *ticket);
 
 /* Ends the stream and commits nothing. */

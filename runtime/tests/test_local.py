@@ -56,7 +56,7 @@ def test_written_and_lent_bytes_arrive_and_come_back_without_libfabric(rig, serv
 
 def test_a_file_after_one_of_an_odd_size_is_still_written_directly(rig):
     log = rig.home / "writes"
-    trace = ["strace", "-D", "-f", "-qq", "-o", log, "-e", "trace=pwrite64", "-e", "raw=pwrite64"]
+    trace = ["strace", "-D", "-f", "-q", "-o", log, "-e", "trace=pwrite64", "-e", "raw=pwrite64"]
     server = rig.server(*LOCAL, prefix=trace)
     client = rig.client(buffer="16MiB")
     with_header = client.open("b").write(b"header")
@@ -64,12 +64,10 @@ def test_a_file_after_one_of_an_odd_size_is_still_written_directly(rig):
     with_header.write(payload(4 * MIB - 6)).close()
     client.finalize()
     server.drain()
-
-    def addresses():
-        return re.findall(r"pwrite64\(\w+, (\w+), 0x100000,", log.read_text())
-
-    eventually(lambda: len(addresses()) == 5, "strace")
-    assert sorted(int(address, 16) % 4096 for address in addresses())[:4] == [0] * 4
+    eventually(lambda: f"{server.pid} +++ exited" in " ".join(log.read_text().split()), "strace")
+    writes = re.findall(r"pwrite64\(\w+, (\w+), (0x.00000),", log.read_text())
+    aligned = [int(size, 16) for address, size in writes if int(address, 16) % 4096 == 0]
+    assert sum(aligned) >= 4 * MIB  # all but the block with the header, and the ragged end
 
 
 def test_lending_does_not_wait_for_the_server(rig):

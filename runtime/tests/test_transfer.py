@@ -1,14 +1,16 @@
 """What is written is what arrives."""
 
 import errno
+import os
 import random
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from rig import KIB, MIB, DartError, delivered, eventually, partials, payload
 
 
-@pytest.mark.parametrize("provider", ["tcp", "shm"])
+@pytest.mark.parametrize("provider", ["tcp", "shm", "local"])
 def test_sixteen_processes_deliver_files_of_every_size(rig, provider):
     receiver = rig.receiver()
     server = rig.relay("--provider", provider, "--buffer-size", "256KiB", "--buffers", "16")
@@ -129,3 +131,26 @@ def test_discard_commits_and_stores_nothing(rig):
     rig.client().put("restart", payload(5 * MIB)).wait()
     assert rig.status()["bytes_delivered"] == 5 * MIB
     assert not list(rig.home.rglob("*restart*"))
+
+
+def test_the_server_connects_over_the_fabric_before_anything_is_written(rig):
+    rig.server()
+    process = Path(f"/proc/{rig.client().process.pid}")
+
+    def connections():
+        sockets = [line.split() for line in (process / "net/tcp").read_text().splitlines()]
+        established = {f"socket:[{each[9]}]" for each in sockets if each[3] == "01"}
+        return sum(os.path.realpath(fd).endswith(tuple(established)) for fd in process.glob("fd/*"))
+
+    eventually(lambda: connections() == 2, "a connection beside that for control")
+
+
+def test_clients_that_leave_while_the_server_connects_disturb_nobody(rig):
+    rig.server()
+    stays, passing = rig.client(), rig.application()
+    for i in range(100):
+        stream = stays.put("file", payload(100_000, seed=i))
+        passing.call("init", text=rig.options())
+        passing.finalize()
+        stream.wait()
+    assert rig.status()["pulls_failed"] == 0

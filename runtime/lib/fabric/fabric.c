@@ -44,6 +44,8 @@ struct dio_fabric {
     struct dio_fabric_address address;
     struct dio_shm_doorbell *doorbell; /* of a target on shm */
     struct dio_list regions;
+    uint8_t scrap; /* what dio_fabric_connect reads into, and its context */
+    struct dio_region scrap_region;
     uint64_t insertions; /* into `peers` */
     bool is_shm, can_wait, has_logged_a_failure;
     int wait_fd;
@@ -288,12 +290,14 @@ static void log_failure(struct dio_fabric *fabric, const struct fi_cq_err_entry 
 static struct dio_fabric_transfer *completion_of(struct dio_fabric *fabric, ssize_t status,
                                                  const struct fi_cq_entry *entry)
 {
-    struct dio_fabric_transfer *transfer = status == 1 ? entry->op_context : NULL;
     struct fi_cq_err_entry failure = {0};
-    if (status == -FI_EAVAIL && fi_cq_readerr(fabric->queue, &failure, 0) == 1) {
-        transfer = failure.op_context;
+    bool has_failed = status == -FI_EAVAIL && fi_cq_readerr(fabric->queue, &failure, 0) == 1;
+    void *context = status == 1 ? entry->op_context : failure.op_context;
+    if (context == &fabric->scrap)
+        return NULL;
+    if (has_failed)
         log_failure(fabric, &failure);
-    }
+    struct dio_fabric_transfer *transfer = context;
     if (transfer)
         transfer->error = status == 1 ? 0 : -EIO;
     return transfer;
@@ -362,17 +366,43 @@ static ssize_t post(struct dio_fabric *fabric, struct dio_fabric_transfer *trans
     return fi_writemsg(fabric->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
+static int enter_peer(struct dio_fabric *fabric, struct dio_fabric_peer *peer)
+{
+    if (peer->endpoint_serial == fabric->serial)
+        return 0;
+    if (fabric->is_shm && fabric->insertions++ >= DIO_SHM_INSERTIONS_MAX)
+        return dio_fail(-EXFULL, "the endpoint can take no more peers");
+    int error = insert(fabric, &peer->address, &peer->handle);
+    if (!error)
+        peer->endpoint_serial = fabric->serial;
+    return error;
+}
+
+bool dio_fabric_takes_connections(const struct dio_fabric *fabric)
+{
+    return fabric->quirks->connects_on_demand;
+}
+
+int dio_fabric_connect(struct dio_fabric *fabric, struct dio_fabric_peer *peer, uint64_t address,
+                       uint64_t key)
+{
+    if (!fabric->quirks->connects_on_demand)
+        return 0;
+    struct dio_region *region = &fabric->scrap_region;
+    int error = enter_peer(fabric, peer);
+    if (!error && !region->registration)
+        error = dio_fabric_register(fabric, &fabric->scrap, 1, region);
+    return error
+               ? error
+               : (int)fi_read(fabric->endpoint, &fabric->scrap, 1, fi_mr_desc(region->registration),
+                              peer->handle, address, key, &fabric->scrap);
+}
+
 static int start_transfer(struct dio_fabric *fabric, struct dio_fabric_transfer *transfer)
 {
-    struct dio_fabric_peer *peer = transfer->peer;
-    if (peer->endpoint_serial != fabric->serial) {
-        if (fabric->is_shm && fabric->insertions++ >= DIO_SHM_INSERTIONS_MAX)
-            return dio_fail(-EXFULL, "the endpoint can take no more peers");
-        int error = insert(fabric, &peer->address, &peer->handle);
-        if (error)
-            return error;
-        peer->endpoint_serial = fabric->serial;
-    }
+    int error = enter_peer(fabric, transfer->peer);
+    if (error)
+        return error;
     ssize_t status = post(fabric, transfer);
     if (status == 0)
         fabric->sleep_ns = 0;

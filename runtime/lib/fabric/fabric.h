@@ -60,6 +60,9 @@ struct dio_fabric_sleep {
 /* Some providers serve only a reader that the target has been told of. */
 int dio_fabric_expect_reader(struct dio_fabric *fabric, const struct dio_fabric_address *reader);
 
+/* Whether a reader may be connecting, soon after it has been given the target's address. */
+bool dio_fabric_takes_connections(const struct dio_fabric *fabric);
+
 /* `busy` says that something has just happened, so more is likely soon. */
 struct dio_fabric_sleep dio_fabric_progress(struct dio_fabric *fabric, bool busy);
 
@@ -71,6 +74,11 @@ struct dio_fabric_peer {
     uint64_t endpoint_serial, handle;
     struct dio_shm_doorbell *doorbell;
 };
+
+/* Reads a byte of the peer's and forgets it, if that spares the first real read a connection and
+ * the target its allocations. It has no completion. After -EAGAIN, try again. */
+int dio_fabric_connect(struct dio_fabric *fabric, struct dio_fabric_peer *peer, uint64_t address,
+                       uint64_t key);
 
 /* Only when the peer has no read in flight. */
 void dio_fabric_forget(struct dio_fabric *fabric, struct dio_fabric_peer *peer);

@@ -12,6 +12,7 @@ const struct dio_quirks dio_quirks_table[] = {
         .tunings = {{"FI_TCP_MAX_RX_SIZE", "512"}}, /* a client takes 1.5 MB instead of 17 */
         .target_sleeps = true,
         .wakes_on_connection = true,
+        .connects_on_demand = true,
         .reader_sleeps = true,
         .thread_safe = true,
     },
@@ -33,6 +34,7 @@ const struct dio_quirks dio_quirks_table[] = {
         .target_sleeps = true,
         .reader_sleeps = true,
         .thread_safe = true,
+        .connects_on_demand = true,
         .advice = "verbs needs an IP address on the RDMA interface, a route between the two nodes' "
                   "addresses, and the same FI_OFI_RXM_BUFFER_SIZE on both",
     },

@@ -36,6 +36,8 @@ struct dio_quirks {
     bool wakes_on_connection; /* a sleeping target's descriptor covers its listening socket */
     bool thread_safe;
 
+    /* The first read from a peer makes a connection. Reads may share a context. */
+    bool connects_on_demand;
     bool target_must_know_reader;
     bool has_vni; /* see slingshot.h */
 

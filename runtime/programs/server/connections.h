@@ -58,7 +58,7 @@ void connections_free(struct server *server, bool all);
 void joining_begin(struct server *server, struct connection *connection,
                    const struct dio_join *join);
 int joining_attach(struct server *server, struct connection *connection,
-                   const struct dio_fabric_address *address);
+                   const struct dio_attach *attach);
 int joining_take_memory(struct server *server, struct connection *connection); /* or -EAGAIN */
 int joining_share(struct server *server, struct connection *connection,
                   const struct dio_share *share);

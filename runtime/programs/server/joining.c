@@ -74,17 +74,22 @@ static int add_peer(struct server *server, struct connection *connection)
 }
 
 int joining_attach(struct server *server, struct connection *connection,
-                   const struct dio_fabric_address *address)
+                   const struct dio_attach *attach)
 {
     struct dio_fabric_address own = puller_address(server->puller);
-    int error = dio_fabric_check_reach(server->options->provider, &own, address);
+    int error = dio_fabric_check_reach(server->options->provider, &own, &attach->endpoint);
     if (error) {
         refuse(server, connection, error);
         return 0;
     }
     connection->fabric_peer = dio_must_allocate(sizeof *connection->fabric_peer);
-    connection->fabric_peer->address = *address;
-    return add_peer(server, connection);
+    connection->fabric_peer->address = attach->endpoint;
+    error = add_peer(server, connection);
+    if (!error)
+        puller_order(server->puller, (struct envelope){.kind = ENVELOPE_CONNECT,
+                                                       .peer = connection->fabric_peer,
+                                                       .message.attach = *attach});
+    return error;
 }
 
 int joining_take_memory(struct server *server, struct connection *connection)

@@ -7,6 +7,7 @@
 
 enum envelope_kind {
     /* From Main. */
+    ENVELOPE_CONNECT,
     ENVELOPE_PULL,
     ENVELOPE_PUSH,
     ENVELOPE_FORGET_PEER,

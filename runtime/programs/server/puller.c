@@ -40,6 +40,7 @@ struct puller {
     struct pull *pulls;      /* one for each slot */
     struct dio_list backlog; /* not yet taken by the provider */
     struct dio_list in_flight;
+    struct dio_list connects; /* envelopes, likewise not yet taken */
 };
 
 static int open_fabric(struct puller *puller)
@@ -86,6 +87,16 @@ static void accept_pull(struct puller *puller, const struct envelope *order)
     dio_list_move_to_end(&puller->backlog, &pull->in_queue);
 }
 
+static void forget_peer(struct puller *puller, struct dio_fabric_peer *peer)
+{
+    dio_list_each (order, &puller->connects, struct envelope, in_queue) {
+        if (order->peer == peer)
+            envelope_discard(order);
+    }
+    dio_fabric_forget(puller->fabric, peer);
+    free(peer);
+}
+
 /* Returns false when told to stop. */
 static bool take_orders(struct puller *puller)
 {
@@ -94,18 +105,31 @@ static bool take_orders(struct puller *puller)
     mailbox_collect(&puller->orders, &queue);
     bool go_on = true;
     dio_list_each (order, &queue, struct envelope, in_queue) {
-        if (order->kind == ENVELOPE_PULL || order->kind == ENVELOPE_PUSH) {
+        if (order->kind == ENVELOPE_PULL || order->kind == ENVELOPE_PUSH)
             accept_pull(puller, order);
-        } else if (order->kind == ENVELOPE_FORGET_PEER) {
-            dio_fabric_forget(puller->fabric, order->peer);
-            free(order->peer);
-        } else if (order->kind == ENVELOPE_REOPEN_FABRIC) {
+        else if (order->kind == ENVELOPE_FORGET_PEER)
+            forget_peer(puller, order->peer);
+        else if (order->kind == ENVELOPE_REOPEN_FABRIC)
             reopen_fabric(puller);
-        }
         go_on &= order->kind != ENVELOPE_STOP;
-        envelope_discard(order);
+        if (order->kind == ENVELOPE_CONNECT)
+            dio_list_move_to_end(&puller->connects, &order->in_queue);
+        else
+            envelope_discard(order);
     }
     return go_on;
+}
+
+/* A failure is left for the first pull to meet, and to report. */
+static void start_connects(struct puller *puller)
+{
+    dio_list_each (order, &puller->connects, struct envelope, in_queue) {
+        const struct dio_attach *attach = &order->message.attach;
+        if (dio_fabric_connect(puller->fabric, order->peer, attach->address, attach->key) !=
+                -EAGAIN ||
+            dio_now_ns() >= order->posted_ns + START_PATIENCE_NS)
+            envelope_discard(order);
+    }
 }
 
 static void report(struct puller *puller, const struct pull *pull, int error)
@@ -136,8 +160,9 @@ static void start_pulls(struct puller *puller)
 
 static void complete_a_pull(struct puller *puller)
 {
-    int wait_ms = dio_list_empty(&puller->backlog) ? WAIT_MS : RETRY_MS;
-    if (dio_list_empty(&puller->in_flight) && dio_list_empty(&puller->backlog)) {
+    bool retries = !dio_list_empty(&puller->backlog) || !dio_list_empty(&puller->connects);
+    int wait_ms = retries ? RETRY_MS : WAIT_MS;
+    if (dio_list_empty(&puller->in_flight) && !retries) {
         if (dio_await(puller->orders.event, POLLIN, dio_now_ns() + IDLE_NS) == 0)
             return;
         wait_ms = RETRY_MS;
@@ -155,6 +180,7 @@ static void *run(void *argument)
     struct puller *puller = argument;
     while (take_orders(puller)) {
         start_pulls(puller);
+        start_connects(puller);
         complete_a_pull(puller);
     }
     return NULL;
@@ -168,6 +194,7 @@ struct puller *puller_start(const char *provider, const char *host, const struct
     puller->pulls = dio_must_allocate(buffers->count * sizeof *puller->pulls);
     dio_list_init(&puller->backlog);
     dio_list_init(&puller->in_flight);
+    dio_list_init(&puller->connects);
     mailbox_init(&puller->orders);
     pthread_mutex_init(&puller->reopening, NULL);
     if (open_fabric(puller) != 0)
@@ -178,6 +205,7 @@ struct puller *puller_start(const char *provider, const char *host, const struct
 
 void puller_order(struct puller *puller, struct envelope envelope)
 {
+    envelope.posted_ns = dio_now_ns();
     if (mailbox_post(&puller->orders, envelope) && pthread_mutex_trylock(&puller->reopening) == 0) {
         dio_fabric_interrupt(puller->fabric);
         pthread_mutex_unlock(&puller->reopening);
@@ -197,6 +225,7 @@ void puller_stop(struct puller *puller)
     puller_order(puller, (struct envelope){.kind = ENVELOPE_STOP});
     pthread_join(puller->thread, NULL);
     dio_fabric_close(puller->fabric);
+    envelopes_discard(&puller->connects);
     mailbox_destroy(&puller->orders);
     free(puller->pulls);
     free(puller);

@@ -12,8 +12,8 @@ struct puller *puller_start(const char *provider, const char *host, const struct
                             struct dio_queue *main);
 void puller_stop(struct puller *puller);
 
-/* ENVELOPE_PULL, ENVELOPE_PUSH, ENVELOPE_REOPEN_FABRIC, or ENVELOPE_FORGET_PEER, which hands the
- * peer over to be freed.
+/* ENVELOPE_CONNECT, ENVELOPE_PULL, ENVELOPE_PUSH, ENVELOPE_REOPEN_FABRIC, or ENVELOPE_FORGET_PEER,
+ * which hands the peer over to be freed.
  */
 void puller_order(struct puller *puller, struct envelope envelope);
 
