@@ -66,6 +66,14 @@ static int make_absolute(const char *path, char **absolute)
     return length < 0 ? dio_fail(-ENOMEM, "out of memory") : 0;
 }
 
+static int resolve_paths(const char *contact, const char *trace, struct dio_settings *settings)
+{
+    char expanded[PATH_MAX];
+    int error = dio_launcher_expand_path(trace, settings->trace_directory);
+    error = error ? error : dio_launcher_expand_path(contact, expanded);
+    return error ? error : make_absolute(expanded, &settings->contact_path);
+}
+
 static int parse(char *text, struct dio_settings *settings)
 {
     const char *contact = "dartio.contact", *run = "", *interface = "", *domain = "";
@@ -99,7 +107,6 @@ static int parse(char *text, struct dio_settings *settings)
         return dio_fail(-EINVAL, "rank must be less than ranks");
     snprintf(settings->interface, sizeof settings->interface, "%s", interface);
     snprintf(settings->domain, sizeof settings->domain, "%s", domain);
-    snprintf(settings->trace_directory, sizeof settings->trace_directory, "%s", trace);
     snprintf(settings->operators, sizeof settings->operators, "%s", operators);
     core->id = dio_random_u64();
     core->first_serial = dio_random_u64();
@@ -110,7 +117,7 @@ static int parse(char *text, struct dio_settings *settings)
     settings->knows_ranks =
         core->rank < core->ranks && (ranks != UNSET || !dio_launcher_omits_ranks());
     name_run(settings, run);
-    return make_absolute(contact, &settings->contact_path);
+    return resolve_paths(contact, trace, settings);
 }
 
 int dio_settings_parse(const char *options, struct dio_settings *settings)

@@ -1,9 +1,13 @@
 #include "base/launcher.h"
 
+#include "base/error.h"
 #include "base/units.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
 
 /* Slurm's come last: under mpirun they describe the launcher's daemon, not the rank. */
 static const char *const rank_variables[] = {
@@ -95,4 +99,30 @@ struct dio_launch_name dio_launcher_run(uint32_t ranks)
         snprintf(name.text, sizeof name.text, "%s", or_empty("SLURM_JOB_ID"));
     }
     return name;
+}
+
+/* Slurm's name comes first, for several of its nodes may be one host. */
+static const char *node_name(struct utsname *host)
+{
+    const char *name = or_empty("SLURMD_NODENAME");
+    return name[0] || uname(host) != 0 ? name : host->nodename;
+}
+
+int dio_launcher_expand_path(const char *path, char expanded[PATH_MAX])
+{
+    struct utsname host;
+    const char *node = node_name(&host);
+    size_t used = 0;
+    for (const char *rest = path;; rest++) {
+        size_t length = strcspn(rest, "/");
+        bool is_node = length == 2 && strncmp(rest, "%h", 2) == 0;
+        used += (size_t)snprintf(expanded + used, PATH_MAX - used, "%.*s%.1s",
+                                 (int)(is_node ? strlen(node) : length), is_node ? node : rest,
+                                 rest + length);
+        if (used >= PATH_MAX)
+            return dio_fail(-ENAMETOOLONG, "the path %.40s... is too long", path);
+        rest += length;
+        if (!*rest)
+            return 0;
+    }
 }

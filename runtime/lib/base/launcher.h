@@ -3,6 +3,8 @@
 
 #include "core/base.h"
 
+#include <linux/limits.h>
+
 /* Without a launcher these are 0, 1 and 0. The local rank counts within the node. */
 uint32_t dio_launcher_rank(void);
 uint32_t dio_launcher_ranks(void);
@@ -17,3 +19,7 @@ struct dio_launch_name {
 };
 
 struct dio_launch_name dio_launcher_run(uint32_t ranks);
+
+/* Copies `path`, with this node's name for each component that is just "%h". A % anywhere else is
+ * an ordinary character. Fails with a message if the result is too long. */
+int dio_launcher_expand_path(const char *path, char expanded[PATH_MAX]);

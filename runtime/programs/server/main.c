@@ -172,6 +172,30 @@ static void take_down(struct server *server)
     dio_payload_unmap(server->buffers.memory, buffers_size_bytes(&server->buffers));
 }
 
+/* Emptied at the start, so that a killed server does not leave its predecessor's totals. */
+static FILE *open_summary(const char *path)
+{
+    FILE *file = path ? fopen(path, "we") : NULL;
+    if (path && !file) {
+        dio_fail_errno("cannot write the summary %s", path);
+        dio_die(2);
+    }
+    return file;
+}
+
+/* Returns the exit status. */
+static int report_drain(struct server *server, FILE *summary)
+{
+    uint64_t lost = dio_server_streams_lost_in_drain(server->core);
+    if (lost > 0)
+        dio_log("%" PRIu64 " closed streams could not be finished", lost);
+    struct dio_status status = status_snapshot_read(&server->snapshot);
+    int error = summary ? status_write_summary(summary, &status) : 0;
+    if (error)
+        dio_log("%s", dio_error_text());
+    return lost > 0 || error;
+}
+
 int main(int argc, char **argv)
 {
     struct server_options options;
@@ -194,17 +218,16 @@ int main(int argc, char **argv)
 
     struct server server = {.options = &options};
     struct dio_address place;
+    FILE *summary = open_summary(options.summary_path);
     prepare(&server, &place);
     struct metrics *metrics =
         options.metrics.port ? metrics_start(&options.metrics, &server.snapshot) : NULL;
     start_listening(&server);
     server_run(&server);
 
-    uint64_t lost = dio_server_streams_lost_in_drain(server.core);
-    if (lost > 0)
-        dio_log("%" PRIu64 " closed streams could not be finished", lost);
+    int status = report_drain(&server, summary);
     if (metrics)
         metrics_stop(metrics);
     take_down(&server);
-    return lost > 0;
+    return status;
 }

@@ -2,6 +2,7 @@
 
 #include "base/daemon.h"
 #include "base/error.h"
+#include "base/launcher.h"
 #include "base/options.h"
 #include "base/system.h"
 #include "check/check.h"
@@ -124,6 +125,21 @@ static void validate(struct server_options *options, const char *listen, const c
         dio_exit_usage("--metrics: '%s' is not HOST:PORT, like 127.0.0.1:9464", metrics);
 }
 
+/* One command line then serves every node. */
+static void expand_paths(struct server_options *options)
+{
+    const char **paths[] = {&options->contact_path, &options->timeline_path,
+                            &options->summary_path};
+    static char expanded[DIO_COUNT(paths)][PATH_MAX];
+    for (size_t i = 0; i < DIO_COUNT(paths); i++) {
+        if (!*paths[i])
+            continue;
+        if (dio_launcher_expand_path(*paths[i], expanded[i]) != 0)
+            dio_die(2);
+        *paths[i] = expanded[i];
+    }
+}
+
 static struct server_options defaults(void)
 {
     return (struct server_options){
@@ -192,6 +208,8 @@ void server_options_parse(int argc, char **argv, struct server_options *o)
         {"timeline-interval", "DURATION", "the time between its rows (100ms)",
          .number = &o->timeline_interval_ns, DIO_QUANTITY_NANOSECONDS, DIO_MILLISECOND_NS,
          DIO_TIMEOUT_MAX_NS},
+        {"summary", "FILE", "write the totals there after the drain, as JSON",
+         .text = &o->summary_path},
         {"check", NULL, "check this node, and try a transfer with the servers in FILE",
          .flag = &o->check},
         {"pair", NULL, CHECK_PAIR_HELP, .flag = &o->pair},
@@ -212,6 +230,7 @@ void server_options_parse(int argc, char **argv, struct server_options *o)
     if (o->is_local)
         o->provider = DIO_LOCAL_PROVIDER;
     validate(o, listen, metrics);
+    expand_paths(o);
 }
 
 /* A client takes two descriptors. A quarter of them are kept for files. */

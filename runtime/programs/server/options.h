@@ -44,7 +44,7 @@ struct server_options {
     uint64_t buffers, block_bytes, policy, max_clients, uplink_bytes_per_s;
     struct dio_throttle throttle;
     bool join, lifeline;
-    const char *timeline_path;
+    const char *timeline_path, *summary_path;
     uint64_t timeline_interval_ns;
 };
 

@@ -79,6 +79,17 @@ void status_print_prometheus(FILE *out, const struct dio_status *status)
             status->destination_up);
 }
 
+int status_write_summary(FILE *file, const struct dio_status *status)
+{
+    struct dio_json json = dio_json_start(file, 1); /* scripts count on a line for each total */
+    for (const struct field *field = fields; field < fields + DIO_COUNT(fields); field++) {
+        if (field->shape == TOTAL)
+            dio_json_integer(&json, field->name, value_of(status, field));
+    }
+    dio_json_finish(&json);
+    return fclose(file) == 0 ? 0 : dio_fail_errno("cannot write the summary");
+}
+
 /* `answer` is NULL for a server that gave none. */
 static void add_server(struct dio_json *json, const char *address, const struct answer *answer)
 {

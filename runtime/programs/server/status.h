@@ -26,4 +26,7 @@ int status_read_contact(const char *path, struct dio_contact *contact);
 int status_show(const char *contact_path, bool json);
 int status_wait_ready(const char *contact_path, uint64_t servers, uint64_t timeout_ns);
 
+/* Writes the totals as JSON, and closes `file`. Fails with a message. */
+int status_write_summary(FILE *file, const struct dio_status *status);
+
 void status_print_prometheus(FILE *out, const struct dio_status *status);
