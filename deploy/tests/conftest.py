@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 HERE = Path(__file__).parent
 PATIENCE_S = 90
+sys.path.insert(0, str(HERE))
 
 
 class Cluster:
@@ -21,7 +23,9 @@ class Cluster:
             f"--pid=/proc/{pid}/ns/pid_for_children",
         ]
         self._environment = {
-            "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.defpath]),
+            "PATH": os.pathsep.join(
+                [str(HERE.parent / "job"), sysconfig.get_path("scripts"), os.defpath]
+            ),
             "HOME": str(home.parent),
             "USER": "root",
             "LANG": "C.UTF-8",

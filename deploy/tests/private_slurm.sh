@@ -32,9 +32,11 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=1000
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
-NodeName=n[1-5] Port=[17001-17005] CPUs=4 RealMemory=16000
+GresTypes=gpu
+NodeName=n[1-5] Port=[17001-17005] CPUs=4 RealMemory=16000 Gres=gpu:2
 PartitionName=all Nodes=ALL Default=YES
 CONF
+echo "Name=gpu File=/dev/zero,/dev/full" >"$home/etc/slurm/gres.conf" # any devices will do
 mount -t overlay overlay -o "lowerdir=$home/etc:/etc" /etc
 mount -t tmpfs -o mode=755 tmpfs /run
 hostname login

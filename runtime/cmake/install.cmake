@@ -1,8 +1,11 @@
 include(CMakePackageConfigHelpers)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/dartio)
 
-# sbatch looks for a script on PATH. A copy of runtime/ alone still installs, without this one.
-install(PROGRAMS ../deploy/slurm/dartio-job TYPE BIN COMPONENT programs OPTIONAL)
+# sbatch looks for a script on PATH, and runs a copy, which must find its parts there too.
+# A copy of runtime/ alone still installs, without these.
+foreach(script job job-common job-node job-pbs job-slurm)
+  install(PROGRAMS ../deploy/job/dartio-${script} TYPE BIN COMPONENT programs OPTIONAL)
+endforeach()
 install(TARGETS dartio_shared dartio_static EXPORT dartio-targets COMPONENT library)
 install(FILES include/dartio.h include/dartio_operator.h TYPE INCLUDE COMPONENT library)
 install(EXPORT dartio-targets NAMESPACE dartio:: DESTINATION ${package_directory} COMPONENT library)
