@@ -133,6 +133,29 @@ time.sleep(600)"""
     assert (cluster.home / "out/lent").stat().st_size == 40_000_000
 
 
+def test_the_warning_loses_nothing_that_is_closed_while_the_servers_change(cluster):
+    """The large file keeps the old server so long that the other rank seldom looks for a new one.
+    That rank closes a file on SIGTERM, and dies in the same instant."""
+    program = """
+import os, signal, dartio
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+client = dartio.Client(buffer="8MiB")
+if os.environ["SLURM_PROCID"] == "0":
+    with client.open("large", "wb") as file:
+        file.write(bytes(4_000_000))
+print("computing", flush=True)
+signal.sigwait([signal.SIGTERM])
+client.open("last-" + os.environ["SLURM_PROCID"], "wb").close()
+os._exit(0)"""
+    flags = [*PER_NODE, "--uplink=2MB/s", "--dir=out"]
+    job = Job(cluster, "--nodes=1 --ntasks=2", *flags, *python(program))
+    cluster.until(lambda: job.log.count("computing") == 2)
+    cluster.run("scancel", "--batch", "--signal=USR1", job.id)
+    assert job.status() == 124, job.log
+    assert job.log.endswith("the servers have drained\n"), job.log
+    assert {path.name for path in cluster.home.glob("out/l*")} == {"large", "last-0", "last-1"}
+
+
 @pytest.mark.parametrize("scancel", ["", "--signal=USR1 --batch"])
 def test_the_servers_stay_for_a_last_checkpoint(cluster, scancel):
     job = Job(cluster, "--nodes=2", *PER_NODE, "--dir=out", *python(HEEDFUL, "TERM"))
