@@ -70,7 +70,7 @@ while not (os.path.exists("closed-0") and os.path.exists("closed-1")): time.slee
 os.kill(os.getpid(), 9)"""
     slowly = ["--uplink=2MB/s", "--dir=out"]
     job = Job(cluster, "--nodes=2", *PER_NODE, *slowly, *python(program, 4_000_000, then))
-    assert job.status() == 137, job.log
+    assert job.status() in (137, 143), job.log  # Slurm may end the second rank first
     assert job.log.endswith("the servers have drained\n"), job.log
     assert [(cluster.home / "out" / rank).stat().st_size for rank in "01"] == [4_000_000] * 2
 
