@@ -119,11 +119,17 @@ def test_nothing_is_left_running_when_dartio_run_is_killed(start, tmp_path, monk
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("size_bytes", "then", "status"),
-    [(4_000_000, "", 1), (4_000_000, "os.kill(os.getpid(), 9)", 1), (1, "file.wait()", 0)],
-    ids=["it exits", "it is killed", "its file was saved"],
+    ("provider", "size_bytes", "then", "status"),
+    [
+        pytest.param("tcp", 4_000_000, "", 1, id="it exits"),
+        pytest.param("tcp", 4_000_000, "os.kill(os.getpid(), 9)", 1, id="it is killed"),
+        pytest.param("tcp", 1, "client.size('state')", 0, id="its file was saved"),
+        pytest.param("local", 200_000, "os.kill(os.getpid(), 9)", 0, id="the server saves it"),
+    ],
 )
-def test_a_client_that_leaves_a_closed_file_unsaved_fails_the_run(size_bytes, then, status):
+def test_a_client_that_leaves_a_closed_file_unsaved_fails_the_run(
+    provider, size_bytes, then, status
+):
     program = f"""if True:
         import os, dartio
         client = dartio.Client(buffer="8MiB")
@@ -135,8 +141,11 @@ def test_a_client_that_leaves_a_closed_file_unsaved_fails_the_run(size_bytes, th
     slowly = "--server-option=--buffers=1 --buffer-size=64kB --uplink=100kB/s"
     command = ["sh", "-c", '"$@"; true', "sh", sys.executable, "-c", program]
     done = subprocess.run(
-        [*DARTIO_RUN, slowly, "--", *command], capture_output=True, text=True, timeout=PATIENCE_S
+        [*DARTIO_RUN, f"--provider={provider}", slowly, "--", *command],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_S,
     )
-    assert done.returncode == status, done.stderr
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
     assert Path("state").exists() == (status == 0)
     assert ("without dart_finalize" in done.stderr) == (status == 1)

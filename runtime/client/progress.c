@@ -86,10 +86,13 @@ static void leave(struct progress *progress, bool orderly, enum dio_departure wh
     dio_client_disconnected(client->core, dio_now_ns());
 }
 
+/* A stream that is closed outlives its process only if a local server has the memory by then. */
 static uint64_t next_attempt_ns(const struct progress *progress)
 {
-    return dio_failover_due_ns(&progress->session->failover,
-                               dio_client_deadline_ns(progress->client->core) != DIO_NEVER);
+    const dart_client *client = progress->client;
+    bool is_needed =
+        dio_client_deadline_ns(client->core) != DIO_NEVER || dio_memory_is_shared(&client->memory);
+    return dio_failover_due_ns(&progress->session->failover, is_needed);
 }
 
 static void try_to_join(struct progress *progress)
