@@ -49,11 +49,21 @@ static void drain(struct client *client)
     client->undelivered = 0;
 }
 
+/* A virtual machine may give free memory back to its host. To get it again makes a write() into the
+ * page cache four times as costly, which no real node would. */
+static void warm_free_memory(const struct job *job, uint64_t files)
+{
+    uint64_t size_bytes = (files + 1) * job->file_bytes;
+    if (job->directory)
+        dio_payload_unmap(warm_memory(size_bytes), size_bytes);
+}
+
 /* The source is rewritten before each of the two, so both find the caches in the same state. */
 static void step_beside_memcpy(struct runner *runner, uint64_t file)
 {
     const struct process *process = runner->process;
     uint64_t size_bytes = process->job->file_bytes;
+    warm_free_memory(process->job, 1);
     payload_fill(process->source, file, size_bytes);
     uint64_t start_ns = dio_now_ns();
     memcpy(process->copy, process->source, size_bytes);
@@ -66,20 +76,13 @@ static void step_beside_memcpy(struct runner *runner, uint64_t file)
     drain(&runner->client); /* or the transfer would slow the next memcpy, and flatter the ratio */
 }
 
-/* A virtual machine may give free memory back to its host. To get it again makes a write() into the
- * page cache four times as costly, which no real node would. */
-static void warm_free_memory(const struct job *job)
-{
-    dio_payload_unmap(warm_memory(2 * job->file_bytes), 2 * job->file_bytes);
-}
-
 /* The same work twice. Only neighbours in time compare: a shared machine's speed drifts by more
  * than a checkpoint costs. */
 static void step_beside_computation(struct runner *runner, uint64_t file)
 {
     struct process *process = runner->process;
     const struct job *job = process->job;
-    warm_free_memory(job);
+    warm_free_memory(job, 1);
     uint64_t start_ns = dio_now_ns();
     payload_fill(process->source, file, job->file_bytes);
     plate_sweep(&process->plate, job->sweeps);
@@ -97,7 +100,7 @@ static void step_costed(struct runner *runner, uint64_t file)
 {
     const struct process *process = runner->process;
     payload_fill(process->source, file, process->job->file_bytes);
-    warm_free_memory(process->job);
+    warm_free_memory(process->job, 1);
     double before_s = processor_time_s(process->job);
     put(&runner->client, file, process->source);
     drain(&runner->client);
@@ -132,6 +135,8 @@ static void run_pass(struct runner *runner, uint64_t pass)
     const struct job *job = runner->client.job;
     struct track *track = runner->process->track;
     uint64_t first_file = (pass * job->clients + runner->rank) * job->steps;
+    if (runner->rank == 0 && job->clients > 1)
+        warm_free_memory(job, job->clients * job->steps);
     pthread_barrier_wait(&track->barrier);
     track->laps[runner->rank].start_ns = dio_now_ns();
     for (uint64_t file = first_file; file < first_file + job->steps; file++)
