@@ -6,10 +6,10 @@ copy_rate: 5 GB/s
 uplink: 50 MB/s
 destination: {sync: 2 ms}
 local_server:
-  cpu_rate: 4 GB/s
+  cpu_rate: 12 GB/s
   cpu_rate_cached: 2 GB/s
   cpu_per_block: 25 us
-  cpu_per_sync: 140 us
+  cpu_per_sync: 110 us
   cpu_per_file: 2 ms
 sources:
   topology: assumed

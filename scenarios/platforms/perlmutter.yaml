@@ -10,10 +10,10 @@ copy_rate: 10 GB/s
 uplink: 10 GB/s
 destination: {bandwidth: 6.6 TB/s, sync: 1 ms}
 local_server:
-  cpu_rate: 4 GB/s
+  cpu_rate: 12 GB/s
   cpu_rate_cached: 2 GB/s
   cpu_per_block: 25 us
-  cpu_per_sync: 140 us
+  cpu_per_sync: 110 us
   cpu_per_file: 2 ms
 server_memory: 512 GB
 sources:

@@ -59,8 +59,7 @@ class Local(Launcher):
         return ["taskset", "--cpu-list", ",".join(map(str, numbers))] if numbers else ()
 
     def _cores_for(self, task: Task) -> list[int]:
-        """A node is the cores of its ranks. The first cores tend to take the interrupts, so the
-        ranks have the last, and a receiver the rest."""
+        """A node is the cores of its ranks. They have the last ones, and a receiver the rest."""
         numbers = sorted(os.sched_getaffinity(0), reverse=True)
         if task.role == Role.RECEIVER:
             return numbers[self.scenario.clients :]
