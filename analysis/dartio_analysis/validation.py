@@ -26,9 +26,12 @@ class Comparison:
 
     @staticmethod
     def read(directory: Path, name: str) -> "Comparison":
-        sides = (read_summary(directory / side / name) for side in ("measured", "predicted"))
+        measured, predicted = (
+            read_summary(directory / side / name) for side in ("measured", "predicted")
+        )
         spared = directory / "predicted" / WITH_SPARE_CORES / name
-        return Comparison(name, *sides, read_summary(spared) if spared.exists() else None)
+        with_spare_cores = read_summary(spared) if spared.exists() else None
+        return Comparison(name, measured, predicted, with_spare_cores)
 
     @property
     def makespan_error_pct(self) -> float:
