@@ -233,23 +233,37 @@ static struct aftermath wind_up(struct dio_store *store, struct dio_job *job)
     return after;
 }
 
-void dio_store_run_job(void *context, struct dio_list *in_queue)
+static void clear_away(struct aftermath *after)
 {
-    struct dio_store *store = context;
-    struct dio_job *job = DIO_CONTAINER(in_queue, struct dio_job, in_queue);
+    if (!after->generation)
+        return;
+    dio_descriptors_close(&after->generation->directory, &after->to_close);
+    if (after->leaves_generation)
+        dio_generation_leave(after->generation);
+    dio_generation_leave(after->generation);
+}
+
+/* Returns the next job, unless this thread has a call to make first. Waking another thread for it
+ * would cost more than a small file's job does. */
+static struct dio_job *carry_out(struct dio_store *store, struct dio_job *job)
+{
     job->error = run(store, job);
     bool makes_orphan = job->type == DIO_JOB_CLOSE;
     pthread_mutex_lock(&store->lock);
     struct aftermath after = wind_up(store, job);
     dio_destination_job_done(store->core, job, dio_now_ns());
+    struct dio_job *next =
+        after.to_close.folder ? NULL : dio_destination_next_job(store->core, dio_now_ns());
     dio_store_act(store);
     pthread_mutex_unlock(&store->lock);
     if (makes_orphan)
         dio_background_wake(&store->housekeeper);
-    if (!after.generation)
-        return;
-    dio_descriptors_close(&after.generation->directory, &after.to_close);
-    if (after.leaves_generation)
-        dio_generation_leave(after.generation);
-    dio_generation_leave(after.generation);
+    clear_away(&after);
+    return next;
+}
+
+void dio_store_run_job(void *store, struct dio_list *in_queue)
+{
+    for (struct dio_job *job = DIO_CONTAINER(in_queue, struct dio_job, in_queue); job;)
+        job = carry_out(store, job);
 }
