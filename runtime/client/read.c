@@ -1,6 +1,6 @@
 /* The calls of dartio.h that ask the destination for a file. */
-#include "base/checksum.h"
 #include "base/clock.h"
+#include "base/copy.h"
 #include "client/client.h"
 #include "core/name.h"
 
@@ -14,13 +14,15 @@ int dio_normalize(const char *name, char normal[DIO_NAME_MAX_BYTES + 1])
     return error ? dio_fail(error, "'%.200s': %s", name ? name : "", reason) : 0;
 }
 
-/* The checksum is of the caller's copy, so it covers all that may have touched the landing area. */
+/* The checksum is of what was copied, so it covers all that may have touched the landing area. */
 static void take_delivery(dart_client *client, const struct dio_landed *landed, uint8_t *data)
 {
-    uint8_t *place = data + landed->read_offset;
     dio_leave_with_news(client, 0);
-    memcpy(place, client->memory.landing + landed->start, landed->length);
-    bool intact = dio_checksum(place, landed->length) == landed->checksum;
+    struct dio_hasher hasher;
+    dio_hasher_reset(&hasher);
+    dio_copy_and_hash(data + landed->read_offset, client->memory.landing + landed->start,
+                      landed->length, &hasher);
+    bool intact = dio_hasher_checksum(&hasher) == landed->checksum;
     pthread_mutex_lock(&client->lock);
     dio_client_return_landed(client->core, landed, intact);
 }
