@@ -149,3 +149,14 @@ def test_a_client_that_leaves_a_closed_file_unsaved_fails_the_run(
     assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
     assert Path("state").exists() == (status == 0)
     assert ("without dart_finalize" in done.stderr) == (status == 1)
+
+
+@pytest.mark.slow
+def test_a_killed_programs_intercepted_file_does_not_replace_a_newer_one():
+    dies = "import os; open('a.ck', 'wb').write(bytes(300_000)); os.kill(os.getpid(), 9)"
+    script = f'{sys.executable} -I -S -c "{dies}"; echo newer >backup; mv backup a.ck'
+    slowly = "--server-option=--buffer-size=64kB --uplink=100kB/s"
+    command = [*DARTIO_RUN, slowly, "--intercept=*.ck", "--", "sh", "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert done.returncode == 1 and "not saved: a.ck" in done.stderr, done.stderr
+    assert Path("a.ck").read_text() == "newer\n"

@@ -118,6 +118,14 @@ static bool disconnect(const struct dio_client *client, struct dio_client_action
     return true;
 }
 
+static bool rejoin(struct dio_client *client, struct dio_client_action *action, uint64_t now_ns)
+{
+    dio_client_disconnected(client, now_ns);
+    dio_client_connected(client, client->block_bytes, now_ns);
+    *action = (struct dio_client_action){DIO_CLIENT_SEND, .message.type = DIO_JOIN};
+    return true;
+}
+
 bool dio_client_next_action(struct dio_client *client, struct dio_client_action *action,
                             uint64_t now_ns)
 {
@@ -137,8 +145,9 @@ bool dio_client_next_action(struct dio_client *client, struct dio_client_action 
     }
     if (dio_stream_next_action(client, action, now_ns) || dio_reads_next_action(client, action))
         return true;
-    return client->connection == DIO_LEAVING && dio_client_may_leave(client) &&
-           disconnect(client, action);
+    if (client->connection != DIO_LEAVING || !dio_client_may_leave(client))
+        return false;
+    return client->stays ? rejoin(client, action, now_ns) : disconnect(client, action);
 }
 
 bool dio_client_has_work(const struct dio_client *client)

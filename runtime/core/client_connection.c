@@ -89,17 +89,19 @@ bool dio_client_may_leave(const struct dio_client *client)
     return dio_list_empty(&client->asked);
 }
 
-/* A client that is served in place never moves just to even the load: between two servers, nobody
- * would finish its streams if it died. */
+/* A client that is served in place leaves only a server that is going: between two, nobody would
+ * finish its streams if it died. */
 void dio_client_hear_leave(struct dio_client *client, const struct dio_message *message,
                            uint64_t now_ns)
 {
-    if (client->intents.log.memory && !message->leave.closing)
+    bool is_in_place = client->intents.log.memory != NULL;
+    if (is_in_place && !message->leave.closing)
         return;
     if (client->connection != DIO_CONNECTED && client->connection != DIO_ASKED_TO_MOVE)
         return;
     replace_text(&client->next_address, message->text);
     client->connection = DIO_ASKED_TO_MOVE;
+    client->stays = is_in_place && message->leave.server_stays;
     if (message->leave.closing)
         start_leaving(client, now_ns);
     dio_client_consider_moving(client, now_ns);

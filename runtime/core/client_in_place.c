@@ -19,6 +19,7 @@ void dio_client_serve_in_place(struct dio_client *client, const struct dio_in_pl
     dio_buffer_init(&client->bounce, config->bounce_bytes);
 }
 
+/* A quarter is kept for streams that have none, so that a stalled one leaves room for the rest. */
 int dio_bounce_take(struct dio_client *client, struct dio_client_stream *stream,
                     struct dio_client_action *action)
 {
@@ -30,6 +31,9 @@ int dio_bounce_take(struct dio_client *client, struct dio_client_stream *stream,
         .offset = extent->offset,
     };
     demand.most_bytes = demand.head_bytes;
+    if (!dio_list_empty(&stream->bounces) &&
+        client->bounce.free_bytes < demand.head_bytes + client->bounce.size_bytes / 4)
+        return -EAGAIN;
     struct dio_bounce *bounce = malloc(sizeof *bounce);
     if (!bounce)
         return -ENOMEM;

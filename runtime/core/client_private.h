@@ -123,6 +123,7 @@ struct dio_client {
     bool communicating, server_holds_pulls;
 
     enum dio_connection connection;
+    bool stays; /* where it would leave, it joins anew on the same connection */
     bool owes_heartbeat;
     bool is_congested; /* a direct client's driver has no room for another extent */
     enum dio_obstacle obstacle;

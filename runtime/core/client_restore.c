@@ -118,6 +118,20 @@ static int replay(struct dio_client *client, const uint8_t *frames, uint64_t siz
     return client->open_count > 0 ? -EBADMSG : client->by_id.count == 0 ? -ENOENT : 0;
 }
 
+/* A relaunch waits for a run only while one of its parts is at the destination, and a server takes
+ * only so many streams at a time. */
+static void put_parts_first(struct dio_client *client)
+{
+    struct dio_list *place = &client->closed;
+    dio_list_each (stream, &client->closed, struct dio_client_stream, in_client) {
+        const struct dio_client_stream *before = stream->predecessor;
+        if (stream->writer.writers > 0 && (!before || before->writer.writers > 0)) {
+            dio_list_move_after(place, &stream->in_client);
+            place = &stream->in_client;
+        }
+    }
+}
+
 int dio_client_restore(struct dio_intent_log log, uint32_t token,
                        const struct dio_client_config *config, uint32_t block_bytes,
                        uint64_t now_ns, struct dio_client **restored)
@@ -139,6 +153,8 @@ int dio_client_restore(struct dio_intent_log log, uint32_t token,
     int error = replay(client, dio_intent_half(log, in_use % 2), in_use / 2, now_ns);
     if (error)
         dio_client_destroy(client);
+    else
+        put_parts_first(client);
     *restored = error ? NULL : client;
     return error;
 }

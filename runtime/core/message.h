@@ -42,7 +42,7 @@ enum dio_message_type {
     DIO_REFUSED, /* failure; text: why */
 
     /* A client finds its server. */
-    DIO_JOIN,
+    DIO_JOIN,     /* later too, from a client that starts afresh without leaving */
     DIO_REDIRECT, /* text: the address to join instead */
     DIO_WELCOME,  /* text: the fabric provider */
     DIO_ATTACH,
@@ -318,7 +318,8 @@ struct dio_heartbeat {
 };
 
 struct dio_leave {
-    bool closing; /* the sender is shutting down; otherwise this can wait for a quiet moment */
+    bool closing;      /* the sender is shutting down; otherwise this can wait for a quiet moment */
+    bool server_stays; /* only its destination is shutting down */
 };
 
 struct dio_report {

@@ -82,14 +82,14 @@ static bool next_action(struct dio_server *server, struct dio_server_action *act
            dio_server_next_for_peer(server, action);
 }
 
+/* What the server and its surrogates say to each other is no business of the driver's. */
 bool dio_server_next_action(struct dio_server *server, struct dio_server_action *action,
                             uint64_t now_ns)
 {
-    while (!dio_server_run_surrogates(server, action, now_ns)) {
-        if (!next_action(server, action, now_ns))
-            return false;
-        if (!dio_server_tell_surrogate(server, action, now_ns))
-            break;
-    }
-    return true;
+    bool has_action;
+    do
+        has_action = dio_server_next_for_surrogates(server, action, now_ns) ||
+                     next_action(server, action, now_ns);
+    while (has_action && dio_server_tell_surrogate(server, action, now_ns));
+    return has_action;
 }

@@ -39,6 +39,16 @@ struct dio_peer *dio_server_add_peer(struct dio_server *server, const struct dio
     return peer;
 }
 
+/* As if the client had left and come back. */
+static void hear_rejoin(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
+{
+    dio_server_reset_peer(server, peer, now_ns);
+    if (server->draining)
+        ask_to_leave(server, peer);
+    else
+        peer->dismissed_ns = DIO_NEVER;
+}
+
 int dio_server_receive(struct dio_server *server, struct dio_peer *peer,
                        const struct dio_message *message, uint64_t now_ns)
 {
@@ -52,6 +62,9 @@ int dio_server_receive(struct dio_server *server, struct dio_peer *peer,
         return dio_server_hear_fetch(server, peer, message, now_ns);
     case DIO_PHASE:
         dio_server_hear_phase(server, peer, message->phase, now_ns);
+        return 0;
+    case DIO_JOIN:
+        hear_rejoin(server, peer, now_ns);
         return 0;
     case DIO_HEARTBEAT:
         peer->suspect = false;
@@ -78,10 +91,11 @@ static void detach(struct dio_server *server, struct dio_server_stream *stream)
     dio_server_stream_review(server, stream);
 }
 
-void dio_server_detach_streams(struct dio_server *server, struct dio_peer *peer)
+void dio_server_reset_peer(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
 {
     dio_list_each (stream, &peer->streams, struct dio_server_stream, in_peer)
         detach(server, stream);
+    dio_server_hear_phase(server, peer, (struct dio_phase){false}, now_ns);
 }
 
 void dio_server_peer_lost(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
@@ -95,7 +109,7 @@ void dio_server_peer_lost(struct dio_server *server, struct dio_peer *peer, uint
         if (slot->stream->peer == peer)
             dio_server_quarantine(server, slot, now_ns);
     }
-    dio_server_detach_streams(server, peer);
+    dio_server_reset_peer(server, peer, now_ns);
     dio_server_end_surrogate(server, peer);
     dio_server_release_claim(server, peer, now_ns);
     if (dio_list_empty(&peer->streams))
@@ -165,7 +179,7 @@ bool dio_server_next_for_peer(struct dio_server *server, struct dio_server_actio
     action->type = peer->to_drop ? DIO_SERVER_DROP_PEER : DIO_SERVER_TELL;
     if (peer->owes_leave) {
         bool closing = peer->dismissed_ns != DIO_NEVER;
-        action->message = (struct dio_message){DIO_LEAVE, .leave.closing = closing};
+        action->message = (struct dio_message){DIO_LEAVE, .leave = {closing, !server->draining}};
         action->message.text = closing ? NULL : server->move_address;
     } else {
         dio_server_compose_heartbeat(server, peer, &action->message);

@@ -159,13 +159,13 @@ struct dio_server {
 
 /* server_peer.c */
 void dio_server_free_peer(struct dio_peer *peer);
-void dio_server_detach_streams(struct dio_server *server, struct dio_peer *peer);
+void dio_server_reset_peer(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns);
 void dio_server_dismiss_peers(struct dio_server *server, uint64_t now_ns);
 bool dio_server_next_for_peer(struct dio_server *server, struct dio_server_action *action);
 
 /* server_surrogate.c */
-bool dio_server_run_surrogates(struct dio_server *server, struct dio_server_action *action,
-                               uint64_t now_ns);
+bool dio_server_next_for_surrogates(struct dio_server *server, struct dio_server_action *action,
+                                    uint64_t now_ns);
 bool dio_server_tell_surrogate(struct dio_server *server, const struct dio_server_action *action,
                                uint64_t now_ns); /* returns whether the action was for one */
 bool dio_server_awaits_surrogate(const struct dio_server *server,

@@ -11,8 +11,7 @@
 
 static void reconnect(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
 {
-    dio_server_detach_streams(server, peer);
-    dio_server_hear_phase(server, peer, (struct dio_phase){false}, now_ns);
+    dio_server_reset_peer(server, peer, now_ns);
     dio_client_disconnected(peer->surrogate, now_ns);
     dio_client_connected(peer->surrogate, server->config.block_bytes, now_ns);
 }
@@ -64,6 +63,7 @@ void dio_server_end_surrogate(struct dio_server *server, struct dio_peer *peer)
 {
     if (!peer->surrogate)
         return;
+    server->stats.streams_failed += dio_client_unfinished_streams(peer->surrogate);
     dio_list_remove(&peer->in_surrogates);
     dio_client_destroy(peer->surrogate);
     peer->surrogate = NULL;
@@ -125,8 +125,8 @@ static bool run_surrogate(struct dio_server *server, struct dio_peer *peer,
     return false;
 }
 
-bool dio_server_run_surrogates(struct dio_server *server, struct dio_server_action *action,
-                               uint64_t now_ns)
+bool dio_server_next_for_surrogates(struct dio_server *server, struct dio_server_action *action,
+                                    uint64_t now_ns)
 {
     dio_list_each (peer, &server->surrogates, struct dio_peer, in_surrogates) {
         if (run_surrogate(server, peer, action, now_ns))

@@ -338,6 +338,7 @@ static void pack_fields(struct dio_packer *packer, struct dio_message *message)
         break;
     case DIO_LEAVE:
         dio_pack_bool(packer, &message->leave.closing);
+        dio_pack_bool(packer, &message->leave.server_stays);
         break;
     case DIO_REPORT:
         pack_report(packer, &message->report);

@@ -41,7 +41,8 @@ static int init_above_low_descriptors(void)
     while (fd < RESERVED_DESCRIPTORS && count <= RESERVED_DESCRIPTORS &&
            (fd = open("/", O_PATH | O_CLOEXEC)) >= 0)
         fillers[count++] = fd;
-    int error = dart.init("readers=owner", &dart.client); /* until commit_finish sets the mode */
+    /* Only this process can give a file its mode, in commit_finish, and make others wait for it. */
+    int error = dart.init("readers=owner,orphans=drop", &dart.client);
     while (count > 0)
         close(fillers[--count]);
     return error;

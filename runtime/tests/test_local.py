@@ -155,6 +155,60 @@ def test_a_relaunch_finds_what_the_dead_run_had_closed_and_is_not_overwritten_by
     assert delivered(rig.out)["replaced"] == b"newer"
 
 
+def test_a_relaunch_waits_for_a_part_that_was_closed_after_many_other_files(rig):
+    server = rig.server(*LOCAL, "--uplink", "16MB/s")
+    dead, relaunch = rig.clients(2, buffer="32MiB")
+    dead.open_step("steps", 1).write(b"old").close().wait()
+    server.freeze()
+    for i in range(700):
+        dead.put(f"plain/{i}", payload(20 * KIB))
+    dead.open_step("steps", 2).write(b"new").close()
+    dead.process.crash()
+    server.thaw()
+    assert relaunch.latest_step("steps") == (2, 1)
+
+
+def test_a_client_stays_with_its_server_while_the_receiver_shuts_down(rig):
+    receiver = rig.receiver()
+    server = rig.relay(*LOCAL)
+    client = rig.client()
+    client.put("first", b"data").wait()
+    still_open = client.open("second").write(payload(2 * MIB))
+    sockets = set(map(os.path.realpath, Path(f"/proc/{client.process.pid}/fd").iterdir()))
+    assert receiver.drain() == 0
+    still_open.close()
+    assert sockets == set(map(os.path.realpath, Path(f"/proc/{client.process.pid}/fd").iterdir()))
+    client.process.crash()
+    rig.receiver()
+    assert server.drain() == 0
+    assert delivered(rig.out) == {"first": b"data", "second": payload(2 * MIB)}
+
+
+def test_a_loan_to_a_dead_destination_leaves_room_for_others(rig):
+    rig.server(*LOCAL, "--dir", rig.out, "--to", rig.receiver_contact, "--remote", "far")
+    client = rig.client()
+    client.open("far").lend(payload(40 * MIB)).close()
+    eventually(lambda: rig.status()["requests"] >= 24, "the bounce buffer to fill")
+    client.open("near").lend(payload(10 * MIB)).close().wait()
+
+
+def test_a_client_can_ask_that_nothing_outlive_it(rig):
+    server = rig.server(*LOCAL)
+    client = rig.client(orphans="drop")
+    server.freeze()
+    client.put("file", payload(MIB))
+    client.process.crash()
+    server.thaw()
+    await_idle(rig)
+    assert server.drain() == 0 and delivered(rig.out) == {}
+
+
+def test_between_checkpoints_the_buffers_do_not_count_as_the_servers_memory(rig):
+    server = rig.server(*LOCAL)
+    rig.client(buffer="32MiB").put("file", payload(32 * MIB)).wait()
+    assert server.figure("RssShmem") * KIB < 8 * MIB
+
+
 def test_lent_memory_dies_with_its_process_and_the_server_says_so(rig):
     server = rig.server(*LOCAL)
     client = rig.client()
@@ -164,7 +218,7 @@ def test_lent_memory_dies_with_its_process_and_the_server_says_so(rig):
     client.process.crash()
     server.thaw()
     assert await_idle(rig)["streams_failed"] == 1
-    assert "lent: some of it was lent memory" in server.log
+    assert "lent: its bytes had gone with the client" in server.log
     assert delivered(rig.out) == {"written": b"data"}
     eventually(lambda: not partials(rig.out), "the partial file to go")
 

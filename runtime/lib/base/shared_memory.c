@@ -60,9 +60,10 @@ int dio_shared_memory_create(uint64_t size_bytes, struct dio_shared_memory *memo
 {
     int fd = memfd_create("dartio", MFD_CLOEXEC | MFD_ALLOW_SEALING), error;
     if (fd < 0 || ftruncate(fd, (off_t)size_bytes) != 0 || fcntl(fd, F_ADD_SEALS, SEALS) != 0)
-        error = dio_fail_errno("cannot make %s of shared memory%s",
-                               dio_format_quantity(size_bytes, DIO_QUANTITY_BYTES).text,
-                               errno == EFBIG ? ", which counts as a file for ulimit -f" : "");
+        error = dio_fail_errno(
+            "cannot make %s of shared memory%s",
+            dio_format_quantity(size_bytes, DIO_QUANTITY_BYTES).text,
+            errno == EFBIG ? " within ulimit -f (raise that, or use --provider tcp)" : "");
     else
         error = map(fd, size_bytes, memory);
     if (error)

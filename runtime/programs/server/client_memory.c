@@ -5,10 +5,14 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+
+#define TRIM_AFTER_BYTES (8 * DIO_MIB)
 
 struct client_memory {
     struct dio_shared_memory mapping;
     atomic_uint holders;
+    uint64_t used_bytes; /* since it was last trimmed */
 };
 
 struct client_memory *client_memory_map(int fd)
@@ -43,6 +47,20 @@ uint8_t *client_memory_at(const struct client_memory *memory, uint64_t start, ui
     uint64_t size_bytes = memory->mapping.size_bytes;
     return start <= size_bytes && length <= size_bytes - start ? memory->mapping.bytes + start
                                                                : NULL;
+}
+
+void client_memory_note_use(struct client_memory *memory, uint64_t length)
+{
+    memory->used_bytes += length;
+}
+
+/* Shared memory keeps its contents through this. */
+void client_memory_trim(struct client_memory *memory)
+{
+    if (memory->used_bytes < TRIM_AFTER_BYTES)
+        return;
+    madvise(memory->mapping.bytes, memory->mapping.size_bytes, MADV_DONTNEED);
+    memory->used_bytes = 0;
 }
 
 bool client_memory_bequest(const struct client_memory *memory, const struct dio_share *share,

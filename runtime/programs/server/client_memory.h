@@ -17,6 +17,11 @@ void client_memory_release(struct client_memory *memory);
 /* NULL if the range is not within it. */
 uint8_t *client_memory_at(const struct client_memory *memory, uint64_t start, uint64_t length);
 
+/* For Main, which notes what it uses. Mapped pages count as the server's when the kernel looks for
+ * a process to kill for memory, so between files they are let go. */
+void client_memory_note_use(struct client_memory *memory, uint64_t length);
+void client_memory_trim(struct client_memory *memory);
+
 /* Returns false if the intent log is not within it. */
 bool client_memory_bequest(const struct client_memory *memory, const struct dio_share *share,
                            struct dio_bequest *bequest);

@@ -90,6 +90,8 @@ void connection_forget(struct server *server, struct connection *connection)
 void connection_tell(struct server *server, struct connection *connection,
                      const struct dio_message *message)
 {
+    if (message->type == DIO_RESULT && connection->memory)
+        client_memory_trim(connection->memory);
     if (dio_channel_queue(&connection->channel, message) != 0)
         connection_drop(server, connection);
     else

@@ -13,6 +13,7 @@ bool in_place_transfer(struct block_in_place *blocks, const struct buffers *buff
     uint8_t *bytes = client_memory_at(memory, extent->address, extent->length);
     if (bytes && action->type == DIO_SERVER_PUSH)
         memcpy(bytes, buffer_of(buffers, action->slot), extent->length);
+    client_memory_note_use(memory, extent->length);
     blocks[action->slot.index] = (struct block_in_place){memory, bytes};
     return bytes != NULL;
 }

@@ -112,6 +112,7 @@ int joining_share(struct server *server, struct connection *connection,
     if (!connection->memory ||
         !client_memory_bequest(connection->memory, share, &connection->bequest))
         return -EPROTO;
+    connection->join.ack_mode = DIO_ACK_DURABLE; /* as the client's core has it from now on */
     connection_watch_process(server, connection);
     return add_peer(server, connection);
 }

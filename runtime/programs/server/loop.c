@@ -111,7 +111,7 @@ static void report_loss(const struct dio_message *loss)
     dio_log("a stream failed after its client had ended: %s: %s", loss->text,
             error == -ETIMEDOUT ? "the destination made no progress within the client's timeout"
             : error == -EBADMSG ? "a block failed its checksum again and again"
-                                : "some of it was lent memory, or it had timed out already");
+                                : "its bytes had gone with the client, being lent or given up");
 }
 
 static void carry_out(struct server *server, const struct dio_server_action *action)
