@@ -231,10 +231,9 @@ def test_the_summary_counts_torn_traces_as_far_as_they_go(capsys, run):
     for words in ("[bold]app", "2.44%", "Left out 2 of the traces", "1 of 2 traces end before"):
         assert words in said
 
-    replayed = load("result/scenario.yaml")
-    assert (replayed.staging.placement, replayed.nodes) == ("local", 1)
-    settings = {"clients": 100_000, "platform": "frontier-100k", "staging__placement": "spread"}
-    large = run("simulate", "result/scenario.yaml", **settings, staging__servers=200).summary
+    assert load("result/scenario.yaml", ["staging.placement=local"]).nodes == 2
+    settings = {"clients": 100_000, "platform": "frontier-100k", "staging__servers": 200}
+    large = run("simulate", "result/scenario.yaml", **settings).summary
     assert (large.bytes_delivered, large.compute_s) == (100_000 * 4 * MB, pytest.approx(8))
 
 
@@ -274,9 +273,9 @@ def test_a_real_run_gives_back_its_sizes_and_periods(recorded):
 def test_a_replay_can_be_reported_and_tuned(dartio):
     play({"state.{step}.{rank}": (40 * MB, 5)}, steps=12)
     Path("timeline.csv").write_text(TIMELINE)
-    summarize(Path("traces"), Path("timeline.csv"), "app", Path("result"), provider="tcp")
+    summarize(Path("traces"), Path("timeline.csv"), "app", Path("result"))
     dartio("report", "result", "-o", "report.html")
-    assert "Measured over tcp" in Path("report.html").read_text()
+    assert "Measured with a local server" in Path("report.html").read_text()
     settings = ["--set", "clients=256", "--set", "platform=frontier"]
     dartio("tune", "result/scenario.yaml", *settings, "-o", "tuned")
     assert load("tuned/tuned.yaml").workload == load("result/scenario.yaml").workload

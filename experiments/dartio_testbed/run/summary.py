@@ -52,9 +52,6 @@ def summarize(
 
     choices = {key: Choice(key, value) for key, value in _THIS_MACHINE.items()}
     choices |= as_recorded(clients)
-    if provider.lower() == "local":  # so all the clients were on the node of the one server
-        layout = {"staging.placement": "local", "clients_per_node": str(len(clients))}
-        choices |= {key: Choice(key, value) for key, value in layout.items()}
     assumed = "The platform's figures are assumed: dartio calibrate measures this machine's."
     replay = infer_scenario(
         name, "a trace of dartio run", infer(recording_of(clients)), choices, [*notes, assumed]
