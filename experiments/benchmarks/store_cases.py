@@ -58,12 +58,13 @@ def stall() -> Case:
         "mkdir": ("Making a step's directory", parts, Stall("mkdir")),
         "unlink": ("An unlink, under --keep 2", parts, Stall("unlink")),
     }
+    jobs = {
+        "block": replace(job, buffer_bytes=64 * MIB),
+        "sync": replace(job, file_bytes=256 * KIB),  # a smaller file is synced by its write
+    }
     contenders, rows = {}, []
     for name, (measure, run, call) in entries.items():
-        buffer_bytes = 64 * MIB if name == "block" else job.buffer_bytes
-        contenders[name] = Contender(
-            replace(job, buffer_bytes=buffer_bytes), partial(run, stall=call)
-        )
+        contenders[name] = Contender(jobs.get(name, job), partial(run, stall=call))
         rows.append(Row(f"stall-{name}", measure, Reading(name, "delay s"), target=at_most(1)))
     return _case("stall", "Other files' delay while one call stalls for 12 s", 1, contenders, rows)
 
