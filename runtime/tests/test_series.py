@@ -182,6 +182,7 @@ def write_series(rig, steps):
     clients = {rank: rig.client(run="first", rank=rank, ranks=2) for rank in (0, 1)}
     for step in steps:
         write_step(step, clients)
+    clients[1].finalize()  # or it would join the next server, and keep its run alive
     assert server.drain() == 0
     return clients[0]
 
