@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from mishaps import NO_LEAK_CHECK
 from rig import KIB, MIB, DartError, delivered, eventually, partials, payload
 
 LOCAL = ("--provider", "local")
@@ -57,7 +58,7 @@ def test_written_and_lent_bytes_arrive_and_come_back_without_libfabric(rig, serv
 def test_a_file_after_one_of_an_odd_size_is_still_written_directly(rig):
     log = rig.home / "writes"
     trace = ["strace", "-D", "-f", "-q", "-o", log, "-e", "trace=pwrite64", "-e", "raw=pwrite64"]
-    server = rig.server(*LOCAL, prefix=trace)
+    server = rig.server(*LOCAL, prefix=[*trace, "-E", NO_LEAK_CHECK])
     client = rig.client(buffer="16MiB")
     with_header = client.open("b").write(b"header")
     client.put("a", payload(MIB + 77))
