@@ -11,13 +11,13 @@
 
 int dio_memory_map_private(struct dio_client_memory *memory)
 {
-    memory->buffer = dio_payload_map(memory->buffer_bytes);
+    memory->buffer = dio_payload_map(dio_memory_readable_bytes(memory));
     return memory->buffer ? 0 : -ENOMEM;
 }
 
 int dio_memory_map_shared(struct dio_client_memory *memory, uint32_t block_bytes)
 {
-    uint64_t bounce_start = dio_round_up(memory->buffer_bytes, DIO_HUGE_PAGE_BYTES);
+    uint64_t bounce_start = dio_round_up(memory->buffer_bytes + 1, DIO_HUGE_PAGE_BYTES);
     uint64_t landing_start = bounce_start + BOUNCE_BYTES;
     uint64_t log_start = landing_start + dio_round_up(memory->landing_bytes, DIO_HUGE_PAGE_BYTES);
     uint64_t log_bytes = dio_intent_log_bytes(memory->buffer_bytes, block_bytes);
@@ -45,7 +45,7 @@ void dio_memory_unmap(struct dio_client_memory *memory)
         dio_shared_memory_unmap(&memory->shared);
         dio_close(&memory->fd);
     } else {
-        dio_payload_unmap(memory->buffer, memory->buffer_bytes);
+        dio_payload_unmap(memory->buffer, dio_memory_readable_bytes(memory));
         dio_payload_unmap(memory->landing, memory->landing_bytes);
     }
     *memory = (struct dio_client_memory){memory->buffer_bytes, memory->landing_bytes};

@@ -23,10 +23,11 @@ static inline bool dio_memory_is_shared(const struct dio_client_memory *memory)
     return memory->shared.bytes != NULL;
 }
 
-/* What a server may read starts at the buffer. */
+/* What a server may read starts at the buffer. The byte after that is never written: it is for the
+ * read by which a server connects. */
 static inline uint64_t dio_memory_readable_bytes(const struct dio_client_memory *memory)
 {
-    return memory->bounce ? (uint64_t)(memory->landing - memory->buffer) : memory->buffer_bytes;
+    return memory->bounce ? (uint64_t)(memory->landing - memory->buffer) : memory->buffer_bytes + 1;
 }
 
 int dio_memory_map_private(struct dio_client_memory *memory);

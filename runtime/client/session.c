@@ -94,9 +94,10 @@ static int attach_by_fabric(struct dio_session *session, const struct dio_fabric
     *hopeless = error != 0;
     if (error)
         return error;
-    struct dio_message message = {DIO_ATTACH, .attach = {dio_fabric_own_address(session->fabric),
-                                                         session->buffer_region.address,
-                                                         session->buffer_region.key}};
+    struct dio_message message = {
+        DIO_ATTACH, .attach = {dio_fabric_own_address(session->fabric),
+                               session->buffer_region.address + session->memory->buffer_bytes,
+                               session->buffer_region.key}};
     return ask(session, &message, DIO_ATTACHED, hopeless);
 }
 

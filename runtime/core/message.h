@@ -139,7 +139,7 @@ struct dio_welcome {
 
 struct dio_attach {
     struct dio_fabric_address endpoint;
-    uint64_t address, key; /* of the buffer */
+    uint64_t address, key; /* of a byte that may be read at any time */
 };
 
 /* Where the intent log lies in that memory: see client_in_place.h. */

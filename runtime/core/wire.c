@@ -74,6 +74,19 @@ static void pack_fabric_address(struct dio_packer *packer, struct dio_fabric_add
     dio_pack_bytes(packer, address->bytes, address->length);
 }
 
+static void pack_welcome(struct dio_packer *packer, struct dio_welcome *welcome)
+{
+    pack_block_size(packer, &welcome->block_bytes);
+    pack_fabric_address(packer, &welcome->address);
+}
+
+static void pack_attach(struct dio_packer *packer, struct dio_attach *attach)
+{
+    pack_fabric_address(packer, &attach->endpoint);
+    dio_pack_u64(packer, &attach->address);
+    dio_pack_u64(packer, &attach->key);
+}
+
 static void pack_share(struct dio_packer *packer, struct dio_share *share)
 {
     pack_amount(packer, &share->log_start);
@@ -214,6 +227,12 @@ static void pack_heartbeat(struct dio_packer *packer, struct dio_heartbeat *hear
     dio_pack_bool(packer, &heartbeat->wants_answer);
 }
 
+static void pack_leave(struct dio_packer *packer, struct dio_leave *leave)
+{
+    dio_pack_bool(packer, &leave->closing);
+    dio_pack_bool(packer, &leave->server_stays);
+}
+
 static void pack_report(struct dio_packer *packer, struct dio_report *report)
 {
     dio_pack_u64(packer, &report->destination);
@@ -304,13 +323,10 @@ static void pack_fields(struct dio_packer *packer, struct dio_message *message)
         pack_join(packer, &message->join);
         break;
     case DIO_WELCOME:
-        pack_block_size(packer, &message->welcome.block_bytes);
-        pack_fabric_address(packer, &message->welcome.address);
+        pack_welcome(packer, &message->welcome);
         break;
     case DIO_ATTACH:
-        pack_fabric_address(packer, &message->attach.endpoint);
-        dio_pack_u64(packer, &message->attach.address);
-        dio_pack_u64(packer, &message->attach.key);
+        pack_attach(packer, &message->attach);
         break;
     case DIO_SHARE:
         pack_share(packer, &message->share);
@@ -337,8 +353,7 @@ static void pack_fields(struct dio_packer *packer, struct dio_message *message)
         pack_heartbeat(packer, &message->heartbeat);
         break;
     case DIO_LEAVE:
-        dio_pack_bool(packer, &message->leave.closing);
-        dio_pack_bool(packer, &message->leave.server_stays);
+        pack_leave(packer, &message->leave);
         break;
     case DIO_REPORT:
         pack_report(packer, &message->report);

@@ -147,7 +147,7 @@ static int verify_chunk(struct source *source, struct block block)
         checksum = dio_checksum(block.bytes + (start - block.offset), end - start);
     else
         error = dio_chunk_reader_next(reader, &checksum);
-    if (!error && checksum != atomic_load(&source->origin.checksums)[start / reader->chunk_bytes])
+    if (!error && checksum != source->origin.checksums[start / reader->chunk_bytes])
         error = SOURCE_DAMAGED;
     reader->offset = error ? start : end;
     return error && source_check(source) == 0 ? note(source, error) : source->error;
