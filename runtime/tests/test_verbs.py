@@ -110,14 +110,16 @@ def test_a_stream_survives_its_server(rig):
 
 def test_the_application_survives_a_server_that_dies_as_they_connect(rig):
     server = serve(rig)
-    client = rig.client(["env", f"LD_PRELOAD={BUILD}/lib/verbs-spy.so"])
-    client.open("late").write(b"state")
+    client = rig.application(["env", f"LD_PRELOAD={BUILD}/lib/verbs-spy.so"])
+    client.send("init", text=rig.options())  # the server connects at any moment from here on
+    client.send("open", text="late")
+    client.send("write", data=b"state")
     client.send("close")
     client.send("finalize")
     os.waitid(os.P_PID, client.process.pid, os.WSTOPPED)
-    eventually(lambda: rig.status()["pending"] or delivered(rig.out), "the server's read")
+    assert rig.status()["clients"] == 1
     server.crash()
     serve(rig)
     client.process.thaw()
-    assert (client.result(), client.result()) == (0, 0)
+    assert [client.result() for _ in range(5)] == [0] * 5
     assert delivered(rig.out) == {"late": b"state"}
