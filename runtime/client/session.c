@@ -127,7 +127,7 @@ static int attach_by_sharing(struct dio_session *session, bool *hopeless)
     struct dio_message message = {DIO_SHARE,
                                   .share = {(uint64_t)((uint8_t *)log.memory - memory->buffer),
                                             log.size_bytes, ++session->shares}};
-    dio_intent_log_entrust(log, session->settings->drops_at_death ? 0 : message.share.token);
+    dio_intent_log_entrust(log, message.share.token);
     error = dio_unix_send_descriptor(session->channel.socket, memory->fd);
     if (error)
         return dio_fail(error, "cannot pass memory to %s: %s", session->address.text,

@@ -79,7 +79,6 @@ static int parse(char *text, struct dio_settings *settings)
     const char *contact = "dartio.contact", *run = "", *interface = "", *domain = "";
     const char *trace = "", *operators = "";
     uint64_t rank = UNSET, ranks = UNSET, ack_mode = DIO_ACK_DURABLE, is_private = false;
-    uint64_t drops_at_death = false;
     struct dio_client_config *core = &settings->core;
     *core =
         (struct dio_client_config){.buffer_bytes = 256 * DIO_MIB, .timeout_ns = 60 * DIO_SECOND_NS};
@@ -94,7 +93,6 @@ static int parse(char *text, struct dio_settings *settings)
         {"timeout", .number = &core->timeout_ns, DIO_QUANTITY_NANOSECONDS, DIO_TIMEOUT_MIN_NS,
          DIO_TIMEOUT_MAX_NS},
         {"readers", .number = &is_private, .choices = (const char *[]){"umask", "owner", NULL}},
-        {"orphans", .number = &drops_at_death, .choices = (const char *[]){"commit", "drop", NULL}},
         {"interface", .text = &interface},
         {"domain", .text = &domain},
         {"trace", .text = &trace},
@@ -118,7 +116,6 @@ static int parse(char *text, struct dio_settings *settings)
     core->ranks = (uint32_t)(ranks != UNSET ? ranks : dio_launcher_ranks());
     settings->knows_ranks =
         core->rank < core->ranks && (ranks != UNSET || !dio_launcher_omits_ranks());
-    settings->drops_at_death = drops_at_death;
     name_run(settings, run);
     return resolve_paths(contact, trace, settings);
 }

@@ -14,7 +14,6 @@ struct dio_settings {
     char operators[DIO_CHAIN_MAX_BYTES + 2]; /* with room to be too long, and so refused */
     bool knows_ranks;                        /* well enough to say when a step is complete */
     bool knows_run;                          /* well enough to keep two launches' parts apart */
-    bool drops_at_death;                     /* no local server is to finish its closed streams */
     struct dio_client_config core;
 };
 

@@ -1,27 +1,16 @@
 #include "client/trace.h"
 
 #include "base/clock.h"
-#include "base/system.h"
 #include "client/client.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#define ESCAPED_BYTES (3 * DIO_NAME_MAX_BYTES + 1)
-#define LINE_BYTES (ESCAPED_BYTES + 512)
+#include <string.h>
 
 struct dio_trace {
     pthread_mutex_t lock;
-    int file; /* -1 once a write has failed */
-    uint64_t file_bytes, file_max_bytes;
+    struct dio_trace_file file;
 
     /* While no thread is in a call, time goes to the application's present phase. */
     unsigned callers;
@@ -38,84 +27,30 @@ __attribute__((constructor)) static void note_loading(void)
     loaded_ns = dio_now_ns();
 }
 
-/* As in a URL, so that any name is one word of ASCII. */
-static const char *escape(const char *name, char escaped[ESCAPED_BYTES])
-{
-    char *end = escaped;
-    for (const unsigned char *byte = (const unsigned char *)name; *byte; byte++) {
-        if (*byte > ' ' && *byte <= '~' && *byte != '%')
-            *end++ = (char)*byte;
-        else
-            end += snprintf(end, sizeof "%FF", "%%%02X", *byte);
-    }
-    *end = '\0';
-    return escaped;
-}
-
-/* Unbuffered, so that a killed process loses nothing that it had finished. */
-__attribute__((format(printf, 2, 3))) static void append(struct dio_trace *trace,
-                                                         const char *format, ...)
-{
-    if (trace->file < 0)
-        return;
-    char line[LINE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    /* To write past `ulimit -f` would kill the application with SIGXFSZ. */
-    int error = trace->file_bytes + size > trace->file_max_bytes
-                    ? -EFBIG
-                    : dio_write_at(trace->file, line, size, trace->file_bytes);
-    trace->file_bytes += size;
-    if (error) {
-        fprintf(stderr, "dartio: the trace ends here, and checkpoints go on: %s\n",
-                strerror(-error));
-        dio_close(&trace->file);
-    }
-}
-
-static int create_file(const struct dio_settings *settings)
-{
-    char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%s/%" PRIu32 "-%016" PRIx64 ".trace", settings->trace_directory,
-             settings->core.rank, settings->core.id);
-    mkdir(settings->trace_directory, 0777); /* if that matters, open fails too */
-    return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-}
-
-static void append_client(struct dio_trace *trace, const struct dio_client_config *core,
-                          uint64_t init_ns)
-{
-    char host[HOST_NAME_MAX + 1] = "", escaped[ESCAPED_BYTES];
-    gethostname(host, sizeof host - 1);
-    uint64_t epoch_ns = (uint64_t)(dio_unix_time_s() * 1e9) - (dio_now_ns() - loaded_ns);
-    append(trace,
-           "dartio-trace 1\nclient rank=%" PRIu32 " ranks=%" PRIu32 " run=%016" PRIx64
-           " host=%s buffer=%" PRIu64 " ack=%s epoch=%" PRIu64 " init=%" PRIu64 " time=%" PRIu64
-           "\n",
-           core->rank, core->ranks, core->run, escape(host, escaped), core->buffer_bytes,
-           core->ack_mode == DIO_ACK_DURABLE ? "durable" : "staged", epoch_ns, init_ns - loaded_ns,
-           trace->counted_until_ns - loaded_ns);
-}
-
 struct dio_trace *dio_trace_start(const struct dio_settings *settings, uint64_t init_ns)
 {
     if (!settings->trace_directory[0])
         return NULL;
     struct dio_trace *trace = calloc(1, sizeof *trace);
-    if (!trace || (trace->file = create_file(settings)) < 0) {
-        fprintf(stderr, "dartio: no trace is recorded in %s: %s\n", settings->trace_directory,
-                strerror(errno));
-        free(trace);
+    if (!trace) {
+        fprintf(stderr, "dartio: no trace is recorded: %s\n", strerror(errno));
         return NULL;
     }
-    struct rlimit file_size = {RLIM_INFINITY, RLIM_INFINITY};
-    getrlimit(RLIMIT_FSIZE, &file_size);
-    trace->file_max_bytes = file_size.rlim_cur;
+    const struct dio_client_config *core = &settings->core;
     trace->counted_until_ns = dio_now_ns();
     pthread_mutex_init(&trace->lock, NULL);
-    append_client(trace, &settings->core, init_ns);
+    dio_trace_file_begin(&trace->file, settings->trace_directory,
+                         &(struct dio_trace_head){
+                             .id = core->id,
+                             .run = core->run,
+                             .rank = core->rank,
+                             .ranks = core->ranks,
+                             .buffer_bytes = core->buffer_bytes,
+                             .ack = core->ack_mode == DIO_ACK_DURABLE ? "durable" : "staged",
+                             .epoch_ns = loaded_ns,
+                             .init_ns = init_ns,
+                             .started_ns = trace->counted_until_ns,
+                         });
     return trace;
 }
 
@@ -178,19 +113,10 @@ void dio_trace_leave_waited(struct dio_call call)
     pthread_mutex_unlock(&call.trace->lock);
 }
 
-struct totals {
-    char text[192];
-};
-
-static struct totals totals(const struct dio_trace *trace)
+static struct dio_trace_totals totals(const struct dio_trace *trace)
 {
-    struct totals totals;
-    snprintf(totals.text, sizeof totals.text,
-             "time=%" PRIu64 " compute=%" PRIu64 " communicate=%" PRIu64 " phases=%" PRIu64
-             " awaited=%" PRIu64,
-             trace->counted_until_ns - loaded_ns, trace->compute_ns, trace->communicate_ns,
-             trace->phases, trace->awaited_ns);
-    return totals;
+    return (struct dio_trace_totals){trace->counted_until_ns, trace->compute_ns,
+                                     trace->communicate_ns, trace->phases, trace->awaited_ns};
 }
 
 void dio_trace_leave_ended(struct dio_call call, struct dio_tally *tally, const char *name,
@@ -198,14 +124,9 @@ void dio_trace_leave_ended(struct dio_call call, struct dio_tally *tally, const 
 {
     if (!call.trace)
         return;
-    char escaped[ESCAPED_BYTES];
     tally->calls_ns += end_call(call);
-    append(call.trace,
-           "%s name=%s bytes=%" PRIu64 " timed_bytes=%" PRIu64 " opened=%" PRIu64
-           " compute_at_open=%" PRIu64 " calls=%" PRIu64 " wait=%" PRIu64 " %s\n",
-           closed ? "closed" : "aborted", escape(name, escaped), tally->size_bytes,
-           tally->timed_bytes, tally->opened_ns - loaded_ns, tally->compute_at_open_ns,
-           tally->calls_ns, tally->wait_ns, totals(call.trace).text);
+    dio_trace_file_stream(&call.trace->file, closed ? "closed" : "aborted", name, tally,
+                          totals(call.trace));
     pthread_mutex_unlock(&call.trace->lock);
 }
 
@@ -215,9 +136,8 @@ void dio_trace_finish(struct dio_call call, const dart_stats *stats)
     if (!trace)
         return;
     dio_trace_leave_waited(call);
-    append(trace, "end failed=%" PRIu64 " commit_lag_max=%" PRIu64 " %s\n", stats->streams_failed,
-           (uint64_t)(stats->commit_lag_max_s * 1e9), totals(trace).text);
-    dio_close(&trace->file);
+    dio_trace_file_end(&trace->file, stats->streams_failed,
+                       (uint64_t)(stats->commit_lag_max_s * 1e9), totals(trace));
     pthread_mutex_destroy(&trace->lock);
     free(trace);
 }

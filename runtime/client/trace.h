@@ -5,18 +5,12 @@
  * slow disk under the trace must not hold up the progress thread. */
 #pragma once
 
+#include "base/trace_file.h"
 #include "client/settings.h"
 
 #include <dartio.h>
 
 struct dio_trace;
-
-/* What is known of one stream until it ends. Only the stream's own thread touches it. */
-struct dio_tally {
-    uint64_t opened_ns, compute_at_open_ns;
-    uint64_t calls_ns, wait_ns; /* the first includes the second */
-    uint64_t size_bytes, timed_bytes;
-};
 
 /* One stay of an application's thread in the client. */
 struct dio_call {
@@ -32,7 +26,8 @@ void dio_trace_phase(struct dio_trace *trace, bool communicating);
 /* Safe with any client that dio_enter would refuse. One of the four below must follow. */
 struct dio_call dio_trace_enter(const dart_client *client);
 
-/* Leaves a call on a stream, whose `tally` is NULL if there is no stream after all. */
+/* Leaves a call on a stream, whose `tally` is NULL if there is no stream after all. Only the
+ * stream's own thread touches that. */
 void dio_trace_leave(struct dio_call call, struct dio_tally *tally);
 
 /* Leaves the call that ended a stream, and writes its line. */

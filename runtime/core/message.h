@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "core/cache_message.h"
 #include "core/limits.h"
 
 enum {
@@ -88,6 +89,7 @@ enum dio_message_type {
     DIO_RELAYED, /* failure, with error 0 if only that connection's bytes follow; text: why */
 
     DIO_SHARE, /* in place of DIO_ATTACH, from a client that has passed its memory */
+    DIO_CACHE, /* between the servers of an intercepted job and its sequencer */
 
     DIO_MESSAGE_TYPES_END,
 };
@@ -350,6 +352,7 @@ struct dio_server_stats {
     uint64_t clients, busy_clients, streams, deferred_streams, requests;
     uint64_t empty, pending, full, quarantined;
     uint64_t bytes_pulled, bytes_sent, bytes_delivered, bytes_pushed;
+    uint64_t bytes_offloaded; /* by intercepted programs; the totals above include them */
     uint64_t streams_committed, streams_failed, streams_rewound;
     uint64_t pulls_failed, fabric_reopens, links_lost;
     uint64_t pull_busy_ns, uplink_busy_ns;
@@ -418,6 +421,7 @@ struct dio_message {
         struct dio_operators operators;
         struct dio_verdict verdict;
         struct dio_hello hello;
+        struct dio_cache_message cache;
         uint64_t turn;
     };
 };

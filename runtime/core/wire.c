@@ -1,6 +1,7 @@
 #include "core/wire.h"
 
 #include "core/packer.h"
+#include "core/wire_cache.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -297,6 +298,7 @@ static void pack_status(struct dio_packer *packer, struct dio_status *status)
         &status->refusals,
         &stats->deferred_streams,
         &stats->bytes_pushed,
+        &stats->bytes_offloaded,
         &status->operators.bytes_before_encoding,
         &status->operators.bytes_after_encoding,
         &status->operators.encodings_failed,
@@ -384,6 +386,9 @@ static void pack_fields(struct dio_packer *packer, struct dio_message *message)
         break;
     case DIO_LINK:
         pack_hello(packer, &message->hello);
+        break;
+    case DIO_CACHE:
+        dio_pack_cache_message(packer, &message->cache);
         break;
     case DIO_PERMIT:
         pack_amount(packer, &message->turn);

@@ -1,20 +1,13 @@
-# It links libc alone, and loads the libdartio that lies beside it when a file first matches.
+# It needs libc alone: of the libraries below it takes only what it calls, and exports none of that.
 add_library(dartio-preload MODULE
-  client.c deferred.c files.c fortran.c guard.c lifetime.c locks.c names.c opening.c paths.c
-  report.c standin.c wrap.c wrap_descriptors.c wrap_paths.c wrap_process.c wrap_signals.c
-  wrap_stdio.c)
-target_include_directories(dartio-preload PRIVATE .. ../lib)
-add_dependencies(dartio-preload dartio_shared)
-target_link_libraries(dartio-preload PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_definitions(dartio-preload PRIVATE
-  CLIENT_LIBRARY="$<TARGET_SONAME_FILE_NAME:dartio_shared>")
+  cache.c connection.c contents.c descriptors.c guard.c identity.c lifetime.c names.c opening.c
+  places.c ring.c scope.c settings.c status.c trace.c wrap.c wrap_aio.c wrap_descriptors.c
+  wrap_listings.c wrap_paths.c wrap_process.c wrap_stdio.c writing.c)
+target_include_directories(dartio-preload PRIVATE ..)
+target_link_libraries(dartio-preload PRIVATE dartio_net)
+target_link_options(dartio-preload PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections
+  LINKER:--as-needed LINKER:-z,now)
 target_compile_options(dartio-preload PRIVATE -U_FORTIFY_SOURCE) # it defines the checked calls
 set_target_properties(dartio-preload PROPERTIES C_VISIBILITY_PRESET hidden)
 
 install(TARGETS dartio-preload LIBRARY DESTINATION ${plugin_directory} COMPONENT programs)
-if(SKBUILD) # a wheel holds no symbolic links
-  install(FILES $<TARGET_FILE:dartio_shared> DESTINATION ${plugin_directory}
-    RENAME $<TARGET_SONAME_FILE_NAME:dartio_shared> COMPONENT programs)
-else()
-  install(TARGETS dartio_shared LIBRARY COMPONENT programs NAMELINK_SKIP)
-endif()

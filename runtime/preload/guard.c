@@ -1,55 +1,56 @@
 #include "preload/guard.h"
 
-#include "preload/wrap.h"
+#include "base/clock.h"
+#include "preload/trace.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <time.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
-#define SHORTEST_SLEEP_NS 100000L
-#define SLEEP_DOUBLINGS_MAX 8
+#define TEXT_MAX_BYTES 2048
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+_Thread_local bool is_inside;
 
 static _Thread_local struct {
-    bool inside;
+    const char *call;
+    uint64_t start_ns;
     int error_number, cancel_state;
     sigset_t signal_mask;
 } thread __attribute__((tls_model("initial-exec")));
 
-bool is_inside(void)
-{
-    return thread.inside;
-}
+static pid_t process_id;
 
-void lock(void)
-{
-    pthread_mutex_lock(&mutex);
-}
-
-void unlock(void)
-{
-    pthread_mutex_unlock(&mutex);
-}
-
-/* With signals held back, a handler may itself write a checkpoint, or exit. */
-void enter(void)
+void enter(const char *call)
 {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &thread.signal_mask);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &thread.cancel_state);
     thread.error_number = errno;
-    thread.inside = true;
-    lock();
+    thread.call = call;
+    thread.start_ns = dio_now_ns();
+    is_inside = true;
+}
+
+const char *current_call(void)
+{
+    return thread.call;
+}
+
+uint64_t call_start_ns(void)
+{
+    return thread.start_ns;
 }
 
 void leave(void)
 {
-    unlock();
-    thread.inside = false;
+    trace_call_ended(dio_now_ns() - thread.start_ns);
+    is_inside = false;
     errno = thread.error_number;
     pthread_setcancelstate(thread.cancel_state, NULL);
     pthread_sigmask(SIG_SETMASK, &thread.signal_mask, NULL);
@@ -64,43 +65,39 @@ long leave_with(long result)
     return -1;
 }
 
-void back_off(unsigned round)
+void become_killable(void)
 {
-    unsigned doublings = round < SLEEP_DOUBLINGS_MAX ? round : SLEEP_DOUBLINGS_MAX;
-    unlock();
-    nanosleep(&(struct timespec){.tv_nsec = SHORTEST_SLEEP_NS << doublings}, NULL);
-    lock();
+    sigset_t mask = thread.signal_mask;
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (sigaction(number, NULL, &action) != 0 || action.sa_handler != SIG_DFL)
+            sigaddset(&mask, number);
+    }
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
-void guard_reset_after_fork(void)
+bool is_borrowing_process(void)
 {
-    pthread_mutex_init(&mutex, NULL);
+    return getpid() != process_id;
 }
 
-struct start {
-    void *(*run)(void *);
-    void *argument;
-};
-
-static void *run_inside(void *boxed)
+void guard_adopt_process(void)
 {
-    struct start start = *(struct start *)boxed;
-    free(boxed);
-    thread.inside = true;
-    return start.run(start.argument);
+    process_id = getpid();
 }
 
-WRAP(int, pthread_create,
-     (pthread_t * created, const pthread_attr_t *attributes, void *(*run)(void *), void *argument))
+long or_errno(long result)
 {
-    if (!thread.inside)
-        return REAL(pthread_create)(created, attributes, run, argument);
-    struct start *start = malloc(sizeof *start);
-    if (!start)
-        return EAGAIN;
-    *start = (struct start){run, argument};
-    int error = REAL(pthread_create)(created, attributes, run_inside, start);
-    if (error)
-        free(start);
-    return error;
+    return result < 0 ? -errno : result;
+}
+
+void say(const char *format, ...)
+{
+    char text[TEXT_MAX_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    struct iovec line[] = {{"dartio: ", 8}, {text, strlen(text)}, {"\n", 1}};
+    (void)!writev(STDERR_FILENO, line, 3);
 }

@@ -1,199 +1,118 @@
 #include "preload/names.h"
 
-#include "preload/report.h"
+#include "preload/descriptors.h"
+#include "preload/places.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define LINKS_MAX 40
-
-struct glob {
-    const char *pattern;
-    const char *ending; /* what follows its last wildcard or slash */
-    bool has_directory, noted;
-};
-
-static struct path root;
-static struct glob *globs;
-static size_t glob_count;
-
-static struct glob parse_glob(const char *pattern)
+/* A change is deferred only if it is sure to succeed. Another's file may lie in a sticky directory,
+ * and one with several names would show the wrong count. */
+static bool is_simple_file(const struct place *place)
 {
-    struct glob glob = {pattern, pattern + strlen(pattern), strchr(pattern, '/') != NULL};
-    while (strncmp(glob.pattern, "./", 2) == 0)
-        glob.pattern += 2;
-    while (glob.ending > glob.pattern && !strchr("*?]/\\", glob.ending[-1]))
-        glob.ending--;
-    return glob;
+    const struct identity *file = &place->target.identity;
+    return S_ISREG(file->mode) && file->owner == geteuid() && file->links == 1;
 }
 
-/* Ends `list` at its first colon that no backslash escapes, and returns the rest or NULL. */
-static char *split(char *list)
+static bool may_defer(const struct place *place)
 {
-    for (; *list && *list != ':'; list++)
-        list += list[0] == '\\' && list[1];
-    if (!*list)
-        return NULL;
-    *list = '\0';
-    return list + 1;
+    return place->is_named && place->target.role >= ROLE_PLAIN && !place->has_slash &&
+           !place->is_idle && !cache_refusal();
 }
 
-bool names_configure(void)
+static bool share_directory(const struct place *a, const struct place *b)
 {
-    const char *directory = getenv("DARTIO_DIR"), *patterns = getenv("DARTIO_INTERCEPT");
-    if (!patterns || !patterns[0])
-        return false;
-    if (!directory || directory[0] != '/' || !realpath(directory, root.text)) {
-        report_say("nothing is intercepted: DARTIO_DIR must be the absolute path of a directory");
-        return false;
+    size_t length = (size_t)(place_leaf(a) - a->path);
+    return place_leaf(b) == b->path + length && memcmp(a->path, b->path, length) == 0;
+}
+
+/* `to` is NULL for a removal. */
+static int defer(const struct place *from, const struct place *to)
+{
+    int directory = place_open_directory(from), result = PASS;
+    struct dio_cache_packet packet = place_packet(from, to ? DIO_RENAME : DIO_UNLINK, directory);
+    snprintf(packet.name, sizeof packet.name, "%s", place_leaf(from));
+    packet.request.name = key_of_name(from->path);
+    packet.request.removed = key_of_file((to ? to : from)->target.identity);
+    if (to) {
+        snprintf(packet.new_name, sizeof packet.new_name, "%s", place_leaf(to));
+        packet.request.new_name = key_of_name(to->path);
+        packet.request.file = key_of_file(from->target.identity);
     }
-    char *list = strdup(patterns);
-    globs = calloc(strlen(patterns) + 1, sizeof *globs);
-    for (char *rest; list && globs; list = rest) {
-        rest = split(list);
-        globs[glob_count++] = parse_glob(list);
-    }
-    return names_configured();
+    const char *unused;
+    if (directory >= 0 && faccessat(directory, ".", W_OK | X_OK, AT_EACCESS) == 0)
+        result = cache_defer(&packet, from->target.fd, &unused);
+    close_handle(&directory);
+    return result;
 }
 
-bool names_configured(void)
+/* Returns PASS when the caller is to make the change. */
+static int order(const struct place *from, const struct place *to, bool is_simple)
 {
-    return glob_count > 0;
+    const struct place *weightier = to && to->target.role > from->target.role ? to : from;
+    if (weightier->target.role == ROLE_IGNORED)
+        return PASS;
+    if (from->is_absent)
+        return -ENOENT;
+    if (weightier->error)
+        return weightier->error;
+    bool defers = is_simple && weightier->target.role == ROLE_CACHED && may_defer(from) &&
+                  is_simple_file(from) &&
+                  (!to || (may_defer(to) && share_directory(from, to) &&
+                           (to->is_absent || is_simple_file(to)) &&
+                           !is_same_file(from->target.identity, to->target.identity)));
+    int result = defers ? defer(from, to) : PASS;
+    if (result != PASS)
+        return result;
+    int error = cache_await_all(&weightier->target);
+    return error ? error : PASS;
 }
 
-const char *names_root(void)
+/* The real call is made under the claim, or another process could defer a change on the strength of
+ * what it is about to undo. */
+int rename_in_order(int directory, const char *given, int new_directory, const char *new_given,
+                    unsigned flags)
 {
-    return root.text;
+    enter("rename");
+    struct place from, to;
+    place_find_claimed(&from, directory, given, &to, new_directory, new_given);
+    int result = order(&from, &to, flags == 0 || (flags == RENAME_NOREPLACE && to.is_absent));
+    if (result == PASS)
+        result = (int)or_errno(renameat2(directory, given, new_directory, new_given, flags));
+    place_close(&to);
+    place_close(&from);
+    return (int)leave_with(result);
 }
 
-static const char *last_part(const char *text)
+int unlink_in_order(const char *call, int directory, const char *given, int flags)
 {
-    const char *slash = strrchr(text, '/');
-    return slash ? slash + 1 : text;
+    enter(call);
+    struct place place;
+    place_find_claimed(&place, directory, given, NULL, 0, NULL);
+    int result = order(&place, NULL, flags == 0);
+    if (result == PASS)
+        result = (int)or_errno(unlinkat(directory, given, flags));
+    place_close(&place);
+    return (int)leave_with(result);
 }
 
-static bool ends_with(const char *text, const char *ending)
+int await_turn_at(const char *call, int directory, const char *given, enum path_use use)
 {
-    size_t length = strlen(text), ending_length = strlen(ending);
-    return length >= ending_length && strcmp(text + length - ending_length, ending) == 0;
-}
-
-bool name_may_match(const char *given)
-{
-    for (const struct glob *glob = globs; glob < globs + glob_count; glob++) {
-        if (glob->has_directory ? ends_with(given, glob->ending)
-                                : fnmatch(glob->pattern, last_part(given), 0) == 0)
-            return true;
-    }
-    return false;
-}
-
-static bool join(struct path *path, const char *directory, const char *name)
-{
-    const char *slash = ends_with(directory, "/") ? "" : "/";
-    return snprintf(path->text, sizeof path->text, "%s%s%s", directory, slash, name) < PATH_MAX;
-}
-
-/* Resolves all but the last part of `path`, which has a slash. */
-static bool resolve_parent(struct path *path)
-{
-    struct path given = *path, parent;
-    const char *last = last_part(given.text);
-    if (!last[0] || strcmp(last, ".") == 0 || strcmp(last, "..") == 0)
-        return real_path(given.text, path->text) != NULL;
-    path->text[last - given.text] = '\0';
-    return real_path(path->text, parent.text) && join(path, parent.text, last);
-}
-
-static bool follow_links(struct path *path)
-{
-    for (int links = 0; links < LINKS_MAX; links++) {
-        char target[PATH_MAX];
-        ssize_t length = readlink(path->text, target, sizeof target - 1);
-        if (length < 0)
-            return true;
-        target[length] = '\0';
-        struct path parent = path_parent(path);
-        if (!join(path, target[0] == '/' ? "/" : parent.text, target) || !resolve_parent(path))
-            return false;
-    }
-    return false;
-}
-
-bool path_resolve(int directory, const char *given, bool follow, struct path *path)
-{
-    char start[32] = ".";
-    if (given[0] == '/')
-        start[0] = '/';
-    else if (directory != AT_FDCWD)
-        snprintf(start, sizeof start, "/proc/self/fd/%d", directory);
-    return join(path, start, given) && resolve_parent(path) && (!follow || follow_links(path)) &&
-           path_is_within(path, &root);
-}
-
-static bool glob_matches(const struct glob *glob, const struct path *path)
-{
-    const char *subject = !glob->has_directory      ? last_part(path->text)
-                          : glob->pattern[0] == '/' ? path->text
-                                                    : path_name(path);
-    return fnmatch(glob->pattern, subject, 0) == 0;
-}
-
-bool path_matches(const struct path *path)
-{
-    const char *name = path_name(path);
-    if (!name[0] || strstr(name - 1, "/.dartio"))
-        return false;
-    for (size_t i = 0; i < glob_count; i++) {
-        if (glob_matches(&globs[i], path))
-            return true;
-    }
-    return false;
-}
-
-void path_note_match(const struct path *path)
-{
-    for (size_t i = 0; i < glob_count; i++) {
-        if (!globs[i].noted && glob_matches(&globs[i], path)) {
-            globs[i].noted = true;
-            report_match(i);
-        }
-    }
-}
-
-const char *path_name(const struct path *path)
-{
-    const char *name = path->text + strlen(root.text);
-    return name + (name[0] == '/');
-}
-
-struct path path_parent(const struct path *path)
-{
-    struct path parent = *path;
-    char *slash = strrchr(parent.text, '/');
-    slash[slash == parent.text] = '\0';
-    return parent;
-}
-
-bool path_equals(const struct path *path, const struct path *other)
-{
-    return strcmp(path->text, other->text) == 0;
-}
-
-bool path_is_within(const struct path *path, const struct path *directory)
-{
-    size_t length = strlen(directory->text);
-    return strncmp(path->text, directory->text, length) == 0 &&
-           (length == 1 || path->text[length] == '/' || path->text[length] == '\0');
-}
-
-struct path path_of_descriptor(int fd)
-{
-    struct path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
+    if (!look_matters())
+        return PASS;
+    enter(call);
+    struct place place;
+    place_find(&place, directory, given, use == MAKES_NAME || use == CHANGES_LINK ? 0 : FOLLOWING);
+    int error = 0;
+    if (use == MAKES_NAME && place.target.fd >= 0)
+        error = -EEXIST;
+    else if ((use == CHANGES_FILE || use == CHANGES_LINK) && place.is_absent)
+        error = -ENOENT;
+    else if (place.target.role != ROLE_IGNORED)
+        error = cache_await_all(&place.target);
+    place_close(&place);
+    return (int)leave_with(error ? error : PASS);
 }

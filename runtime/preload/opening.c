@@ -1,181 +1,128 @@
+/* The program always gets a descriptor of the real file. While changes are pending, a new file is
+ * made under a hidden name and an old one is not emptied: the cache does both in their turn. */
 #include "preload/opening.h"
 
-#include "preload/deferred.h"
-#include "preload/files.h"
-#include "preload/guard.h"
-#include "preload/lifetime.h"
-#include "preload/locks.h"
-#include "preload/paths.h"
-#include "preload/report.h"
-#include "preload/wrap.h"
+#include "base/system.h"
+#include "preload/places.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/vfs.h>
-#include <sys/xattr.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
-static const char NO_LOCKS[] = "DARTIO_DIR is no server's --dir, or has no POSIX locks";
+struct opening {
+    int directory;
+    const char *given;
+    int flags;
+    mode_t mode;
+};
 
-/* The kernel grants a write lease only on a file that nobody else has open. NFS refuses it for
- * reasons of its own. */
-static bool is_open_elsewhere(int fd)
+static int open_as_asked(const struct opening *opening, int flags)
 {
-    fcntl(fd, F_SETSIG, SIGURG); /* ignored by default, should the lease be broken at once */
-    if (fcntl(fd, F_SETLEASE, F_WRLCK) == 0) {
-        fcntl(fd, F_SETLEASE, F_UNLCK);
-        return false;
-    }
-    struct statfs system;
-    return errno == EAGAIN && fstatfs(fd, &system) == 0 && system.f_type != NFS_SUPER_MAGIC;
+    return (int)or_errno(openat(opening->directory, opening->given, flags, opening->mode));
 }
 
-static bool has_attributes(int fd)
+static int open_existing(const struct place *place, const struct opening *opening, int flags)
 {
-    char names[1024];
-    ssize_t size = flistxattr(fd, names, sizeof names);
-    for (const char *name = names; name < names + size; name += strlen(name) + 1) {
-        if (strncmp(name, "user.", 5) == 0 || strcmp(name, "system.posix_acl_access") == 0)
-            return true;
-    }
-    return size < 0 && errno == ERANGE;
+    if (!place->is_pending)
+        return open_as_asked(opening, flags);
+    return (int)or_errno(
+        open(dio_descriptor_path(place->target.fd).text, flags & ~(O_CREAT | O_NOFOLLOW)));
 }
 
-/* A commit puts a new inode under the name. Returns NULL if nobody could tell. */
-static const char *obstacle_in_existing(int fd, const struct stat *status, int flags)
+static int unless_failed(int fd, int error)
 {
-    bool has_data = status->st_size > 0 && !(lseek(fd, 0, SEEK_DATA) < 0 && errno == ENXIO);
-    if (has_data && !(flags & O_TRUNC))
-        return flags & O_APPEND ? "it is appended to" : "it is opened for update in place";
-    if (status->st_nlink > 1)
-        return "it has several links";
-    if (status->st_uid != geteuid() || has_attributes(fd))
-        return "it has another owner, an ACL or extended attributes";
-    return is_open_elsewhere(fd) ? "it is already open" : NULL;
-}
-
-static const char *obstacle(const struct path *path, int flags)
-{
-    if (locks_other(WRITTEN, key_of_path(path)))
-        return SHARED;
-    if (flags & O_DIRECT || (flags & O_DSYNC && fsync_waits()))
-        return "it is opened with O_DIRECT or O_SYNC";
-    struct path parent = path_parent(path);
-    if (faccessat(AT_FDCWD, parent.text, R_OK | W_OK | X_OK, AT_EACCESS) != 0)
-        return "its directory cannot be both read and written";
-    return NULL;
-}
-
-/* Waits for the name's claim. False if locks do not work. */
-static bool claim(const struct path *path)
-{
-    for (unsigned round = 0;; deferred_sleep(round++)) {
-        path_settle(path);
-        int error = deferred_have_room() ? locks_assert(CLAIMED, key_of_path(path)) : -EAGAIN;
-        if (error != -EAGAIN)
-            return error == 0;
-    }
-}
-
-/* Ends the claim on a file that libc is to write. */
-static void decline(const struct path *path, const char *reason)
-{
-    report_bypass(path_name(path), reason);
-    locks_assert(WRITTEN, key_of_path(path));
-    locks_retract(CLAIMED, key_of_path(path));
-}
-
-/*
- * A real open comes first, for the errors, the mode and the descriptor's number. But it truncates
- * nothing, and what it creates is removed again: until the commit the name keeps its last whole
- * version, or is absent. Returns PASS with no `reason` if the open fails, as it will again.
- */
-static int try_to_divert(int directory, const char *given, const struct path *path, int flags,
-                         mode_t mode, const char **reason)
-{
-    struct stat status = {0};
-    bool exists = lstat(path->text, &status) == 0;
-    if (exists ? !S_ISREG(status.st_mode) : !(flags & O_CREAT))
-        return PASS;
-    if (*reason || (*reason = obstacle(path, flags)))
-        return PASS;
-    int fd = openat(directory, given, (flags & ~O_TRUNC) | (exists ? 0 : O_EXCL), mode);
-    if (fd < 0) {
-        if (errno == EEXIST && !(flags & O_EXCL))
-            *reason = "it is created through a symbolic link";
-        return PASS;
-    }
-    if (exists)
-        *reason = obstacle_in_existing(fd, &status, flags);
-    else
-        unlink(path->text);
-    off_t size = flags & O_TRUNC ? 0 : status.st_size;
-    if (!*reason && !(*reason = offloading_start()) &&
-        !(*reason = file_divert(fd, path, flags, size)))
+    if (!error)
         return fd;
     close(fd);
-    return PASS;
+    return error;
 }
 
-static int open_for_writing(int directory, const char *given, const struct path *path, int flags,
-                            mode_t mode, const char *reason)
+static int create_hidden(const struct place *place, const struct opening *opening, int directory)
 {
-    if (!claim(path) && !reason)
-        reason = NO_LOCKS;
-    int fd = try_to_divert(directory, given, path, flags, mode, &reason);
-    if (fd >= 0 || reason)
-        path_note_match(path);
-    if (fd >= 0)
+    struct dio_cache_packet packet = place_packet(place, DIO_CREATE, directory);
+    snprintf(packet.name, sizeof packet.name, DIO_HIDDEN_PREFIX "%016" PRIx64, dio_random_u64());
+    snprintf(packet.new_name, sizeof packet.new_name, "%s", place_leaf(place));
+    int fd = openat(directory, packet.name, opening->flags | O_EXCL, opening->mode);
+    if (fd < 0)
+        return -errno;
+    packet.request.file = key_of_file(identity_of(fd));
+    packet.request.new_name = key_of_name(place->path);
+    const char *unused;
+    int result = cache_defer(&packet, fd, &unused);
+    if (result == PASS)
+        result = (int)or_errno(renameat(directory, packet.name, directory, packet.new_name));
+    if (result != 0)
+        unlinkat(directory, packet.name, 0);
+    return unless_failed(fd, result);
+}
+
+static int create_later(const struct place *place, const struct opening *opening)
+{
+    int directory = place_open_directory(place);
+    int result = directory < 0 ? -errno : create_hidden(place, opening, directory);
+    close_handle(&directory);
+    return result;
+}
+
+static int truncate_later(const struct place *place, const struct opening *opening)
+{
+    int fd = open_existing(place, opening, opening->flags & ~O_TRUNC);
+    if (fd < 0)
         return fd;
-    if (reason)
-        decline(path, reason);
-    else
-        locks_retract(CLAIMED, key_of_path(path));
-    if (reason && flags & O_TRUNC && access(path->text, F_OK) == 0)
-        deferred_await_all(); /* an older checkpoint is about to go */
-    return PASS;
+    struct dio_cache_packet packet = place_packet(place, DIO_TRUNCATE, -1);
+    packet.request.file = key_of_file(identity_of(fd));
+    const char *unused;
+    int result = cache_defer(&packet, fd, &unused);
+    return unless_failed(fd, result == PASS ? (int)or_errno(ftruncate(fd, 0)) : result);
 }
 
-/* A name like /dev/stdout or /proc/self/fd/3 would open the stand-in behind the library's back. */
-static void before_reopening(const char *given)
+static bool may_defer(const struct place *place, int flags)
 {
-    if (!files_open() || !given || is_inside() ||
-        (strncmp(given, "/dev/", 5) != 0 && strncmp(given, "/proc/", 6) != 0))
-        return;
-    enter();
-    struct stat status;
-    if (stat(given, &status) == 0)
-        files_hand_over_standin(&status, "it is opened again through /dev or /proc");
-    leave();
+    return place->target.role == ROLE_CACHED && place->is_named && !place->is_idle &&
+           !cache_refusal() && (place->is_absent || (flags & O_ACCMODE) != O_RDONLY);
 }
 
-int open_diverted(int directory, const char *given, int flags, mode_t mode, const char *refusal)
+static int open_and_change(const struct place *place, const struct opening *opening)
 {
-    before_reopening(given);
-    struct path path;
-    if (!path_enter(directory, given, true, &path))
+    if (place->error)
+        return place->error;
+    if (may_defer(place, opening->flags))
+        return place->is_absent ? create_later(place, opening) : truncate_later(place, opening);
+    int error = place->is_idle ? 0 : cache_await_all(&place->target);
+    return error ? error : open_as_asked(opening, opening->flags);
+}
+
+/* A FIFO or a device may keep its opener waiting, and that must not happen inside. */
+static int open_place(const struct place *place, const struct opening *opening)
+{
+    const int flags = opening->flags;
+    bool exists = place->target.fd >= 0;
+    if (place->target.role == ROLE_IGNORED || (exists && !S_ISREG(place->target.identity.mode)))
         return PASS;
-    int access_mode = flags & O_ACCMODE;
-    if ((access_mode == O_WRONLY || access_mode == O_RDWR) && !(flags & (O_PATH | O_DIRECTORY)))
-        return (int)leave_with(open_for_writing(directory, given, &path, flags, mode, refusal));
-    path_settle(&path);
-    return (int)leave_with(PASS);
+    if (place->is_absent && !(flags & O_CREAT))
+        return -ENOENT;
+    if (place->has_slash)
+        return exists ? -ENOTDIR : -EISDIR;
+    if (exists && flags & O_CREAT && flags & O_EXCL)
+        return -EEXIST;
+    if (flags & (exists ? O_TRUNC : O_CREAT | O_TRUNC))
+        return open_and_change(place, opening);
+    return open_existing(place, opening, flags);
 }
 
-void divert_temporary(int fd, const char *given, int flags)
+int open_in_order(const char *call, int directory, const char *given, int flags, mode_t mode)
 {
-    struct path path;
-    if (fd < 0 || !path_enter(AT_FDCWD, given, false, &path))
-        return;
-    flags = (flags & ~O_ACCMODE) | O_RDWR;
-    path_note_match(&path);
-    const char *reason = claim(&path) ? obstacle(&path, flags) : NO_LOCKS;
-    if (reason || (reason = offloading_start()) || (reason = file_divert(fd, &path, flags, 0)))
-        decline(&path, reason);
-    else if (unlink(path.text) == 0)
-        file_of(fd)->previous = (struct stat){0};
-    leave();
+    enter(call);
+    if (flags & O_PATH)
+        flags &= ~(O_CREAT | O_TRUNC);
+    bool follows = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
+    struct place place;
+    place_find(&place, directory, given,
+               (follows ? FOLLOWING : 0) | (flags & O_CREAT ? CLAIMING : 0));
+    int result = open_place(&place, &(struct opening){directory, given, flags, mode});
+    if (result >= 0)
+        descriptor_adopt(result, place.path[0] ? place.path : NULL);
+    place_close(&place);
+    return (int)leave_with(result);
 }

@@ -1,11 +1,14 @@
-/* Decides, when a file is opened, whether it goes through dartio. */
 #pragma once
 
-#include <sys/types.h>
+#include "preload/descriptors.h"
 
-/* Returns a diverted descriptor, or PASS once libc may open the file as usual. A `refusal` is the
- * caller's own reason for that. */
-int open_diverted(int directory, const char *given, int flags, mode_t mode, const char *refusal);
+#include <fcntl.h>
 
-/* Diverts `fd` if it can. libc has just created it as `given`, with O_RDWR and `flags`. */
-void divert_temporary(int fd, const char *given, int flags);
+/* Whether a call that opens, renames or removes that path needs more than libc. */
+static inline bool name_matters(int directory, const char *given)
+{
+    return !is_inside && (cache_is_busy() || may_match(directory, given));
+}
+
+/* Returns what libc would, or PASS. */
+int open_in_order(const char *call, int directory, const char *given, int flags, mode_t mode);

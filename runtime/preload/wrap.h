@@ -1,6 +1,9 @@
 /* How a function of libc is replaced. */
 #pragma once
 
+#include "preload/guard.h"
+
+#include <errno.h>
 #include <stdatomic.h>
 #include <sys/types.h>
 
@@ -35,15 +38,42 @@ _Static_assert(sizeof(long) == 8, "a call and its 64 variant are taken to be one
         return REAL(name)(UNPACK arguments);                                                       \
     }
 
-/* What a function returns, in place of a result or a negative errno, to leave the call to libc. */
-#define PASS (-4096)
+/* One that leaves it to libc only if `attempt` gives PASS. */
+#define TRYING(attempt, type, name, parameters, arguments)                                         \
+    WRAP(type, name, parameters)                                                                   \
+    {                                                                                              \
+        type result = (attempt);                                                                   \
+        return result != PASS ? result : REAL(name)(UNPACK arguments);                             \
+    }
+
+/* Returns `result`, or fails like libc if there is an errno. */
+static inline int failing_with(int error_number, int result)
+{
+    if (!error_number)
+        return result;
+    errno = error_number;
+    return -1;
+}
 
 struct symbol {
     const char *name;
     void *_Atomic address;
 };
 
-void *next_symbol(struct symbol *symbol);
+void *find_symbol(struct symbol *symbol);
+
+/* Another library's constructor may make a call before find_all_symbols has run. */
+static inline void *next_symbol(struct symbol *symbol)
+{
+    void *address = atomic_load_explicit(&symbol->address, memory_order_relaxed);
+    return address ? address : find_symbol(symbol);
+}
 
 /* Spares later calls dlsym, which takes the loader's lock and is no call for a signal handler. */
 void find_all_symbols(void);
+
+/* wrap_stdio.c. Returns false if this libc's streams are not as expected. */
+bool hook_stdio(void);
+
+/* wrap_process.c */
+long real_syscall(long number, long a, long b, long c, long d, long e);

@@ -1,65 +1,83 @@
 /* The calls that take a path. */
+#include "base/system.h"
+#include "preload/names.h"
 #include "preload/opening.h"
-#include "preload/paths.h"
+#include "preload/status.h"
 #include "preload/wrap.h"
+#include "preload/writing.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <stdarg.h>
-#include <stdlib.h>
+#include <string.h>
 
 #define HERE AT_FDCWD
+
+typedef const char *text;
+
+/* Opening. */
 
 static mode_t mode_in(va_list rest, int flags)
 {
     return flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
 }
 
-WRAP(int, open, (const char *path, int flags, ...))
+static int try_open(int at, text path, int flags, mode_t mode)
+{
+    return name_matters(at, path) ? open_in_order("open", at, path, flags, mode) : PASS;
+}
+
+WRAP(int, open, (text path, int flags, ...))
 {
     va_list rest;
     va_start(rest, flags);
     mode_t mode = mode_in(rest, flags);
     va_end(rest);
-    int fd = open_diverted(HERE, path, flags, mode, NULL);
+    int fd = try_open(HERE, path, flags, mode);
     return fd != PASS ? fd : REAL(open)(path, flags, mode);
 }
 ALIAS(open, open64);
+ALIAS(open, __open);
+ALIAS(open, __open64);
 
-WRAP(int, openat, (int at, const char *path, int flags, ...))
+WRAP(int, openat, (int at, text path, int flags, ...))
 {
     va_list rest;
     va_start(rest, flags);
     mode_t mode = mode_in(rest, flags);
     va_end(rest);
-    int fd = open_diverted(at, path, flags, mode, NULL);
+    int fd = try_open(at, path, flags, mode);
     return fd != PASS ? fd : REAL(openat)(at, path, flags, mode);
 }
 ALIAS(openat, openat64);
 
 /* What _FORTIFY_SOURCE makes of an open without a mode. With O_CREAT, libc ends the program. */
-WRAP(int, __openat_2, (int at, const char *path, int flags))
-{
-    int fd = flags & O_CREAT ? PASS : open_diverted(at, path, flags, 0, NULL);
-    return fd != PASS ? fd : REAL(__openat_2)(at, path, flags);
-}
+// clang-format off
+TRYING(flags & O_CREAT ? PASS : try_open(at, path, flags, 0), int, __openat_2,
+       (int at, text path, int flags), (at, path, flags))
+TRYING(flags & O_CREAT ? PASS : try_open(HERE, path, flags, 0), int, __open_2,
+       (text path, int flags), (path, flags))
+TRYING(try_open(HERE, path, O_WRONLY | O_CREAT | O_TRUNC, mode), int, creat,
+       (text path, mode_t mode), (path, mode))
 ALIAS(__openat_2, __openat64_2);
-
-WRAP(int, __open_2, (const char *path, int flags))
-{
-    return wrap___openat_2(HERE, path, flags);
-}
 ALIAS(__open_2, __open64_2);
-
-WRAP(int, creat, (const char *path, mode_t mode))
-{
-    return wrap_open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
-}
 ALIAS(creat, creat64);
+// clang-format on
 
+/* libc's own would call an open that cannot be wrapped. */
 WRAP(int, mkostemps, (char *pattern, int suffix_length, int flags))
 {
-    int fd = REAL(mkostemps)(pattern, suffix_length, flags);
-    divert_temporary(fd, pattern, flags);
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+    const int blank_length = 6, start = (int)strlen(pattern) - suffix_length - blank_length;
+    if (suffix_length < 0 || start < 0 || (int)strspn(pattern + start, "X") < blank_length ||
+        !name_matters(HERE, pattern))
+        return REAL(mkostemps)(pattern, suffix_length, flags);
+    int fd;
+    do {
+        for (int i = 0; i < blank_length; i++)
+            pattern[start + i] = letters[dio_random_u64() % (sizeof letters - 1)];
+        fd =
+            wrap_open(pattern, (flags & ~O_ACCMODE) | O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    } while (fd < 0 && errno == EEXIST);
     return fd;
 }
 ALIAS(mkostemps, mkostemps64);
@@ -82,132 +100,191 @@ WRAP(int, mkstemp, (char *pattern))
 }
 ALIAS(mkstemp, mkstemp64);
 
-#define ORDERED(order, name, parameters, arguments)                                                \
-    WRAP(int, name, parameters)                                                                    \
-    {                                                                                              \
-        int result = (order);                                                                      \
-        return result != PASS ? result : REAL(name)(UNPACK arguments);                             \
-    }
+/* Changes that may be deferred. */
 
-static void before_link(int at, const char *path, int to_at, const char *to)
+static int try_rename(int at, text path, int to_at, text to, unsigned flags)
 {
-    before_use(at, path);
-    before_use(to_at, to);
+    return name_matters(at, path) || name_matters(to_at, to)
+               ? rename_in_order(at, path, to_at, to, flags)
+               : PASS;
 }
 
-static int order_stat(const char *path, bool follow, struct stat *status)
+static int try_unlink(int at, text path, int flags)
 {
-    int result = stat_diverted(path, follow, status);
-    if (result == PASS)
-        before_use(HERE, path);
-    return result;
+    return name_matters(at, path) ? unlink_in_order(flags ? "rmdir" : "unlink", at, path, flags)
+                                  : PASS;
 }
 
-typedef const char *text;
+static int try_remove(text path)
+{
+    int result = try_unlink(HERE, path, 0);
+    return result == -1 && errno == EISDIR ? try_unlink(HERE, path, AT_REMOVEDIR) : result;
+}
 
 // clang-format off
-ORDERED(order_unlink(HERE, path, true), unlink, (text path), (path))
-ORDERED(order_unlink(HERE, path, true), remove, (text path), (path))
-ORDERED(order_unlink(HERE, path, false), rmdir, (text path), (path))
-ORDERED(order_unlink(at, path, !flags), unlinkat, (int at, text path, int flags), (at, path, flags))
-ORDERED(order_rename(HERE, path, HERE, to, true), rename, (text path, text to), (path, to))
-ORDERED(order_rename(at, path, to_at, to, true), renameat,
-        (int at, text path, int to_at, text to), (at, path, to_at, to))
-ORDERED(order_rename(at, path, to_at, to, !flags), renameat2,
-        (int at, text path, int to_at, text to, unsigned flags), (at, path, to_at, to, flags))
+TRYING(try_rename(HERE, path, HERE, to, 0), int, rename, (text path, text to), (path, to))
+TRYING(try_rename(at, path, to_at, to, 0), int, renameat, (int at, text path, int to_at, text to),
+       (at, path, to_at, to))
+TRYING(try_rename(at, path, to_at, to, flags), int, renameat2,
+       (int at, text path, int to_at, text to, unsigned flags), (at, path, to_at, to, flags))
+TRYING(try_unlink(HERE, path, 0), int, unlink, (text path), (path))
+TRYING(try_unlink(at, path, flags), int, unlinkat, (int at, text path, int flags), (at, path, flags))
+TRYING(try_unlink(HERE, path, AT_REMOVEDIR), int, rmdir, (text path), (path))
+TRYING(try_remove(path), int, remove, (text path), (path))
+// clang-format on
 
-BEFORE(before_truncation(path), int, truncate, (text path, off_t size), (path, size))
-BEFORE(before_link(HERE, path, HERE, to), int, link, (text path, text to), (path, to))
-BEFORE(before_link(at, path, to_at, to), int, linkat,
+/* Changes that wait. */
+
+static enum path_use use_by(int flags)
+{
+    return flags & AT_SYMLINK_NOFOLLOW ? CHANGES_LINK : CHANGES_FILE;
+}
+
+static int await_turn_either(text call, int at, text path, int flags)
+{
+    return path && path[0] ? await_turn_at(call, at, path, use_by(flags)) : await_turn(call, at, 0);
+}
+
+static int await_turn_to_link(int at, text path, int to_at, text to)
+{
+    int result = await_turn_either("link", at, path, AT_SYMLINK_NOFOLLOW);
+    return result != PASS ? result : await_turn_at("link", to_at, to, MAKES_NAME);
+}
+
+#define WAITS(use, name, parameters, arguments)                                                    \
+    TRYING(await_turn_at(#name, HERE, path, use), int, name, parameters, arguments)
+#define MAKES_AT(name, parameters, arguments)                                                      \
+    TRYING(await_turn_at(#name, at, path, MAKES_NAME), int, name, parameters, arguments)
+#define CHANGES_AT(flags, name, parameters, arguments)                                             \
+    TRYING(await_turn_either(#name, at, path, flags), int, name, parameters, arguments)
+
+// clang-format off
+WAITS(MAKES_NAME, mkdir, (text path, mode_t mode), (path, mode))
+WAITS(MAKES_NAME, mkfifo, (text path, mode_t mode), (path, mode))
+WAITS(MAKES_NAME, mknod, (text path, mode_t mode, dev_t device), (path, mode, device))
+WAITS(MAKES_NAME, __xmknod, (int version, text path, mode_t mode, dev_t *device),
+      (version, path, mode, device))
+WAITS(MAKES_NAME, symlink, (text target, text path), (target, path))
+MAKES_AT(mkdirat, (int at, text path, mode_t mode), (at, path, mode))
+MAKES_AT(mkfifoat, (int at, text path, mode_t mode), (at, path, mode))
+MAKES_AT(mknodat, (int at, text path, mode_t mode, dev_t device), (at, path, mode, device))
+MAKES_AT(symlinkat, (text target, int at, text path), (target, at, path))
+TRYING(await_turn_to_link(HERE, path, HERE, to), int, link, (text path, text to), (path, to))
+TRYING(await_turn_to_link(at, path, to_at, to), int, linkat,
        (int at, text path, int to_at, text to, int flags), (at, path, to_at, to, flags))
+
+WAITS(CHANGES_FILE, truncate, (text path, off_t size), (path, size))
+WAITS(CHANGES_FILE, chmod, (text path, mode_t mode), (path, mode))
+WAITS(CHANGES_LINK, lchmod, (text path, mode_t mode), (path, mode))
+WAITS(CHANGES_FILE, chown, (text path, uid_t user, gid_t group), (path, user, group))
+WAITS(CHANGES_LINK, lchown, (text path, uid_t user, gid_t group), (path, user, group))
+WAITS(CHANGES_FILE, utime, (text path, const void *times), (path, times))
+WAITS(CHANGES_FILE, utimes, (text path, const void *times), (path, times))
+WAITS(CHANGES_LINK, lutimes, (text path, const void *times), (path, times))
+WAITS(CHANGES_FILE, setxattr, (text path, text key, const void *value, size_t n, int flags),
+      (path, key, value, n, flags))
+WAITS(CHANGES_LINK, lsetxattr, (text path, text key, const void *value, size_t n, int flags),
+      (path, key, value, n, flags))
+WAITS(CHANGES_FILE, removexattr, (text path, text key), (path, key))
+WAITS(CHANGES_LINK, lremovexattr, (text path, text key), (path, key))
+CHANGES_AT(flags, fchmodat, (int at, text path, mode_t mode, int flags), (at, path, mode, flags))
+CHANGES_AT(flags, fchownat, (int at, text path, uid_t user, gid_t group, int flags),
+           (at, path, user, group, flags))
+CHANGES_AT(flags, utimensat, (int at, text path, const void *times, int flags),
+           (at, path, times, flags))
+CHANGES_AT(0, futimesat, (int at, text path, const void *times), (at, path, times))
 ALIAS(truncate, truncate64);
+// clang-format on
 
-/* The __x calls are stat before glibc 2.33. */
-ORDERED(order_stat(path, true, status), stat, (text path, void *status), (path, status))
-ORDERED(order_stat(path, false, status), lstat, (text path, void *status), (path, status))
-ORDERED(order_stat(path, true, status), __xstat, (int version, text path, void *status),
-        (version, path, status))
-ORDERED(order_stat(path, false, status), __lxstat, (int version, text path, void *status),
-        (version, path, status))
+/* Looks. */
 
-/* These only have to find the file in place. */
-#define USES(name, parameters, arguments) \
-    BEFORE(before_use(HERE, path), int, name, parameters, arguments)
-#define USES_AT(name, parameters, arguments) \
-    BEFORE(before_use(at, path), int, name, parameters, arguments)
+#define STATS(at, flags, name, parameters, arguments, ...)                                         \
+    TRYING(look_matters() ? status_current(at, path, flags, (struct status){__VA_ARGS__}) : PASS,  \
+           int, name, parameters, arguments)
 
-USES(statfs, (text path, void *status), (path, status))
-USES(statvfs, (text path, void *status), (path, status))
-USES(access, (text path, int how), (path, how))
-USES(euidaccess, (text path, int how), (path, how))
-USES(chmod, (text path, mode_t mode), (path, mode))
-USES(chown, (text path, uid_t user, gid_t group), (path, user, group))
-USES(lchown, (text path, uid_t user, gid_t group), (path, user, group))
-USES(utime, (text path, const void *times), (path, times))
-USES(utimes, (text path, const void *times), (path, times))
-USES(mkdir, (text path, mode_t mode), (path, mode))
-USES(mkfifo, (text path, mode_t mode), (path, mode))
-USES(symlink, (text target, text path), (target, path))
-USES(setxattr, (text path, text key, const void *value, size_t n, int flags),
-     (path, key, value, n, flags))
-USES(lsetxattr, (text path, text key, const void *value, size_t n, int flags),
-     (path, key, value, n, flags))
-USES_AT(fstatat, (int at, text path, void *status, int flags), (at, path, status, flags))
-USES_AT(__fxstatat, (int version, int at, text path, void *status, int flags),
-        (version, at, path, status, flags))
-USES_AT(statx, (int at, text path, int flags, unsigned mask, void *status),
-        (at, path, flags, mask, status))
-USES_AT(faccessat, (int at, text path, int how, int flags), (at, path, how, flags))
-USES_AT(fchmodat, (int at, text path, mode_t mode, int flags), (at, path, mode, flags))
-USES_AT(fchownat, (int at, text path, uid_t user, gid_t group, int flags),
-        (at, path, user, group, flags))
-USES_AT(utimensat, (int at, text path, const void *times, int flags), (at, path, times, flags))
-USES_AT(mkdirat, (int at, text path, mode_t mode), (at, path, mode))
-USES_AT(symlinkat, (text target, int at, text path), (target, at, path))
-BEFORE(before_use(HERE, path), ssize_t, getxattr, (text path, text key, void *value, size_t n),
-       (path, key, value, n))
-BEFORE(before_use(HERE, path), ssize_t, listxattr, (text path, char *keys, size_t n),
-       (path, keys, n))
-BEFORE(before_use(HERE, path), char *, __realpath_chk, (text path, char *to, size_t room),
-       (path, to, room))
+#define FINDS(at, type, name, parameters, arguments)                                               \
+    WRAP(type, name, parameters)                                                                   \
+    {                                                                                              \
+        if (!look_matters())                                                                       \
+            return REAL(name)(UNPACK arguments);                                                   \
+        struct detour detour;                                                                      \
+        detour_begin(&detour, #name, at, path);                                                    \
+        path = detour.path;                                                                        \
+        type result = REAL(name)(UNPACK arguments);                                                \
+        detour_end(&detour);                                                                       \
+        return result;                                                                             \
+    }
+
+#define FINDS_LINK(at, type, name, parameters, arguments)                                          \
+    BEFORE(await_name(#name, at, path, false), type, name, parameters, arguments)
+
+// clang-format off
+STATS(HERE, 0, stat, (text path, struct stat *to), (path, to), to)
+STATS(HERE, AT_SYMLINK_NOFOLLOW, lstat, (text path, struct stat *to), (path, to), to)
+STATS(at, flags, fstatat, (int at, text path, struct stat *to, int flags), (at, path, to, flags), to)
+STATS(at, flags, statx, (int at, text path, int flags, unsigned mask, struct statx *to),
+      (at, path, flags, mask, to), NULL, to, mask)
 ALIAS(stat, stat64);
 ALIAS(lstat, lstat64);
+ALIAS(fstatat, fstatat64);
+
+/* These are stat before glibc 2.33. */
+STATS(HERE, 0, __xstat, (int version, text path, struct stat *to), (version, path, to), to)
+STATS(HERE, AT_SYMLINK_NOFOLLOW, __lxstat, (int version, text path, struct stat *to),
+      (version, path, to), to)
+STATS(at, flags, __fxstatat, (int version, int at, text path, struct stat *to, int flags),
+      (version, at, path, to, flags), to)
 ALIAS(__xstat, __xstat64);
 ALIAS(__lxstat, __lxstat64);
+ALIAS(__fxstatat, __fxstatat64);
+
+FINDS(HERE, int, statfs, (text path, void *status), (path, status))
+FINDS(HERE, int, statvfs, (text path, void *status), (path, status))
+FINDS(HERE, long, pathconf, (text path, int key), (path, key))
+FINDS(HERE, int, access, (text path, int how), (path, how))
+FINDS(HERE, int, euidaccess, (text path, int how), (path, how))
+FINDS(at, int, faccessat, (int at, text path, int how, int flags), (at, path, how, flags))
+FINDS(HERE, ssize_t, getxattr, (text path, text key, void *value, size_t n), (path, key, value, n))
+FINDS(HERE, ssize_t, listxattr, (text path, char *keys, size_t n), (path, keys, n))
 ALIAS(statfs, statfs64);
 ALIAS(statvfs, statvfs64);
 ALIAS(euidaccess, eaccess);
-ALIAS(fstatat, fstatat64);
-ALIAS(__fxstatat, __fxstatat64);
 
-BEFORE(before_listing(HERE, path), void *, opendir, (text path), (path))
-BEFORE(before_listing(fd, "."), void *, fdopendir, (int fd), (fd))
-BEFORE(before_listing(HERE, path), int, scandir, (text path, void *list, void *keep, void *order),
-       (path, list, keep, order))
-BEFORE(before_listing(HERE, NULL), int, glob, (text pattern, int flags, void *complain, void *list),
-       (pattern, flags, complain, list))
-BEFORE(before_listing(HERE, NULL), int, nftw, (text path, void *visit, int depth, int flags),
-       (path, visit, depth, flags))
-BEFORE(before_listing(HERE, NULL), int, syncfs, (int fd), (fd))
-ALIAS(scandir, scandir64);
-ALIAS(glob, glob64);
-ALIAS(nftw, nftw64);
+FINDS_LINK(HERE, ssize_t, readlink, (text path, char *to, size_t n), (path, to, n))
+FINDS_LINK(at, ssize_t, readlinkat, (int at, text path, char *to, size_t n), (at, path, to, n))
+FINDS_LINK(HERE, ssize_t, __readlink_chk, (text path, char *to, size_t n, size_t room),
+           (path, to, n, room))
+FINDS_LINK(HERE, ssize_t, lgetxattr, (text path, text key, void *value, size_t n),
+           (path, key, value, n))
+FINDS_LINK(HERE, ssize_t, llistxattr, (text path, char *keys, size_t n), (path, keys, n))
+BEFORE(await_name("realpath", HERE, path, true), char *, __realpath_chk,
+       (text path, char *to, size_t room), (path, to, room))
 // clang-format on
 
-WRAP(void, sync, (void))
-{
-    before_listing(HERE, NULL);
-    REAL(sync)();
-}
-
 /* Before glibc 2.36, dlsym finds a version of realpath itself that cannot allocate. */
-char *real_path(const char *given, char *resolved)
+WRAP(char *, realpath, (text path, char *resolved))
 {
-    return REAL(__realpath_chk)(given, resolved, PATH_MAX);
+    return wrap___realpath_chk(path, resolved, PATH_MAX);
 }
 
-WRAP(char *, realpath, (const char *path, char *resolved))
+WRAP(char *, canonicalize_file_name, (text path))
 {
-    before_use(HERE, path);
-    return real_path(path, resolved);
+    return wrap_realpath(path, NULL);
+}
+
+static int after_moving(int result)
+{
+    if (result == 0 && !is_inside && scope_is_configured() && !is_borrowing_process())
+        scope_note_working_directory();
+    return result;
+}
+
+WRAP(int, chdir, (text path))
+{
+    return after_moving(REAL(chdir)(path));
+}
+
+WRAP(int, fchdir, (int fd))
+{
+    return after_moving(REAL(fchdir)(fd));
 }

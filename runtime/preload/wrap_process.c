@@ -1,7 +1,11 @@
-/* The calls that start a process, or end or replace this one. fork and exit have hooks instead. */
+/* The calls that start a program, end this one, or go past libc. */
+#include "preload/cache.h"
+#include "preload/guard.h"
 #include "preload/lifetime.h"
+#include "preload/status.h"
 #include "preload/wrap.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,79 +20,37 @@ typedef char *const *words;
 
 WRAP(void, _exit, (int status))
 {
-    REAL(_exit)(offloading_stop(NULL) || status != 0 ? status : EXIT_FAILURE);
+    REAL(_exit)(drain("exit") || status != 0 ? status : EXIT_FAILURE);
 }
 ALIAS(_exit, _Exit);
 
-/* The client's threads would keep the process alive after the program's last. */
-WRAP(void, pthread_exit, (void *result))
-{
-    if (syscall(SYS_gettid) == getpid()) /* gettid() came with glibc 2.30 */
-        offloading_stop(NULL);
-    REAL(pthread_exit)(result);
-}
-
-/* A child of vfork would change its parent's record of descriptors, and runs no fork handlers. */
-WRAP(pid_t, vfork, (void))
-{
-    return fork();
-}
-
-/* The new program could not tell anyone of the loss. */
+/* The new program may not load the library, and could not tell anyone of a loss. */
 static void before_exec(void)
 {
-    if (!offloading_stop("another program inherits it, as by a shell's >"))
-        _exit(EXIT_FAILURE);
+    if (!drain("exec"))
+        REAL(_exit)(EXIT_FAILURE);
+    await_everything("exec");
 }
-
-static void before_spawn(void)
-{
-    offloading_suspend(CHILD);
-}
-
-/* The client's own descriptors are about to go too. */
-static void before_closing_all(void)
-{
-    offloading_stop("descriptors are closed by the range");
-}
-
-#define SUSPENDING(suspend, type, name, parameters, arguments)                                     \
-    WRAP(type, name, parameters)                                                                   \
-    {                                                                                              \
-        (suspend)();                                                                               \
-        type result = REAL(name)(UNPACK arguments);                                                \
-        offloading_resume();                                                                       \
-        return result;                                                                             \
-    }
 
 // clang-format off
-SUSPENDING(before_exec, int, execve, (const char *path, words argv, words env), (path, argv, env))
-SUSPENDING(before_exec, int, execvpe, (const char *path, words argv, words env), (path, argv, env))
-SUSPENDING(before_exec, int, execv, (const char *path, words argv), (path, argv))
-SUSPENDING(before_exec, int, execvp, (const char *path, words argv), (path, argv))
-SUSPENDING(before_exec, int, fexecve, (int fd, words argv, words env), (fd, argv, env))
-SUSPENDING(before_exec, int, execveat, (int at, const char *path, words argv, words env, int flags),
-           (at, path, argv, env, flags))
+BEFORE(before_exec(), int, execve, (const char *path, words argv, words env), (path, argv, env))
+BEFORE(before_exec(), int, execvpe, (const char *path, words argv, words env), (path, argv, env))
+BEFORE(before_exec(), int, execv, (const char *path, words argv), (path, argv))
+BEFORE(before_exec(), int, execvp, (const char *path, words argv), (path, argv))
+BEFORE(before_exec(), int, fexecve, (int fd, words argv, words env), (fd, argv, env))
+BEFORE(before_exec(), int, execveat, (int at, const char *path, words argv, words env, int flags),
+       (at, path, argv, env, flags))
 
-SUSPENDING(before_spawn, int, system, (const char *command), (command))
-SUSPENDING(before_spawn, FILE *, popen, (const char *command, const char *mode), (command, mode))
-SUSPENDING(before_spawn, int, posix_spawn,
-           (pid_t *child, const char *path, void *actions, void *options, words argv, words env),
-           (child, path, actions, options, argv, env))
-SUSPENDING(before_spawn, int, posix_spawnp,
-           (pid_t *child, const char *path, void *actions, void *options, words argv, words env),
-           (child, path, actions, options, argv, env))
-
-SUSPENDING(before_closing_all, int, close_range, (unsigned first, unsigned last, int flags),
-           (first, last, flags))
+BEFORE(await_everything("system"), int, system, (const char *command), (command))
+BEFORE(await_everything("popen"), FILE *, popen, (const char *command, const char *mode),
+       (command, mode))
+BEFORE(await_everything("posix_spawn"), int, posix_spawn,
+       (pid_t *child, const char *path, void *actions, void *options, words argv, words env),
+       (child, path, actions, options, argv, env))
+BEFORE(await_everything("posix_spawn"), int, posix_spawnp,
+       (pid_t *child, const char *path, void *actions, void *options, words argv, words env),
+       (child, path, actions, options, argv, env))
 // clang-format on
-
-WRAP(void, closefrom, (int first))
-{
-    before_closing_all();
-    REAL(closefrom)(first);
-    offloading_resume();
-}
 
 static int exec_list(int (*exec)(const char *, words, words), const char *path, char *first,
                      va_list rest, bool has_environment)
@@ -120,10 +82,54 @@ EXEC_LIST(execl, wrap_execve, false)
 EXEC_LIST(execle, wrap_execve, true)
 EXEC_LIST(execlp, wrap_execvpe, false)
 
-/* libaio, and some users of io_uring, come this way. Their requests could name any descriptor. */
+/* Its requests go unseen, and could name any descriptor. So nothing that this process does may
+ * still be pending when one is made. */
+static void before_kernel_aio(void)
+{
+    cache_refuse_from_now_on("the process uses libaio or io_uring");
+    await_everything("io_setup");
+}
+
+// clang-format off
+BEFORE(before_kernel_aio(), int, io_uring_queue_init, (unsigned entries, void *ring, unsigned flags),
+       (entries, ring, flags))
+BEFORE(before_kernel_aio(), int, io_uring_queue_init_params,
+       (unsigned entries, void *ring, void *parameters), (entries, ring, parameters))
+// clang-format on
+
+/* libaio comes this way, and so do programs that are older or newer than their libc. */
+// NOLINTBEGIN(performance-no-int-to-ptr)
 WRAP(long, syscall, (long number, long a, long b, long c, long d, long e, long f))
 {
-    if (number == SYS_io_setup || number == SYS_io_uring_setup)
-        offloading_suspend("the process uses the kernel's asynchronous I/O");
+    switch (is_inside || !scope_is_configured() ? -1 : number) {
+    case SYS_write:
+        return write((int)a, (void *)b, (size_t)c);
+    case SYS_pwrite64:
+        return pwrite((int)a, (void *)b, (size_t)c, d);
+    case SYS_writev:
+        return writev((int)a, (void *)b, (int)c);
+    case SYS_read:
+        return read((int)a, (void *)b, (size_t)c);
+    case SYS_pread64:
+        return pread((int)a, (void *)b, (size_t)c, d);
+    case SYS_openat:
+        return openat((int)a, (char *)b, (int)c, (mode_t)d);
+    case SYS_renameat2:
+        return renameat2((int)a, (char *)b, (int)c, (char *)d, (unsigned)e);
+    case SYS_statx:
+        return statx((int)a, (char *)b, (int)c, (unsigned)d, (void *)e);
+    case SYS_io_setup:
+    case SYS_io_uring_setup:
+        before_kernel_aio();
+        break;
+    default:
+        break;
+    }
     return REAL(syscall)(number, a, b, c, d, e, f);
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+long real_syscall(long number, long a, long b, long c, long d, long e)
+{
+    return REAL(syscall)(number, a, b, c, d, e, 0);
 }

@@ -1,187 +1,201 @@
 /*
- * glibc's streams reach the kernel by calls that cannot be wrapped. So a diverted descriptor gets a
- * custom stream, whose reads, writes and seeks are the wrapped ones. This file alone touches fields
- * of glibc's FILE, all of which <stdio.h> declares.
+ * glibc's streams reach the kernel by calls that cannot be wrapped, but through two tables of
+ * functions that it exports. So the five entries that make those calls are replaced. That serves
+ * every stream as it is: stdout, wide ones, and those that C++ shares with C.
  */
-#include "preload/files.h"
-#include "preload/guard.h"
+#include "preload/contents.h"
+#include "preload/names.h"
 #include "preload/opening.h"
+#include "preload/status.h"
 #include "preload/wrap.h"
 
+#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
-#include <wchar.h>
 
-#define BUFFER_BYTES (64 * 1024)
-#define WIDE_STATE_BYTES 1024 /* several times glibc's struct _IO_wide_data */
+#define TABLE_ENTRIES 21 /* of struct _IO_jump_t, which is part of glibc's ABI */
 
-static const char WIDE[] = "it is written with wide characters";
+static struct {
+    ssize_t (*write)(FILE *, const void *, ssize_t);
+    ssize_t (*read)(FILE *, void *, ssize_t);
+    off_t (*seek)(FILE *, off_t, int);
+    int (*stat)(FILE *, void *);
+    int (*close)(FILE *);
+} original;
 
-struct cookie {
-    FILE *stream;
-    int fd;
-    char mode[4];
-    char buffer[BUFFER_BYTES];
-};
-
-static struct cookie *_Atomic cookies[DESCRIPTORS_MAX];
-
-static ssize_t read_cookie(void *opaque, char *data, size_t size)
+static ssize_t write_stream(FILE *stream, const void *data, ssize_t size)
 {
-    return read(((struct cookie *)opaque)->fd, data, size);
+    struct iovec part = {(void *)data, (size_t)size};
+    ssize_t result = change_matters(stream->_fileno)
+                         ? write_behind("write", stream->_fileno, &part, 1, AT_POSITION, 0)
+                         : PASS;
+    if (result == PASS)
+        return original.write(stream, data, size);
+    if (result < size)
+        stream->_flags |= _IO_ERR_SEEN;
+    if (result > 0 && stream->_offset >= 0)
+        stream->_offset += result;
+    return result < 0 ? 0 : result;
 }
 
-static ssize_t write_cookie(void *opaque, const char *data, size_t size)
+static ssize_t read_stream(FILE *stream, void *data, ssize_t size)
 {
-    struct cookie *cookie = opaque;
-    size_t done = 0;
-    for (ssize_t step; done < size && (step = write(cookie->fd, data + done, size - done)) > 0;)
-        done += (size_t)step;
-    cookie->stream->_offset = -1; /* unknown: glibc does not advance a custom stream's */
-    return (ssize_t)done;
+    struct iovec part = {data, (size_t)size};
+    ssize_t result =
+        look_matters() ? read_current("read", stream->_fileno, &part, 1, AT_POSITION) : PASS;
+    return result != PASS ? result : original.read(stream, data, size);
 }
 
-static int seek_cookie(void *opaque, off64_t *offset, int whence)
+static off_t seek_stream(FILE *stream, off_t offset, int whence)
 {
-    *offset = lseek(((struct cookie *)opaque)->fd, *offset, whence);
-    return *offset < 0 ? -1 : 0;
+    off_t result =
+        whence == SEEK_END && look_matters() ? seek_current(stream->_fileno, offset, whence) : PASS;
+    return result != PASS ? result : original.seek(stream, offset, whence);
 }
 
-static int close_cookie(void *opaque)
+static int stat_stream(FILE *stream, void *status)
 {
-    int fd = ((struct cookie *)opaque)->fd;
-    cookies[fd] = NULL;
-    free(opaque);
-    return close(fd);
+    return look_matters() ? fstat(stream->_fileno, status) : original.stat(stream, status);
 }
+
+static int close_stream(FILE *stream)
+{
+    int error = is_remembered(stream->_fileno) ? prepare_close(stream->_fileno) : 0;
+    return failing_with(error, original.close(stream));
+}
+
+/* Whether the loader has made the page read-only, as it does with whole pages of that segment. */
+static int is_protected(struct dl_phdr_info *object, size_t size, void *page)
+{
+    (void)size;
+    uintptr_t page_mask = -(uintptr_t)getpagesize();
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr, end = start + segment->p_memsz;
+        if (segment->p_type == PT_GNU_RELRO && (uintptr_t)page >= (start & page_mask) &&
+            (uintptr_t)page < (end & page_mask))
+            return true;
+    }
+    return false;
+}
+
+static bool overwrite(void **entry, void *function)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    char *page = (char *)entry - (uintptr_t)entry % page_bytes;
+    bool must_open = dl_iterate_phdr(is_protected, page);
+    if (must_open && mprotect(page, page_bytes, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    *entry = function;
+    return !must_open || mprotect(page, page_bytes, PROT_READ) == 0;
+}
+
+/* The entry is found by what it holds, so nothing rests on the order of a table. */
+static bool hook(const char *name, void *previous, void *replacement)
+{
+    const char *const tables[] = {"_IO_file_jumps", "_IO_wfile_jumps"};
+    void *function = *(void **)previous = dlsym(RTLD_NEXT, name);
+    size_t replaced = 0;
+    for (size_t i = 0; function && i < DIO_COUNT(tables); i++) {
+        void **table = dlsym(RTLD_NEXT, tables[i]);
+        for (size_t entry = 0; table && entry < TABLE_ENTRIES; entry++)
+            replaced += table[entry] == function && overwrite(&table[entry], replacement);
+    }
+    return replaced == DIO_COUNT(tables);
+}
+
+bool hook_stdio(void)
+{
+    return hook("_IO_file_write", &original.write, write_stream) &&
+           hook("_IO_file_read", &original.read, read_stream) &&
+           hook("_IO_file_seek", &original.seek, seek_stream) &&
+           hook("_IO_file_stat", &original.stat, stat_stream) &&
+           hook("_IO_file_close", &original.close, close_stream);
+}
+
+/* Opening is not in those tables. */
 
 static bool has_letter(const char *mode, char letter)
 {
     return memchr(mode, letter, strcspn(mode, ",")) != NULL;
 }
 
-static FILE *open_custom(int fd, const char *mode)
-{
-    struct cookie *cookie = malloc(sizeof *cookie);
-    if (!cookie)
-        return NULL;
-    cookie->fd = fd;
-    snprintf(cookie->mode, sizeof cookie->mode, "%c%s", mode[0], has_letter(mode, '+') ? "+" : "");
-    cookie_io_functions_t calls = {read_cookie, write_cookie, seek_cookie, close_cookie};
-    FILE *stream = cookie->stream = fopencookie(cookie, cookie->mode, calls);
-    if (!stream) {
-        free(cookie);
-        return NULL;
-    }
-    stream->_fileno = fd; /* for fileno, through which C++ streams write */
-    setvbuf(stream, cookie->buffer, _IOFBF, sizeof cookie->buffer);
-    cookies[fd] = cookie;
-    return stream;
-}
-
-static struct cookie *cookie_of(FILE *stream)
-{
-    int fd = stream->_fileno;
-    struct cookie *cookie = fd >= 0 && fd < DESCRIPTORS_MAX ? cookies[fd] : NULL;
-    return cookie && cookie->stream == stream ? cookie : NULL;
-}
-
-/* A mode that libc will refuse counts as reading. */
 static int flags_of(const char *mode)
 {
-    int access_mode = has_letter(mode, '+') ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
-    int flags = access_mode | (has_letter(mode, 'x') ? O_EXCL : 0) |
-                (has_letter(mode, 'e') ? O_CLOEXEC : 0);
-    return mode[0] == 'w'   ? flags | O_CREAT | O_TRUNC
-           : mode[0] == 'a' ? flags | O_CREAT | O_APPEND
-           : mode[0] == 'r' ? flags
-                            : O_RDONLY;
+    int flags = has_letter(mode, '+') ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
+    flags |= (has_letter(mode, 'x') ? O_EXCL : 0) | (has_letter(mode, 'e') ? O_CLOEXEC : 0);
+    return flags | (mode[0] == 'w' ? O_CREAT | O_TRUNC : mode[0] == 'a' ? O_CREAT | O_APPEND : 0);
+}
+
+/* For the cases in which libc must open the file itself. */
+static bool await_turn_to_open(const char *call, const char *path, const char *mode)
+{
+    if (!path)
+        await_everything(call);
+    else if (mode[0] == 'r' && !has_letter(mode, 'm'))
+        await_name(call, AT_FDCWD, path, true);
+    else if (await_turn_at(call, AT_FDCWD, path, MAKES_OR_CHANGES_FILE) != PASS)
+        return false;
+    return true;
+}
+
+static FILE *adopted(FILE *stream)
+{
+    if (stream) {
+        enter("fopen");
+        descriptor_adopt(stream->_fileno, NULL);
+        leave();
+    }
+    return stream;
 }
 
 WRAP(FILE *, fopen, (const char *path, const char *mode))
 {
-    const char *refusal = strstr(mode, ",ccs=") ? WIDE : NULL;
-    int fd = open_diverted(AT_FDCWD, path, flags_of(mode), 0666, refusal);
-    if (fd == PASS)
+    if (!name_matters(AT_FDCWD, path) || !mode[0] || !strchr("rwa", mode[0]))
         return REAL(fopen)(path, mode);
-    FILE *stream = open_custom(fd, mode);
-    if (!stream) {
-        close(fd);
-        errno = ENOMEM;
-    } else if (mode[0] == 'a' && !has_letter(mode, '+')) {
+    if (strchr(mode, ',') || has_letter(mode, 'm'))
+        return await_turn_to_open("fopen", path, mode) ? adopted(REAL(fopen)(path, mode)) : NULL;
+    int fd = open_in_order("fopen", AT_FDCWD, path, flags_of(mode), 0666);
+    if (fd < 0)
+        return fd == PASS ? REAL(fopen)(path, mode) : NULL;
+    if (mode[0] == 'a' && !has_letter(mode, '+'))
         lseek(fd, 0, SEEK_END);
-    }
+    FILE *stream = fdopen(fd, mode);
+    if (!stream)
+        close(fd);
     return stream;
 }
 ALIAS(fopen, fopen64);
 
-WRAP(FILE *, fdopen, (int fd, const char *mode))
-{
-    struct file *file = file_enter(fd);
-    if (!file)
-        return REAL(fdopen)(fd, mode);
-    int wanted = flags_of(mode), access_mode = wanted & O_ACCMODE;
-    bool fits = access_mode == O_WRONLY || access_mode == (file->flags & O_ACCMODE);
-    if (wanted & O_APPEND & ~file->flags)
-        fits = false;
-    if (!fits)
-        file_hand_over(file, "fdopen is given another mode than open was");
-    leave();
-    return fits ? open_custom(fd, mode) : REAL(fdopen)(fd, mode);
-}
-
-/* libc keeps the FILE and the descriptor's number, and makes an ordinary stream of them. */
 WRAP(FILE *, freopen, (const char *path, const char *mode, FILE *stream))
 {
-    static const char reason[] = "it is opened or closed by freopen";
-    struct cookie *cookie = cookie_of(stream);
-    if (cookie || is_diverted(stream->_fileno)) {
-        fflush(stream);
-        descriptor_hand_over(stream->_fileno, reason);
-    }
-    if (cookie) {
-        stream->_wide_data = calloc(1, WIDE_STATE_BYTES); /* which a custom stream lacks */
-        cookies[cookie->fd] = NULL;
-    }
-    open_diverted(AT_FDCWD, path, flags_of(mode), 0666, reason);
-    FILE *reopened = REAL(freopen)(path, mode, stream);
-    free(cookie);
-    return reopened;
+    if (!name_matters(AT_FDCWD, path) && !change_matters(stream->_fileno))
+        return REAL(freopen)(path, mode, stream);
+    fflush(stream);
+    return await_turn_to_open("freopen", path, mode) ? adopted(REAL(freopen)(path, mode, stream))
+                                                     : NULL;
 }
 ALIAS(freopen, freopen64);
 
-/* An ordinary stream, such as stdout after a dup2, closes its descriptor unseen. */
-WRAP(int, fclose, (FILE * stream))
-{
-    int fd = stream->_fileno;
-    bool unseen = is_diverted(fd) && !cookie_of(stream);
-    int result = REAL(fclose)(stream);
-    if (unseen && file_enter(fd))
-        leave();
-    return result;
-}
+/* From glibc 2.37 on, dprintf uses no stream. */
 
-/* A custom stream takes bytes only. One that has had none yet can still become an ordinary one. */
-static void before_wide(FILE *stream)
+static int print_to(int fd, const char *format, va_list rest)
 {
-    struct cookie *cookie = cookie_of(stream);
-    struct stat status;
-    if (!cookie || ftello(stream) != 0 || fstat(cookie->fd, &status) != 0 || status.st_size != 0)
-        return;
-    char mode[sizeof cookie->mode];
-    memcpy(mode, cookie->mode, sizeof mode);
-    descriptor_hand_over(cookie->fd, WIDE);
-    wrap_freopen(NULL, mode, stream);
-}
-
-static void before_printing(int fd)
-{
-    descriptor_hand_over(fd, "it is written with dprintf");
+    char *text;
+    int size = vasprintf(&text, format, rest);
+    if (size < 0)
+        return -1;
+    ssize_t done = 0, step = 0;
+    while (done < size && (step = write(fd, text + done, (size_t)(size - done))) > 0)
+        done += step;
+    free(text);
+    return step < 0 ? -1 : size;
 }
 
 #define VARIADIC(name, parameters, call)                                                           \
@@ -195,24 +209,9 @@ static void before_printing(int fd)
     }
 
 // clang-format off
-BEFORE(if (how > 0) before_wide(to), int, fwide, (FILE *to, int how), (to, how))
-BEFORE(before_wide(to), wint_t, fputwc, (wchar_t letter, FILE *to), (letter, to))
-BEFORE(before_wide(to), wint_t, fputwc_unlocked, (wchar_t letter, FILE *to), (letter, to))
-BEFORE(before_wide(to), int, fputws, (const wchar_t *text, FILE *to), (text, to))
-BEFORE(before_wide(to), int, fputws_unlocked, (const wchar_t *text, FILE *to), (text, to))
-BEFORE(before_wide(to), int, vfwprintf, (FILE *to, const wchar_t *format, va_list rest),
-       (to, format, rest))
-BEFORE(before_wide(to), int, __vfwprintf_chk,
-       (FILE *to, int level, const wchar_t *format, va_list rest), (to, level, format, rest))
-VARIADIC(fwprintf, (FILE *to, const wchar_t *format, ...), wrap_vfwprintf(to, format, rest))
-VARIADIC(__fwprintf_chk, (FILE *to, int level, const wchar_t *format, ...),
-         wrap___vfwprintf_chk(to, level, format, rest))
-ALIAS(fputwc, putwc);
-ALIAS(fputwc_unlocked, putwc_unlocked);
-
-BEFORE(before_printing(fd), int, vdprintf, (int fd, const char *format, va_list rest),
-       (fd, format, rest))
-BEFORE(before_printing(fd), int, __vdprintf_chk,
+TRYING(change_matters(fd) ? print_to(fd, format, rest) : PASS, int, vdprintf,
+       (int fd, const char *format, va_list rest), (fd, format, rest))
+TRYING(change_matters(fd) ? print_to(fd, format, rest) : PASS, int, __vdprintf_chk,
        (int fd, int level, const char *format, va_list rest), (fd, level, format, rest))
 VARIADIC(dprintf, (int fd, const char *format, ...), wrap_vdprintf(fd, format, rest))
 VARIADIC(__dprintf_chk, (int fd, int level, const char *format, ...),

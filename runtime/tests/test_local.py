@@ -193,17 +193,6 @@ def test_a_loan_to_a_dead_destination_leaves_room_for_others(rig):
     client.open("near").lend(payload(10 * MIB)).close().wait()
 
 
-def test_a_client_can_ask_that_nothing_outlive_it(rig):
-    server = rig.server(*LOCAL)
-    client = rig.client(orphans="drop")
-    server.freeze()
-    client.put("file", payload(MIB))
-    client.process.crash()
-    server.thaw()
-    await_idle(rig)
-    assert server.drain() == 0 and delivered(rig.out) == {}
-
-
 def test_between_checkpoints_the_buffers_do_not_count_as_the_servers_memory(rig):
     server = rig.server(*LOCAL)
     rig.client(buffer="32MiB").put("file", payload(32 * MIB)).wait()

@@ -174,10 +174,17 @@ static void keep_time(struct server *server)
     dio_server_tick(server->core, now_ns);
 }
 
+struct dio_server_stats server_read_stats(const struct server *server, uint64_t now_ns)
+{
+    struct dio_server_stats stats = dio_server_read_stats(server->core, now_ns);
+    cache_add_stats(server->cache, &stats);
+    return stats;
+}
+
 void server_refresh_status(struct server *server)
 {
     uint64_t now_ns = dio_now_ns();
-    struct dio_status status = {.stats = dio_server_read_stats(server->core, now_ns)};
+    struct dio_status status = {.stats = server_read_stats(server, now_ns)};
     server->report.busy_clients = (uint32_t)status.stats.busy_clients;
     server->report.backlog =
         (uint32_t)dio_min(status.stats.requests + status.stats.full, UINT32_MAX);
@@ -218,6 +225,7 @@ static void start_draining(struct server *server)
     while (server->acceptor_count > 0)
         dio_acceptor_close(server->acceptors[--server->acceptor_count]);
     connections_drop_all_but_clients(server);
+    cache_drain(server->cache);
     membership_resign(server->membership);
     dio_server_drain(server->core, dio_now_ns());
 }

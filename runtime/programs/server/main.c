@@ -131,6 +131,16 @@ static void accept_at(struct server *server, int listener)
         dio_acceptor_open(listener, membership_credentials(server->membership), NULL);
 }
 
+/* Programs that link libdartio can do without it. */
+static void start_cache(struct server *server)
+{
+    server->cache = cache_start(server->options, server->report.destination);
+    if (!server->cache && server->options->order_path)
+        membership_give_up(server->membership, 2);
+    if (!server->cache)
+        dio_log("no program can be intercepted: %s", dio_error_text());
+}
+
 static void start_listening(struct server *server)
 {
     const struct server_options *options = server->options;
@@ -142,6 +152,8 @@ static void start_listening(struct server *server)
     if (timeline_open(&server->timeline, options->timeline_path, options->timeline_interval_ns) !=
         0)
         membership_give_up(server->membership, 2);
+    if (server_has_cache(options))
+        start_cache(server);
     for (uint32_t i = 0; i < server->uplink_count; i++)
         server->uplinks[i].streamer =
             streamer_start(server->uplinks[i].sink, &server->buffers, options->uplink_bytes_per_s,
@@ -154,8 +166,9 @@ static void start_listening(struct server *server)
 
 static void take_down(struct server *server)
 {
-    struct dio_server_stats stats = dio_server_read_stats(server->core, dio_now_ns());
+    struct dio_server_stats stats = server_read_stats(server, dio_now_ns());
     timeline_close(&server->timeline, &stats);
+    cache_free(server->cache);
     operators_stop(server->operators);
     if (server->puller)
         puller_stop(server->puller);
@@ -186,6 +199,8 @@ static FILE *open_summary(const char *path)
 /* Returns the exit status. */
 static int report_drain(struct server *server, FILE *summary)
 {
+    bool has_landed = cache_await_drain(server->cache);
+    server_refresh_status(server);
     uint64_t lost = dio_server_streams_lost_in_drain(server->core);
     if (lost > 0)
         dio_log("%" PRIu64 " closed streams could not be finished", lost);
@@ -193,7 +208,7 @@ static int report_drain(struct server *server, FILE *summary)
     int error = summary ? status_write_summary(summary, &status) : 0;
     if (error)
         dio_log("%s", dio_error_text());
-    return lost > 0 || error;
+    return lost > 0 || !has_landed || error;
 }
 
 int main(int argc, char **argv)

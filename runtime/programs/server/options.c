@@ -118,6 +118,8 @@ static void validate(struct server_options *options, const char *listen, const c
     validate_destination(options);
     if (options->is_local && (options->wish.interface || options->wish.domain))
         dio_exit_usage("--provider local uses no network, so leave out --interface and --domain");
+    if (options->order_path && !server_has_cache(options))
+        dio_exit_usage("--order-with needs --provider local and --dir, and excludes --join");
     dio_link_options_validate(&options->link);
     if (dio_split_address(listen, &options->listen) != 0)
         dio_exit_usage("--listen: %s", dio_error_text());
@@ -200,6 +202,8 @@ void server_options_parse(int argc, char **argv, struct server_options *o)
         {"uplink", "RATE", "cap the outgoing rate, like 5Gbps",
          .number = &o->uplink_bytes_per_s, DIO_QUANTITY_BYTES_PER_S, 1, 1024 * 1024 * DIO_GIB},
         {"join", NULL, "join the group that FILE names, or start it", .flag = &o->join},
+        {"order-with", "FILE", "keep intercepted writes in order with all servers that name FILE",
+         .text = &o->order_path},
         {"lifeline", NULL, "heed no signal, and drain when standard input ends",
          .flag = &o->lifeline},
         {"metrics", "HOST:PORT", "serve Prometheus metrics there (off)", .text = &metrics},

@@ -44,6 +44,7 @@ struct server_options {
     uint64_t buffers, block_bytes, policy, max_clients, uplink_bytes_per_s;
     struct dio_throttle throttle;
     bool join, lifeline;
+    const char *order_path;
     const char *timeline_path, *summary_path;
     uint64_t timeline_interval_ns;
 };
@@ -54,6 +55,12 @@ void server_options_parse(int argc, char **argv, struct server_options *options)
 /* How many clients such a server can take, and how many its ulimit -n alone would allow. */
 uint32_t server_capacity(const struct server_options *options);
 uint64_t server_clients_by_descriptors(void);
+
+/* Whether it can serve intercepted programs. */
+static inline bool server_has_cache(const struct server_options *options)
+{
+    return options->is_local && options->store.directory && !options->join;
+}
 
 /* What its operators must suit. */
 struct dio_placement server_placement(const struct server_options *options, bool from_peer);

@@ -6,6 +6,7 @@
  *   Streaming (streamer.c)        drains the full queue; one for each destination
  *
  * With --provider local there is nothing to move, and Main does the Fabric's part (in_place.c).
+ * Intercepted programs make no streams, and have a thread of their own (cache.h).
  * Operators are loaded by a thread of their own (operators.c), and encode on workers (encoder.c).
  *
  * The queues themselves, and every decision about them, are the core's.
@@ -15,6 +16,7 @@
 #include "core/group.h"
 #include "core/server.h"
 #include "net/acceptor.h"
+#include "server/cache.h"
 #include "server/in_place.h"
 #include "server/options.h"
 #include "server/puller.h"
@@ -42,6 +44,7 @@ struct server {
     struct dio_queue mailbox;
     struct puller *puller;           /* or, with --provider local, ... */
     struct block_in_place *in_place; /* ... this */
+    struct cache *cache;             /* or NULL */
     struct operators *operators;
     struct uplink uplinks[DIO_UPLINKS_MAX];
     uint32_t uplink_count;
@@ -70,4 +73,5 @@ uint64_t server_destination(const struct server *server);
 
 /* loop.c: Main's work, until the server has drained. */
 void server_run(struct server *server);
+struct dio_server_stats server_read_stats(const struct server *server, uint64_t now_ns);
 void server_refresh_status(struct server *server);

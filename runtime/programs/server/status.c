@@ -42,6 +42,7 @@ static const struct field {
     {STAT(bytes_pushed), TOTAL, "Bytes pushed to clients that read"},
     {STAT(bytes_sent), TOTAL, "Bytes passed to the destination"},
     {STAT(bytes_delivered), TOTAL, "Bytes verified and synced at the destination"},
+    {STAT(bytes_offloaded), TOTAL, "Bytes taken from intercepted programs"},
     {STAT(streams_committed), TOTAL, "Streams committed"},
     {STAT(streams_failed), TOTAL, "Streams that the destination failed"},
     {STAT(streams_rewound), TOTAL, "Times that a client was asked to send again"},

@@ -1,0 +1,131 @@
+/* What the pending changes make of each file and name. */
+#include "core/sequencer_private.h"
+
+#include <stdlib.h>
+
+static struct dio_stream_id table_key(struct dio_key key)
+{
+    return (struct dio_stream_id){key.high, key.low};
+}
+
+struct dio_key dio_cached_file_key(const struct cached_file *file)
+{
+    return (struct dio_key){file->by_key.key.client, file->by_key.key.serial};
+}
+
+struct cached_file *dio_cached_file_find(struct dio_sequencer *sequencer, struct dio_key key)
+{
+    struct dio_table_entry *entry = dio_table_find(&sequencer->files_by_key, table_key(key));
+    return entry ? DIO_CONTAINER(entry, struct cached_file, by_key) : NULL;
+}
+
+struct cached_file *dio_cached_file_hold(struct dio_sequencer *sequencer, struct dio_key key)
+{
+    struct cached_file *file = dio_cached_file_find(sequencer, key);
+    if (!file && dio_is_key(key) && (file = calloc(1, sizeof *file))) {
+        dio_table_insert(&sequencer->files_by_key, &file->by_key, table_key(key));
+        dio_list_init(&file->in_sequencer);
+        dio_list_move_to_end(&sequencer->files, &file->in_sequencer);
+    }
+    if (file)
+        file->users++;
+    return file;
+}
+
+void dio_cached_file_let_go(struct dio_sequencer *sequencer, struct cached_file *file)
+{
+    if (!file || --file->users > 0 || file->is_damaged)
+        return;
+    dio_table_remove(&sequencer->files_by_key, &file->by_key);
+    dio_list_remove(&file->in_sequencer);
+    free(file);
+}
+
+struct cached_name *dio_cached_name_find(struct dio_sequencer *sequencer, struct dio_key key)
+{
+    struct dio_table_entry *entry = dio_table_find(&sequencer->names_by_key, table_key(key));
+    return entry ? DIO_CONTAINER(entry, struct cached_name, by_key) : NULL;
+}
+
+struct cached_name *dio_cached_name_hold(struct dio_sequencer *sequencer, struct dio_key key)
+{
+    struct cached_name *name = dio_cached_name_find(sequencer, key);
+    if (!name && dio_is_key(key) && (name = calloc(1, sizeof *name))) {
+        dio_table_insert(&sequencer->names_by_key, &name->by_key, table_key(key));
+        dio_list_init(&name->rivals);
+    }
+    if (name)
+        name->users++;
+    return name;
+}
+
+void dio_cached_name_let_go(struct dio_sequencer *sequencer, struct cached_name *name)
+{
+    if (!name || --name->users > 0)
+        return;
+    dio_table_remove(&sequencer->names_by_key, &name->by_key);
+    free(name);
+}
+
+struct dio_file_view dio_cached_file_view(const struct cached_file *file)
+{
+    if (!file)
+        return (struct dio_file_view){0};
+    bool is_modified = file->ranges.root != NULL;
+    return (struct dio_file_view){.size_bytes = is_modified ? file->size_bytes : 0,
+                                  .modified_ns = is_modified ? file->modified_ns : 0,
+                                  .is_truncated = file->truncations > 0,
+                                  .is_removed = file->removals > 0,
+                                  .is_damaged = file->is_damaged};
+}
+
+/* Nothing may extend a file ahead of an append, which goes to the end wherever that is. */
+static void add_to_contents(struct change *change, uint64_t time_ns)
+{
+    struct cached_file *file = change->file;
+    uint64_t end = change->offset + change->size_bytes;
+    bool truncates = change->kind == DIO_TRUNCATE;
+    file->size_bytes = truncates ? end : dio_max(file->size_bytes, end);
+    file->knows_size |= truncates;
+    file->truncations += truncates;
+    file->modified_ns = dio_max(file->modified_ns, time_ns);
+    change->range.start = change->offset;
+    change->range.end = change->kind == DIO_WRITE ? end : UINT64_MAX;
+    dio_interval_insert(&file->ranges, &change->range);
+}
+
+void dio_view_add(struct change *change, uint64_t time_ns)
+{
+    if (dio_changes_contents(change->kind))
+        add_to_contents(change, time_ns);
+    if (change->kind == DIO_CREATE)
+        change->file->knows_size = true;
+    if (change->file)
+        change->file->last_serial = change->range.serial;
+    if (change->removed)
+        change->removed->removals++;
+    if (change->name)
+        change->name->last_change = change;
+    if (change->new_name)
+        change->new_name->last_change = change;
+}
+
+static void remove_from_name(struct cached_name *name, const struct change *change)
+{
+    if (name && name->last_change == change)
+        name->last_change = NULL;
+}
+
+void dio_view_remove(struct change *change, bool has_landed)
+{
+    if (dio_changes_contents(change->kind)) {
+        dio_interval_remove(&change->file->ranges, &change->range);
+        change->file->truncations -= change->kind == DIO_TRUNCATE;
+    }
+    if (change->file && !has_landed)
+        change->file->is_damaged = true;
+    if (change->removed)
+        change->removed->removals--;
+    remove_from_name(change->name, change);
+    remove_from_name(change->new_name, change);
+}

@@ -1,0 +1,63 @@
+#include "preload/identity.h"
+
+#include "net/cache_link.h"
+#include "preload/wrap.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+/* Above a shell's, and below the 64 past which the kernel stalls a process to grow its table. */
+#define OWN_DESCRIPTORS_FROM 48
+
+#define REMOVED " (deleted)"
+
+struct identity identity_of(int fd)
+{
+    struct statx status;
+    const long wanted = STATX_TYPE | STATX_MODE | STATX_INO | STATX_UID | STATX_NLINK;
+    if (fd < 0 || real_syscall(SYS_statx, fd, (long)"", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, wanted,
+                               (long)&status) != 0)
+        return (struct identity){0};
+    return (struct identity){makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
+                             status.stx_mode, status.stx_uid, status.stx_nlink};
+}
+
+bool path_of_descriptor(int fd, char path[PATH_MAX])
+{
+    ssize_t length =
+        readlink(fd == AT_FDCWD ? "/proc/self/cwd" : dio_descriptor_path(fd).text, path, PATH_MAX);
+    if (length <= 0 || length == PATH_MAX || path[0] != '/')
+        return false;
+    path[length] = '\0';
+    ssize_t end = length - (ssize_t)strlen(REMOVED);
+    if (end > 0 && strcmp(path + end, REMOVED) == 0)
+        path[end] = '\0';
+    return true;
+}
+
+int set_aside(int fd)
+{
+    int moved = fd >= 0 && fd < OWN_DESCRIPTORS_FROM
+                    ? fcntl(fd, F_DUPFD_CLOEXEC, OWN_DESCRIPTORS_FROM)
+                    : -1;
+    if (moved < 0)
+        return fd;
+    close_handle(&fd);
+    return moved;
+}
+
+int open_handle(const char *path, int flags)
+{
+    return set_aside(open(path, O_PATH | O_CLOEXEC | flags));
+}
+
+/* No file is open behind it, so other preloaded libraries have nothing to learn from this. */
+void close_handle(int *fd)
+{
+    if (*fd >= 0)
+        real_syscall(SYS_close, *fd, 0, 0, 0, 0);
+    *fd = -1;
+}

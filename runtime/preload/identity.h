@@ -1,0 +1,30 @@
+/* What the kernel knows of a descriptor without asking the file system. */
+#pragma once
+
+#include "core/base.h"
+
+#include <linux/limits.h>
+#include <sys/stat.h>
+
+struct identity {
+    uint64_t device, inode;
+    mode_t mode; /* 0 if the descriptor is not open */
+    uid_t owner;
+    uint32_t links;
+};
+
+struct identity identity_of(int fd);
+
+static inline bool is_same_file(struct identity a, struct identity b)
+{
+    return a.mode != 0 && b.mode != 0 && a.device == b.device && a.inode == b.inode;
+}
+
+/* Its absolute path, without links; the last one, if it has been removed. `fd` may be AT_FDCWD. */
+bool path_of_descriptor(int fd, char path[PATH_MAX]);
+
+/* The library's own descriptors. They are kept clear of the low numbers, which programs count on.
+ * Both return -1 and set errno, or the descriptor. */
+int set_aside(int fd);
+int open_handle(const char *path, int flags); /* with O_PATH */
+void close_handle(int *fd);

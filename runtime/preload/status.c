@@ -1,0 +1,132 @@
+#include "preload/status.h"
+
+#include "base/clock.h"
+#include "preload/descriptors.h"
+#include "preload/places.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#define BLOCK_BYTES 512
+
+/* tar takes a file without blocks for one that is all hole. */
+static uint64_t blocks_with(struct dio_file_view view, uint64_t real_blocks)
+{
+    uint64_t blocks = dio_round_up(view.size_bytes, BLOCK_BYTES) / BLOCK_BYTES;
+    return view.is_truncated ? blocks : dio_max(blocks, real_blocks);
+}
+
+static void overlay_stat(struct stat *status, struct dio_file_view view)
+{
+    if (view.is_removed)
+        status->st_nlink = 0;
+    if (view.modified_ns == 0)
+        return;
+    status->st_size = (off_t)size_with(view, (uint64_t)status->st_size);
+    status->st_blocks = (blkcnt_t)blocks_with(view, (uint64_t)status->st_blocks);
+    status->st_mtim = status->st_ctim = dio_timespec(view.modified_ns);
+}
+
+static void overlay_statx(struct statx *status, struct dio_file_view view)
+{
+    if (view.is_removed)
+        status->stx_nlink = 0;
+    if (view.modified_ns == 0)
+        return;
+    struct timespec time = dio_timespec(view.modified_ns);
+    status->stx_size = size_with(view, status->stx_size);
+    status->stx_blocks = blocks_with(view, status->stx_blocks);
+    status->stx_mtime = status->stx_ctime =
+        (struct statx_timestamp){time.tv_sec, (uint32_t)time.tv_nsec};
+}
+
+/* The cache is asked first: whatever it then leaves out has landed, and the file system shows. */
+static int measure(const struct target *target, struct status status)
+{
+    if (target->role < ROLE_PLAIN || !S_ISREG(target->identity.mode))
+        return PASS;
+    struct dio_file_view view = cache_ask((struct dio_cache_request){DIO_MEASURE}, target).view;
+    if (status.stat ? fstat(target->fd, status.stat)
+                    : statx(target->fd, "", AT_EMPTY_PATH, status.statx_mask, status.statx))
+        return -errno;
+    if (status.stat)
+        overlay_stat(status.stat, view);
+    else
+        overlay_statx(status.statx, view);
+    return 0;
+}
+
+int status_current(int directory, const char *given, int flags, struct status status)
+{
+    if (flags & AT_EMPTY_PATH && (!given || !given[0])) {
+        struct target target;
+        return descriptor_enter("fstat", directory, ROLE_PLAIN, &target)
+                   ? (int)leave_with(measure(&target, status))
+                   : PASS;
+    }
+    enter("stat");
+    struct place place;
+    place_find(&place, directory, given, flags & AT_SYMLINK_NOFOLLOW ? 0 : FOLLOWING);
+    int result = place.is_absent                       ? -ENOENT
+                 : place.has_slash && place.is_pending ? -ENOTDIR
+                 : place.has_slash                     ? PASS
+                                                       : measure(&place.target, status);
+    place_close(&place);
+    return (int)leave_with(result);
+}
+
+/* The path of descriptor -1 does not exist. */
+void detour_begin(struct detour *detour, const char *call, int directory, const char *given)
+{
+    *detour = (struct detour){given, -1};
+    if (!look_matters())
+        return;
+    enter(call);
+    struct place place;
+    place_find(&place, directory, given, FOLLOWING);
+    if (place.is_pending) {
+        detour->handle = place.target.fd;
+        detour->text = dio_descriptor_path(place.target.fd);
+        detour->path = detour->text.text;
+        place.target.fd = -1;
+    }
+    place_close(&place);
+    leave();
+}
+
+void detour_end(struct detour *detour)
+{
+    close_handle(&detour->handle);
+}
+
+static void await_names(const char *call, int directory, const char *given, int how, bool always)
+{
+    if (!look_matters())
+        return;
+    enter(call);
+    struct place place;
+    place_find(&place, directory, given, how);
+    if (place.is_pending || (always && place.target.role >= ROLE_PLAIN))
+        cache_ask((struct dio_cache_request){DIO_AWAIT_NAMES}, &place.target);
+    place_close(&place);
+    leave();
+}
+
+void await_name(const char *call, int directory, const char *given, bool follows)
+{
+    await_names(call, directory, given, follows ? FOLLOWING : 0, false);
+}
+
+void await_names_in(const char *call, int directory, const char *given)
+{
+    await_names(call, directory, given, FOLLOWING, true);
+}
+
+void await_everything(const char *call)
+{
+    if (!look_matters())
+        return;
+    enter(call);
+    cache_await_all(&(struct target){ROLE_IGNORED, -1, ""});
+    leave();
+}

@@ -1,0 +1,128 @@
+/* The files that the cache holds. Each is synced a moment after its last change has landed. No
+ * change waits for that, as none would without dartio, but the run's verdict does. */
+#include "server/cache_private.h"
+
+#include "base/clock.h"
+#include "base/daemon.h"
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define SYNC_DELAY_NS DIO_SECOND_NS
+
+static struct dio_stream_id table_key(struct dio_key key)
+{
+    return (struct dio_stream_id){key.high, key.low};
+}
+
+struct held_file *file_find(struct cache *cache, struct dio_key key)
+{
+    struct dio_table_entry *entry = dio_table_find(&cache->files_by_key, table_key(key));
+    return entry ? DIO_CONTAINER(entry, struct held_file, by_key) : NULL;
+}
+
+/* Reading is tried first, for a file cannot be executed while it is open for writing. */
+int file_sync(const struct held_file *file)
+{
+    struct dio_descriptor_path path = dio_descriptor_path(file->path_fd);
+    int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        fd = open(path.text, O_WRONLY | O_CLOEXEC);
+    int error = fd < 0 || fsync(fd) != 0 ? -errno : 0;
+    dio_close(&fd);
+    return error;
+}
+
+/* The program may since have removed the file, or closed it to everyone. */
+static void perform_sync(struct cache *cache, struct task *task)
+{
+    (void)cache;
+    const struct held_file *file = DIO_CONTAINER(task, struct held_file, sync);
+    int error = file_sync(file);
+    task->error = error == -ENOENT || error == -ESTALE || error == -EACCES ? 0 : error;
+    if (task->error)
+        log_loss(file->path_fd, "", task->error);
+}
+
+static void finish_sync(struct cache *cache, struct task *task)
+{
+    struct held_file *file = DIO_CONTAINER(task, struct held_file, sync);
+    file->is_syncing = false;
+    if (task->error) {
+        struct dio_key key = {file->by_key.key.client, file->by_key.key.serial};
+        file_count_failure(cache, file);
+        cache_tell_sequencer(cache, (struct dio_cache_message){DIO_CACHE_LATE_ERROR,
+                                                               .error = (uint16_t)-task->error,
+                                                               .request.file = key});
+    }
+    file_let_go(cache, file);
+}
+
+static struct held_file *add_file(struct cache *cache, struct dio_key key, int path_fd)
+{
+    struct held_file *file = dio_must_allocate(sizeof *file);
+    *file = (struct held_file){
+        .path_fd = path_fd, .sync = {.perform = perform_sync, finish_sync}, .fd = -1};
+    dio_list_init(&file->sync.in_queue);
+    pthread_mutex_init(&file->lock, NULL);
+    dio_table_insert(&cache->files_by_key, &file->by_key, table_key(key));
+    cache->descriptors += 2;
+    return file;
+}
+
+struct held_file *file_hold(struct cache *cache, struct dio_key key, int *path_fd)
+{
+    struct held_file *file = file_find(cache, key);
+    if (!file && (*path_fd < 0 || !dio_is_key(key)))
+        return NULL;
+    if (!file) {
+        file = add_file(cache, key, *path_fd);
+        *path_fd = -1;
+    }
+    if (!file->is_syncing)
+        dio_list_remove(&file->sync.in_queue);
+    file->users++;
+    return file;
+}
+
+/* NFS has synced it at each close, and could not remove its directory while it is held. */
+void file_let_go(struct cache *cache, struct held_file *file)
+{
+    if (--file->users > 0)
+        return;
+    if (file->is_dirty && !cache->is_on_nfs) {
+        file->sync_at_ns = dio_now_ns() + SYNC_DELAY_NS;
+        dio_list_move_to_end(&cache->unsynced, &file->sync.in_queue);
+        return;
+    }
+    dio_table_remove(&cache->files_by_key, &file->by_key);
+    cache->descriptors -= 2;
+    dio_close(&file->path_fd);
+    pthread_mutex_destroy(&file->lock);
+    free(file);
+}
+
+void file_count_failure(struct cache *cache, struct held_file *file)
+{
+    cache->files_failed += !file || !file->is_damaged;
+    if (file)
+        file->is_damaged = true;
+}
+
+uint64_t files_sync_due(struct cache *cache)
+{
+    bool is_urgent = cache->is_over || cache->descriptors > cache->descriptors_max / 2;
+    dio_list_each (file, &cache->unsynced, struct held_file, sync.in_queue) {
+        if (!is_urgent && file->sync_at_ns > dio_now_ns())
+            return file->sync_at_ns;
+        dio_list_remove(&file->sync.in_queue);
+        file->users++;
+        file->is_dirty = false;
+        file->is_syncing = true;
+        cache_submit(cache, &file->sync);
+    }
+    return DIO_NEVER;
+}
