@@ -48,21 +48,26 @@ static uint64_t last_serial_of(const struct cached_file *file)
     return file ? file->last_serial : 0;
 }
 
-/* A bulk write also waits for every earlier point, which this leaves out. */
-static uint64_t depends_through(const struct change *previous, const struct change *change,
-                                uint64_t begun_before)
+static uint64_t point_depends_through(const struct change *point, uint64_t begun_before)
 {
-    const struct cached_file *file = change->file;
-    if (!change->is_bulk) {
-        uint64_t serial =
-            begun_before ? dio_min(begun_before, serial_of(change)) : serial_of(change);
-        return dio_max(serial - 1, dio_max(last_serial_of(file), last_serial_of(change->removed)));
-    }
-    if (change->kind == DIO_WRITE)
-        return dio_interval_latest(&file->ranges, change->offset,
-                                   change->offset + change->size_bytes);
-    bool follows_own = continues(previous, change) && serial_of(previous) == file->last_serial;
-    return follows_own ? previous->after : file->last_serial;
+    uint64_t serial = begun_before ? dio_min(begun_before, serial_of(point)) : serial_of(point);
+    return dio_max(serial - 1,
+                   dio_max(last_serial_of(point->file), last_serial_of(point->removed)));
+}
+
+/* It also waits for every earlier point, and so for all that one of those waits for. To count the
+ * file's own points here would make it wait for other ranks' bulk that came before them. */
+static uint64_t bulk_depends_through(const struct change *previous, const struct change *write)
+{
+    const struct cached_file *file = write->file;
+    if (write->kind == DIO_APPEND && continues(previous, write) && previous->is_bulk &&
+        serial_of(previous) == file->last_serial)
+        return previous->after;
+    uint64_t serial =
+        write->kind == DIO_APPEND
+            ? file->last_serial
+            : dio_interval_latest(&file->ranges, write->offset, write->offset + write->size_bytes);
+    return serial > file->last_point_serial ? serial : 0;
 }
 
 static void schedule(struct dio_sequencer *sequencer, struct caller *caller)
@@ -136,7 +141,8 @@ int dio_order_add(struct dio_sequencer *sequencer, struct caller *caller)
     const struct change *previous = dio_list_last(&caller->changes, struct change, in_caller);
     change->range.serial = ++sequencer->last_serial;
     change->is_bulk = is_bulk(previous, change);
-    change->after = depends_through(previous, change, caller->request.begun_before);
+    change->after = change->is_bulk ? bulk_depends_through(previous, change)
+                                    : point_depends_through(change, caller->request.begun_before);
     dio_view_add(change, caller->request.time_ns);
     if (change->name || change->new_name)
         sequencer->last_naming_serial = serial_of(change);

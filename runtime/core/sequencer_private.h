@@ -22,7 +22,7 @@ struct cached_file {
     struct dio_interval_tree ranges; /* that pending changes affect */
     uint64_t users;
     uint64_t truncations, removals, pins;
-    uint64_t last_serial;
+    uint64_t last_serial, last_point_serial;
     uint64_t size_bytes, modified_ns; /* with every change so far */
     bool knows_size;                  /* else the real size may be more */
     bool is_damaged;

@@ -102,6 +102,8 @@ void dio_view_add(struct change *change, uint64_t time_ns)
         change->file->knows_size = true;
     if (change->file)
         change->file->last_serial = change->range.serial;
+    if (change->file && !change->is_bulk)
+        change->file->last_point_serial = change->range.serial;
     if (change->removed)
         change->removed->removals++;
     if (change->name)

@@ -52,6 +52,7 @@ static void name(struct place *place, int directory, const char *given)
         place->target.role = role_of_path(place->path);
     else if (errno == 0 || errno == ENAMETOOLONG || errno == EMFILE)
         place->target.role = ROLE_ORDERED;
+    place->is_absent = !place->is_named && errno == ENOENT;
     if (!place->is_named)
         place->path[0] = '\0';
     if (place->has_slash && place->target.role == ROLE_CACHED)

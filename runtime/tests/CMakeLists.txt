@@ -15,7 +15,8 @@ endforeach()
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 foreach(subject
     arrays atlas chunks copy decode_stage destination dial durable_names fetch group group_commit
-    intents lease nodes parsing protocol route scheduler series sharing targets thread_pool wire)
+    intents lease nodes parsing protocol route scheduler sequencer series sharing targets
+    thread_pool wire)
   add_executable(test-${subject} unit/test_${subject}.c)
   target_link_libraries(test-${subject} PRIVATE dartio_common dartio_net ${CMOCKA_LIBRARY})
   add_test(NAME ${subject} COMMAND test-${subject})

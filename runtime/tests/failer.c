@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -31,6 +32,11 @@ static bool fails(const char *call, int fd)
 EXPORT ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
 {
     return fails("pwrite", fd) ? -1 : syscall(SYS_pwrite64, fd, bytes, size, offset);
+}
+
+EXPORT ssize_t pwritev2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
+{
+    return fails("pwrite", fd) ? -1 : syscall(SYS_pwritev2, fd, parts, count, offset, 0, flags);
 }
 
 EXPORT int fsync(int fd)

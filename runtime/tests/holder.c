@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -52,6 +53,12 @@ EXPORT ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
 {
     hold("write", fd);
     return syscall(SYS_pwrite64, fd, bytes, size, offset);
+}
+
+EXPORT ssize_t pwritev2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
+{
+    hold("write", fd);
+    return syscall(SYS_pwritev2, fd, parts, count, offset, 0, flags);
 }
 
 EXPORT ssize_t pread(int fd, void *bytes, size_t size, off_t offset)

@@ -1,188 +1,202 @@
-"""libdartio-preload, set up by hand, against plain runs of the same programs."""
+"""What an intercepted program sees, against plain runs of the same programs."""
 
 import os
-import signal
-import stat
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from rig import BUILD, PATIENCE_S, SANITIZER_FLAGS, delivered, eventually, partials, preloading
+from intercepting import LOCAL, PROGRAMS, PYTHON, Gate, Program, noted, preloaded, run, tree
+from rig import MIB, SANITIZER_FLAGS, delivered
 
-PROGRAMS = Path(__file__).with_name("unmodified")
-PYTHON = [sys.executable, "-I", "-S"]
-PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-
-
-def preloaded(rig, glob="*.ckpt", **options):
-    settings = {"contact": rig.contact, "dir": rig.out, "intercept": glob, "buffer": "1MiB"}
-    variables = {f"DARTIO_{key.upper()}": str(value) for key, value in (settings | options).items()}
-    return os.environ | variables | preloading(BUILD / "lib" / "libdartio-preload.so")
-
-
-def run(command, directory, environment=None):
-    directory.mkdir(exist_ok=True)
-    options = {"capture_output": True, "text": True, "timeout": 4 * PATIENCE_S}
-    return subprocess.run(command, cwd=directory, env=environment, **options)
-
-
-def tree(directory):
-    def describe(path):
-        status = path.lstat()
-        if stat.S_ISREG(status.st_mode):
-            return status.st_mode, status.st_nlink, path.read_bytes()
-        return status.st_mode, path.is_symlink() and path.readlink()
-
-    names = (path.relative_to(directory) for path in directory.rglob("*"))
-    return {str(name): describe(directory / name) for name in names if name.parts[0] != ".dartio"}
+SLOWLY = ("--uplink", "40MB/s")  # so that calls meet pending changes
 
 
 def compare(rig, command, **options):
-    """Runs it both ways, and returns the warnings."""
+    """Runs it both ways, and returns the names of the files that were not offloaded whole."""
     plain = run(command, rig.home / "plain")
-    offloaded = run(command, rig.out, preloaded(rig, **options))
+    offloaded = run(command, rig.out, preloaded(rig, trace=rig.home / "traces", **options))
     assert (plain.returncode, offloaded.returncode) == (0, 0), plain.stderr + offloaded.stderr
     assert offloaded.stdout.splitlines() == plain.stdout.splitlines()
     expected, found = tree(rig.home / "plain"), tree(rig.out)
     assert [name for name in expected | found if expected.get(name) != found.get(name)] == []
-    return [line for line in offloaded.stderr.splitlines() if "warning" in line]
+    return {line["name"] for line in noted(rig, "direct")}
 
 
-class Program:
-    """A preloaded Python that runs one line at a time."""
-
-    def __init__(self, rig, **options):
-        loop = "for line in sys.stdin: exec(line); print(flush=True)"
-        command = [*PYTHON, "-c", f"import os, sys\nos.chdir('out')\n{loop}"]
-        self.process = rig.spawn("python", command, env=preloaded(rig, **options), **PIPES)
-
-    def start(self, line):
-        self.process.stdin.write(f"{line}\n".encode())
-        self.process.stdin.flush()
-
-    def do(self, line):
-        self.start(line)
-        assert self.process.stdout.readline() == b"\n", self.process.log
-
-    def checkpoint(self, old, new):
-        self.do("f = open('tmp.ckpt', 'wb', 0); f.write(b'new'); os.fsync(f.fileno()); f.close()")
-        self.do(f"os.rename('tmp.ckpt', '{new}'); os.unlink('{old}')")
-
-    def exit(self):
-        self.start("sys.exit()")
-        return self.process.wait(PATIENCE_S)
-
-
-@pytest.mark.parametrize("fsync", ["", "order"])
-def test_random_calls_give_a_plain_runs_results_and_files(rig, fsync):
-    rig.server()
-    seeds = os.environ.get("PRELOAD_SEEDS", "0 40").split()
-    warnings = compare(rig, [*PYTHON, PROGRAMS / "random_calls.py", *seeds], fsync=fsync)
-    reasons = [warning.rpartition(": ")[2] for warning in warnings]
-    assert len(set(reasons)) == len(reasons) > 3
-    assert rig.status()["streams_committed"] > 4 * int(seeds[1])
+@pytest.mark.parametrize(("fsync", "buffer"), [("wait", "1MiB"), ("order", "50kB")])
+def test_random_calls_give_a_plain_runs_results_and_files(rig, fsync, buffer):
+    rig.server(*LOCAL, *SLOWLY)
+    seeds = os.environ.get("PRELOAD_SEEDS", "0 60").split()
+    compare(rig, [*PYTHON, PROGRAMS / "random_calls.py", *seeds], fsync=fsync, buffer=buffer)
+    assert {line["call"] for line in noted(rig, "waited")} >= {"open", "read"}
+    direct_bytes = sum(int(line["bytes"]) for line in noted(rig, "direct"))
+    assert rig.status()["bytes_offloaded"] > 5 * direct_bytes > 0
 
 
 @pytest.mark.slow
 def test_threads_of_several_processes_checkpoint_while_children_start(rig):
-    rig.server()
-    compare(rig, [*PYTHON, PROGRAMS / "crowd.py"])
-    assert rig.status()["streams_committed"] >= 600
+    rig.server(*LOCAL)
+    assert compare(rig, [*PYTHON, PROGRAMS / "crowd.py"]) == set()
+    assert len(noted(rig, "closed")) >= 600
 
 
-@pytest.mark.skipif(
-    "-fsanitize=thread" in SANITIZER_FLAGS, reason="it starts threads in a forked child"
-)
-def test_odd_ways_of_writing_give_right_bytes_or_fail_aloud(rig):
+@pytest.mark.skipif("-fsanitize=thread" in SANITIZER_FLAGS, reason="it takes every descriptor")
+def test_odd_ways_of_writing_give_the_right_bytes(rig):
     program = rig.home / "oddities"
     subprocess.check_call(["c++", "-pthread", PROGRAMS / "oddities.cpp", "-o", program])
-    rig.server()
-    warned = {warning.split()[2].removesuffix(".ckpt") for warning in compare(rig, [program])}
-    assert warned == {"mmap", "sendfile", "raw", "aio", "wide", "freopen", "inherited"}
-    whole = ("ofstream", "mkstemp", "threads", "_exit", "exec", "left-open")
-    assert rig.status()["streams_committed"] == len(whole) + len(warned - {"wide"})
-    assert rig.status()["bytes_delivered"] > sum(
-        len(delivered(rig.out)[f"{n}.ckpt"]) for n in whole
+    rig.server(*LOCAL, "--uplink", "2MB/s")
+    assert compare(rig, [program]) == {"mmap.ckpt", "sendfile.ckpt"}
+    direct_bytes = len("! end") + 20
+    assert (
+        rig.status()["bytes_offloaded"]
+        > sum(map(len, delivered(rig.out).values())) - direct_bytes - 20
     )
-
-    before = delivered(rig.out)
-    overwritten = run([program, "raw.ckpt"], rig.out, preloaded(rig))
-    assert overwritten.returncode == 1
-    assert "raw.ckpt was not saved" in overwritten.stderr
-    assert delivered(rig.out) == before
 
 
 def test_a_shell_may_take_any_low_descriptor_and_reopen_it_by_number(rig):
     script = """echo a >first.ckpt; exec 3>3.ckpt 4>4.ckpt 5>5.ckpt
         for round in 1 2; do for fd in 3 4 5; do echo $round $fd >&$fd; done; done
-        { echo a; echo b >>/dev/stdout; } >reopened.ckpt"""
-    rig.server()
-    compare(rig, ["bash", "-ec", script])
+        { echo a; echo b >>/dev/stdout; } >reopened.ckpt
+        head -c 5000 /dev/zero >redirected.ckpt"""
+    rig.server(*LOCAL, "--uplink", "100kB/s")
+    assert compare(rig, ["bash", "-ec", script]) == set()
+    assert rig.status()["bytes_offloaded"] == sum(map(len, delivered(rig.out).values()))
 
 
-def test_an_old_checkpoint_outlasts_the_wait_for_a_new_one_and_its_loss(rig):
-    server = rig.server()
-    writer, cleaner = Program(rig, fsync="order"), Program(rig)
-    writer.do("open('other', 'w').close(); maps = open('/proc/self/maps').read()")
-    writer.do("assert 'preload' in maps and 'libfabric' not in maps and 'libdartio.so' not in maps")
-    writer.do("with open('1.ckpt', 'wb') as f: f.write(b'old')")
-    cleaner.do("assert open('1.ckpt', 'rb').read() == b'old'")
-    (rig.out / "0.ckpt").write_bytes(b"older")
-
-    server.freeze()  # so the program's calls can only return by overlapping
-    writer.checkpoint(old="1.ckpt", new="2.ckpt")
-    cleaner.start("os.unlink('0.ckpt'); assert os.path.exists('2.ckpt')")
-    assert delivered(rig.out) == {"0.ckpt": b"older", "1.ckpt": b"old", "other": b""}
-    server.thaw()
-    assert cleaner.exit() == 0
-    writer.do("assert sorted(os.listdir()) == ['.dartio', '2.ckpt', 'other']")
-
-    server.freeze()
-    writer.checkpoint(old="2.ckpt", new="3.ckpt")
-    (rig.out / "tmp.ckpt").mkdir()  # the commit cannot replace this
-    server.thaw()
-    assert writer.exit() == 1
-    assert "tmp.ckpt was not saved" in writer.process.log
-    assert delivered(rig.out) == {"2.ckpt": b"new", "other": b""}
-
-
-def test_a_private_file_is_private_on_its_way(rig):
-    rig.server()
-    writer = Program(rig)
+def test_nothing_that_a_checkpoint_usually_does_waits_and_all_of_it_shows(rig):
+    gate = Gate(rig)
+    for name in ("old.ckpt", "latest.ckpt", "log.ckpt", "again.ckpt"):
+        (rig.out / name).write_text("old")
+    before = delivered(rig.out)
+    writer, other = Program(rig, fsync="order"), Program(rig)
+    writer.do("f = open('held/data.ckpt', 'wb', 0); f.write(bytes(100_000)); os.fsync(f.fileno())")
+    gate.await_writes()
     writer.do(
-        "f = open('key.ckpt', 'wb', 0); os.fchmod(f.fileno(), 0o600); f.write(bytes(3 << 20))"
+        "Path('done.ckpt').touch(exist_ok=False); Path('again.ckpt').write_text('x')",
+        "Path('tmp.ckpt').write_text('newer'); os.rename('tmp.ckpt', 'latest.ckpt')",
+        "os.unlink('old.ckpt'); open('log.ckpt', 'a').write(' and new')",
+        "os.makedirs('held', exist_ok=True)",
+        "assert os.path.samestat(os.fstat(f.fileno()), os.stat('held/data.ckpt'))",
     )
-    (partial,) = eventually(lambda: partials(rig.out))
-    assert partial.stat().st_mode & 0o777 == 0o600
-    writer.do("os.fchmod(f.fileno(), 0o640); f.close()")
+    other.do(
+        "sizes = [os.path.getsize(n + '.ckpt') for n in ('held/data', 'done', 'again', 'latest')]",
+        "assert sizes == [100_000, 0, 1, 5], sizes",
+        "assert not os.path.exists('old.ckpt') and not os.access('tmp.ckpt', os.F_OK)",
+        "assert os.access('done.ckpt', os.W_OK) and os.statvfs('done.ckpt').f_bsize",
+        "assert error_of(open, 'done.ckpt', 'x') == 'EEXIST'",
+        "assert error_of(os.unlink, 'old.ckpt') == error_of(os.unlink, 'none') == 'ENOENT'",
+        "log = open('log.ckpt', 'rb', 0); assert (log.read(3), log.seek(0, 2)) == (b'old', 11)",
+        "times = [os.stat(n + '.ckpt').st_mtime_ns for n in ('held/data', 'again', 'log')]",
+        "inode = os.stat('latest.ckpt').st_ino",
+    )
+    assert delivered(rig.out) == before | {"held/data.ckpt": b""}
+    other.block_in("assert sorted(os.listdir())[2:4] == ['done.ckpt', 'held']")
+    gate.open()
+    other.finish()
     assert writer.exit() == 0
-    assert (rig.out / "key.ckpt").stat().st_mode & 0o777 == 0o640
+    other.do(
+        "assert times == [os.stat(n + '.ckpt').st_mtime_ns for n in ('held/data', 'again', 'log')]",
+        "assert times == sorted(times) and inode == os.stat('latest.ckpt').st_ino",
+    )
+    assert delivered(rig.out) == {
+        "held/data.ckpt": bytes(100_000),
+        "done.ckpt": b"",
+        "again.ckpt": b"x",
+        "latest.ckpt": b"newer",
+        "log.ckpt": b"old and new",
+    }
 
 
-def test_processes_share_a_file_and_a_signal_drains_what_is_closed(rig):
-    server = rig.server()
-    first, second = Program(rig), Program(rig)
-    first.do("f = os.open('shared.ckpt', os.O_WRONLY | os.O_CREAT); os.write(f, b'aaaa')")
-    second.do("f = os.open('shared.ckpt', os.O_WRONLY | os.O_CREAT); os.pwrite(f, b'bbbb', 2)")
-    first.do("os.write(f, b'c'); os.close(f)")
-    assert second.exit() == 0
-    assert first.process.log.count("warning") == 1
+@pytest.mark.parametrize(
+    ("line", "name", "kind"),
+    [
+        ("open('done', 'x').close()", "done", "unmatched"),
+        ("log.write('step 1'); log.flush()", "log", "unmatched"),
+        ("libc.fputs(b'step 1', stream); libc.fflush(stream)", "log", "unmatched"),
+        ("os.rename('log', 'done')", "log", "unmatched"),
+        ("os.unlink('log')", "log", "unmatched"),
+        ("os.symlink('held', 'latest')", "latest", "unmatched"),
+        ("os.mkdir('step.2')", "step.2", "unmatched"),
+        ("open('../done', 'x').close()", "done", "outside"),
+        ("os.system('echo >done')", "", "none"),
+    ],
+)
+def test_a_marker_that_does_not_match_waits_for_another_process_data(rig, line, name, kind):
+    gate = Gate(rig)
+    writer, marker = Program(rig), Program(rig)
+    marker.do(
+        "import ctypes; libc = ctypes.CDLL(None); libc.fopen.restype = ctypes.c_void_p",
+        "log = open('log', 'a'); stream = ctypes.c_void_p(libc.fopen(b'log', b'a'))",
+    )
+    writer.do("Path('held/data.ckpt').write_text('data')")
+    before = tree(rig.out)
+    marker.do("print('on its own output', file=sys.stderr); open('log', 'a').close()")
+    marker.block_in(line)
+    assert tree(rig.out) == before and not (rig.home / "done").exists()
+    gate.open()
+    marker.finish()
+    assert (rig.out / "held/data.ckpt").read_text() == "data"
+    assert (name, kind) in [(w["name"].split("/")[-1], w["file"]) for w in noted(rig, "waited")]
 
-    first.do("f = open('seen.ckpt', 'wb', 0); f.write(b'1'); seen = os.lstat('seen.ckpt')")
-    first.do("assert seen.st_size == 1 and os.path.samestat(seen, os.fstat(f.fileno()))")
-    assert "seen.ckpt" not in delivered(rig.out)  # so it is still offloaded, as HDF5 needs
-    first.do("f.close(); os.unlink('seen.ckpt'); os.listdir()")
 
-    first.do("f = open('synced.ckpt', 'wb', 0); f.write(b'now'); os.fsync(f.fileno())")
-    assert delivered(rig.out) == {"shared.ckpt": b"aabbcb", "synced.ckpt": b"now"}
+def test_processes_fill_one_file_side_by_side_and_its_locks_are_their_own(rig):
+    gate = Gate(rig)
+    ranks = [Program(rig) for _ in range(3)]
+    for rank, program in enumerate(ranks):
+        program.do(
+            "import fcntl; f = os.open('held/all.ckpt', os.O_RDWR | os.O_CREAT)",
+            f"fcntl.lockf(f, fcntl.LOCK_EX, 1, {rank})",
+            f"os.pwrite(f, b'{rank}' * 100_000, {2 - rank} * 200_000)",
+        )
+    gate.await_writes(len(ranks))
+    first, second, third = ranks
+    first.do("assert os.pread(f, 5, 100_000) == bytes(5) and os.lseek(f, 0, 2) == 500_000")
+    first.do("assert error_of(fcntl.lockf, f, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, 1) == 'EAGAIN'")
+    second.do("fcntl.flock(f, fcntl.LOCK_EX); os.close(f)")
+    third.do("fcntl.flock(f, fcntl.LOCK_EX | fcntl.LOCK_NB)")
+    first.block_in("assert os.pread(f, 2, 299_999) == b'1\\0'")
+    gate.open()
+    first.finish()
 
-    server.freeze()
-    first.do("with open('closed.ckpt', 'wb') as g: g.write(b'kept')")
-    first.do("g = open('open.ckpt', 'wb', 0); g.write(b'half')")
-    first.process.terminate()
-    server.thaw()
-    assert first.process.wait(PATIENCE_S) == -signal.SIGTERM
-    assert delivered(rig.out)["closed.ckpt"] == b"kept"
-    assert "open.ckpt" not in delivered(rig.out)
-    assert "open.ckpt was not saved" in first.process.log
+
+def test_appends_from_many_processes_are_all_kept_whole(rig):
+    rig.server(*LOCAL)
+    programs = [Program(rig) for _ in range(4)]
+    for rank, program in enumerate(programs):
+        program.start(f"for i in range(300): open('log.ckpt', 'a').write(f'{rank} {{i}}\\n')")
+    assert [program.exit() for program in programs] == [0] * 4
+    lines = (rig.out / "log.ckpt").read_text().splitlines()
+    assert sorted(lines, key=lambda line: line[0]) == [
+        f"{r} {i}" for r in range(4) for i in range(300)
+    ]
+
+
+def test_a_glob_covers_a_directory_and_a_write_may_exceed_the_buffer(rig):
+    rig.server(*LOCAL)
+    program = Program(rig, glob="*.bp")
+    program.do(
+        "os.makedirs('a/run.bp/deep'); Path('a/other').write_bytes(bytes(7))",
+        f"Path('a/run.bp/data.0').write_bytes(b'0123456' * {MIB})",
+        "os.chdir('a/run.bp'); Path('deep/md.0').write_bytes(bytes(30))",
+    )
+    assert program.exit() == 0
+    assert rig.status()["bytes_offloaded"] == 7 * MIB + 30
+    assert (rig.out / "a/run.bp/data.0").read_bytes() == b"0123456" * MIB
+
+
+@pytest.mark.parametrize(
+    ("server", "flags", "reason"),
+    [(LOCAL, "os.O_SYNC", "O_SYNC"), (("--provider", "tcp"), "0", "with --provider local")],
+)
+def test_what_cannot_be_offloaded_warns_once_or_fails_if_strict(rig, server, flags, reason):
+    rig.server(*server)
+    opening = f"f = os.open('a.ckpt', os.O_WRONLY | os.O_CREAT | {flags})"
+    strict, lenient = Program(rig, strict=1, trace=""), Program(rig, trace="")
+    strict.do(opening, "assert error_of(os.write, f, b'no') == 'ENOTSUP'")
+    lenient.do(opening, "os.write(f, b'a'); os.write(f, b'b')")
+    assert delivered(rig.out) == {"a.ckpt": b"ab"}
+    assert strict.process.log.count(reason) == lenient.process.log.count(reason) == 1
+
+
+def test_a_bad_setting_stops_the_program_before_it_starts(rig):
+    done = run(["touch", "ran"], rig.out, preloaded(rig, buffer="lots"))
+    assert (done.returncode, delivered(rig.out)) == (2, {})
+    assert "DARTIO_BUFFER" in done.stderr

@@ -1,22 +1,20 @@
-"""dartio-inspect, where a program has gone on using its files after their commits."""
+"""dartio-inspect, where release 0.1.0 has intercepted a program. That committed the files, and
+the program could go on using them."""
 
 import os
 import shutil
 
-import pytest
-from test_preload import Program
 from test_series import faults
 
 
-@pytest.mark.unsanitized
 def test_a_programs_own_doings_are_no_damage_and_hide_none(rig):
     rig.server()
-    program = Program(rig, glob="*")
+    (rig.out / ".dartio/intercept.lock").touch()
+    client = rig.client()
     for name in ("gone", "longer", "edited", "decayed"):
-        program.do(f"f = open('{name}', 'wb'); f.write(b'first'); f.close()")
-    program.do("os.stat('gone'); os.unlink('gone')")
-    program.do("f = open('longer', 'ab'); f.write(b'more'); f.close()")
-    assert program.exit() == 0
+        client.put(name, b"first").wait()
+    (rig.out / "gone").unlink()
+    (rig.out / "longer").write_bytes(b"first and more")
     rig.client().open_step("s", 1).close().wait()
 
     def overwrite(name, later_s):

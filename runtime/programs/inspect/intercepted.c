@@ -1,4 +1,5 @@
-/* An intercepted program goes on using its files after their commits, unknown to the log. */
+/* Release 0.1.0 committed intercepted files, and their programs went on using them, unknown to the
+ * log. Its destinations must not seem damaged for that. */
 #include "inspect/inventory.h"
 
 #include "base/error.h"

@@ -70,18 +70,11 @@ void offloaded()
     must(std::fputs("fdopen", file) >= 0 && std::fclose(file) == 0);
 }
 
-void bypassed()
+void unusual()
 {
-    int fd = begin("mmap.ckpt");
-    *static_cast<char *>(mmap(nullptr, 1, PROT_WRITE, MAP_SHARED, fd, 0)) = 'M';
-    end(fd);
-
-    fd = begin("sendfile.ckpt");
-    must(sendfile(fd, open("ofstream.ckpt", O_RDONLY), nullptr, 20) == 20);
-    end(fd);
-
-    fd = begin("raw.ckpt");
-    must(syscall(SYS_write, fd, " unseen", 7) == 7);
+    int fd = begin("raw.ckpt");
+    must(syscall(SYS_write, fd, " raw", 4) == 4 && syscall(SYS_pwrite64, fd, "R", 1, 0) == 1);
+    must(dprintf(fd, " dprintf %d", 1) > 0);
     end(fd);
 
     aiocb request{};
@@ -91,18 +84,42 @@ void bypassed()
     aiocb *requests[] = {&request};
     request.aio_lio_opcode = LIO_WRITE;
     must(lio_listio(LIO_WAIT, requests, 1, nullptr) == 0);
+    request.aio_offset = 20;
+    must(aio_write(&request) == 0 && aio_suspend(requests, 1, nullptr) == 0);
+    must(aio_error(&request) == 0 && aio_return(&request) == 3);
     end(fd);
 
     FILE *file = std::fopen("wide.ckpt", "w");
     must(std::fwprintf(file, L"wide %d", 1) > 0 && std::fclose(file) == 0);
 
     file = std::fopen("freopen.ckpt", "w");
-    must(std::fputs("before", file) >= 0 && std::freopen("elsewhere", "w", file));
+    must(std::fputs("before", file) >= 0 && std::freopen("reopened.ckpt", "w", file));
     must(std::fputs("after", file) >= 0 && std::fclose(file) == 0);
 
     fd = begin("inherited.ckpt");
     std::string command = "printf ' child' >&" + std::to_string(fd);
     must(std::system(command.c_str()) == 0); // NOLINT(cert-env33-c)
+    end(fd);
+
+    fd = begin("closed-all.ckpt");
+    for (int other = fd + 1; other < 100; other++)
+        dup2(STDERR_FILENO, other);
+    end(fd);
+    for (int other = fd + 1; other < 100; other++)
+        close(other);
+}
+
+void bypassed()
+{
+    int fd = begin("mmap.ckpt");
+    auto *mapped = static_cast<char *>(mmap(nullptr, 64, PROT_WRITE, MAP_SHARED, fd, 0));
+    mapped[0] = 'M';
+    put(fd, "!");
+    must(mapped[std::strlen("mmap.ckpt")] == '!');
+    end(fd);
+
+    fd = begin("sendfile.ckpt");
+    must(sendfile(fd, open("ofstream.ckpt", O_RDONLY), nullptr, 20) == 20);
     end(fd);
 }
 
@@ -116,15 +133,10 @@ template <typename Work> void in_child(Work work)
 
 } // namespace
 
-int main(int count, char **arguments)
+int main()
 {
-    if (count > 1) { // writes unseen over what was offloaded, which cannot be put right
-        int fd = begin(arguments[1]);
-        must(syscall(SYS_pwrite64, fd, "\0", 1, 0) == 1);
-        close(fd);
-        return 0;
-    }
     offloaded();
+    unusual();
     bypassed();
     in_child([] {
         begin("_exit.ckpt");
@@ -133,6 +145,10 @@ int main(int count, char **arguments)
     in_child([] {
         end(begin("exec.ckpt"));
         execlp("grep", "grep", "-q", "end", "exec.ckpt", nullptr);
+    });
+    in_child([] {
+        dup2(begin("stdout.ckpt"), STDOUT_FILENO);
+        std::exit(std::printf(" printf") < 0);
     });
     std::fputs("in the buffer at exit", std::fopen("left-open.ckpt", "w"));
 }

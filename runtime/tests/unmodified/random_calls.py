@@ -62,7 +62,7 @@ class Player:
             memory[-1] ^= 1
 
     def describe(self, status):
-        return status.st_size, status.st_mode
+        return status.st_size, status.st_mode, status.st_nlink
 
     def checkpoint(self):
         temporary = self.name()
@@ -103,6 +103,9 @@ class Player:
             (1, lambda: self.describe(Path(name()).stat())),
             (1, lambda: Path(name()).rename(name())),
             (2, lambda: Path(name()).unlink()),
+            (1, lambda: os.access(name(), os.W_OK)),
+            (0.5, lambda: os.statvfs(name()).f_bsize),
+            (0.5, lambda: sorted(path.name for path in Path().iterdir())),
             (0.3, lambda: os.link(name(), name())),
             (0.3, lambda: Path(name()).symlink_to(name())),
             (0.3, lambda: Path(name()).chmod(0o640)),
