@@ -117,6 +117,10 @@ class Process:
             return ["", *stdout.read().decode(errors="replace").split("\n")][-2]
 
     @property
+    def stderr(self) -> str:
+        return self._stderr.read_text(errors="replace")
+
+    @property
     def steps_done(self) -> int:
         word, _, step = self.last_line.partition(" ")
         return int(step) if word == "step" else 0
@@ -155,7 +159,7 @@ class Process:
         return self.with_stderr(how)
 
     def with_stderr(self, what: str) -> str:
-        lines = self._stderr.read_text(errors="replace").splitlines()[-_STDERR_LINES:]
+        lines = self.stderr.splitlines()[-_STDERR_LINES:]
         return "\n    ".join([f"{self.name} {what}", *lines])
 
 

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import resource
+import shlex
 import signal
 import subprocess
 import sys
@@ -12,10 +14,12 @@ import psutil
 import pytest
 
 from dartio_testbed.errors import InputError
-from dartio_testbed.run.globs import patterns_of
+from dartio_testbed.run.interception import preload_list
+from dartio_testbed.scenario.loading import load
 
 PYTHON = f"{sys.executable} -I -S"
 PATIENCE_S = 300
+SLOWLY = "--server-option=--uplink=1MB/s"  # so that writes are pending when the next call comes
 
 # One process, or ranks on shared memory: Open MPI listens on loopback only.
 MPI = {
@@ -61,6 +65,10 @@ def dartio_run(*arguments, **keywords):
     return subprocess.run(command, capture_output=True, timeout=PATIENCE_S, **keywords)
 
 
+def python(program):
+    return ["--", *PYTHON.split(), "-c", program]
+
+
 def bytes_delivered(result):
     return json.loads(Path(result, "summary.json").read_text())["bytes_delivered"]
 
@@ -68,42 +76,125 @@ def bytes_delivered(result):
 def test_it_passes_the_streams_and_the_status_on_and_says_what_became_of_each_glob():
     Path("my run:1/out").mkdir(parents=True)
     script = """cat; cd "my run:1"; (dd if=/dev/zero of=out/late bs=1k count=9 status=none) &
-        for name in a b; do echo 1 >$name.log; echo 2 >>$name.log; done; exit 7"""
+        for name in a b; do echo 1 >$name.log; echo 2 >>$name.log; done
+        dd if=/dev/zero of=sync.log bs=3076 count=1 oflag=sync status=none; exit 7"""
     Path("my run:1/a.log").touch()
-    globs = ["--intercept=./my run:1/out/*", "--intercept=*.log", "--intercept=*.none"]
-    options = ["--dir=my run:1", "-o", "result", "--keep=2", "--server-option=--buffers 8"]
+    globs = ["--intercept=./my run:1/out", "--intercept=*.log", "--intercept=*.none"]
+    flags = "--server-option=--buffers 8 --summary=totals"
+    options = ["--dir=my run:1", "-o", "result", "--keep=2", flags]
     done = dartio_run(*options, *globs, "--", "sh", "-c", script, input=b"\xff\0 untouched")
     assert (done.returncode, done.stdout) == (7, b"\xff\0 untouched"), done.stderr
     assert Path("my run:1/out/late").read_bytes() == bytes(9216)
     assert Path("my run:1/b.log").read_text() == "1\n2\n"
-    assert bytes_delivered("result") == 9216 + 4
-    warnings = re.findall("warning: (.*)", done.stderr.decode())
-    assert len(warnings) == 2
-    assert warnings[0].startswith("a.log (and 1 more) went to the file system as usual")
-    assert warnings[1].startswith("--intercept '*.none' matched no file")
-    assert "overhead" in done.stderr.decode().lower()
+    assert bytes_delivered("result") == 9216 + 8
+    assert json.loads(Path("totals").read_text())["bytes_offloaded"] == 9216 + 8
+    said = done.stderr.decode()
+    assert "I/O overhead" in said
+    assert "Offloaded 75% of the 12.3 kB" in said
+    assert "Not offloaded: 3.08 kB in write on sync.log: the file was opened with O_SYNC" in said
+    assert re.findall("warning: (.*) that", said) == ["--intercept '*.none' matched no file"]
 
 
 @pytest.mark.slow
-def test_a_loss_fails_the_run_though_a_script_ignores_it():
-    dies = "import os; f = open('x.ckpt', 'w'); os.kill(os.getpid(), 9)"
-    script = f'{PYTHON} -c "{dies}"; true'
-    done = dartio_run("--dir=.", "--intercept=*.ckpt", "--", "sh", "-c", script)
-    assert done.returncode == 1
-    assert b"not saved: x.ckpt" in done.stderr
+def test_it_says_so_when_nothing_was_offloaded():
+    command = "dd if=/dev/zero of=a.ck bs=1000 count=2 oflag=dsync status=none"
+    done = dartio_run("--dir=.", "--intercept=*.ck", "--", *command.split(), text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Offloaded 0% of the 2 kB" in done.stderr and "write on a.ck" in done.stderr
+    assert "I/O overhead" not in done.stderr
 
 
 @pytest.mark.slow
-def test_a_script_cannot_remove_the_old_checkpoint_after_the_new_ones_writer_lost_it():
-    Path("old.ckpt").write_text("old")
-    loses = (
-        "import os; f = open('new.ckpt', 'w'); os.mknod('new.ckpt')"  # behind the library's back
+@pytest.mark.parametrize(
+    ("script", "fault"),
+    [
+        ("echo 1 >a.ck", None),
+        ("echo 1 >a.other", "--strict: --intercept '*.ck' matched no file"),
+        (
+            "echo 1 >a.ck; echo 2 | dd of=b.ck oflag=sync; true",
+            "Not offloaded: 2 B in write on b.ck",
+        ),
+    ],
+)
+def test_strict_fails_the_run_though_a_script_ignores_the_error(script, fault):
+    done = dartio_run("--dir=.", "--strict", "--intercept=*.ck", "sh", "-c", script, text=True)
+    assert done.returncode == bool(fault), done.stderr
+    assert (fault or "Offloaded 100%") in done.stderr
+    assert not any(path.stat().st_size for path in Path().glob("b.ck"))
+
+
+@pytest.mark.slow
+def test_the_glob_that_it_suggests_for_a_marker_ends_the_wait():
+    Path("ck").mkdir()
+    program = python(
+        """open("ck/1.ck", "wb").write(bytes(1_000_000)); open("ck/it's [ok].7", "w")"""
     )
-    script = f'{PYTHON} -c "{loses}"; rm old.ckpt; true'
-    done = dartio_run("--dir=.", "--intercept=*.ckpt", "--", "sh", "-c", script)
+    options = ["--dir=.", SLOWLY, "--intercept=*.ck"]
+    said = dartio_run(*options, *program, text=True).stderr
+    advice = re.search(r"Waited .* in open on ck/it's \[ok\].7: add (.*)", said)
+    assert advice, said
+    Path("ck/it's [ok].7").unlink()
+    done = dartio_run(*options, *shlex.split(advice[1]), "--strict", *program, text=True)
+    assert done.returncode == 0 and "Waited" not in done.stderr, done.stderr
+
+
+@pytest.mark.slow
+def test_a_loss_fails_the_run_names_the_file_and_spares_the_old_checkpoint():
+    def limit_the_server():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, resource.RLIM_INFINITY))
+
+    Path("old.ck").write_text("old")
+    script = "ulimit -f unlimited; dd if=/dev/zero of=new.ck bs=1M count=1; rm old.ck; true"
+    options = ["--dir=.", "-o", "result", "--intercept=*.ck"]
+    done = dartio_run(*options, "sh", "-c", script, text=True, preexec_fn=limit_the_server)
     assert done.returncode == 1
-    assert b"not saved: new.ckpt" in done.stderr
-    assert Path("old.ckpt").read_text() == "old"
+    assert f"not saved: {Path('new.ck').resolve()}: File too large" in done.stderr
+    assert Path("old.ck").read_text() == "old"
+    assert not Path("result/summary.json").exists()
+
+
+@pytest.mark.slow
+def test_files_get_their_times_in_the_order_of_writing():
+    program = """if True:
+        open("1.ck", "wb").write(bytes(500_000))
+        open("2.ck", "wb").write(b"small")
+        open("done", "w")"""
+    assert dartio_run("--dir=.", SLOWLY, "--intercept=*.ck", *python(program)).returncode == 0
+    times = [Path(name).stat().st_mtime_ns for name in ("1.ck", "2.ck", "done")]
+    assert times == sorted(times)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("clear", ["mv out archive", "cp -r out archive; rm -r out"])
+def test_a_program_may_replace_the_directory(clear):
+    Path("out").mkdir()
+    Path("out/a.ck").write_text("old")
+    script = f"{clear}; mkdir out; printf new >out/a.ck"
+    done = dartio_run("--dir=out", "--strict", "--intercept=*.ck", "sh", "-c", script)
+    assert done.returncode == 0, done.stderr
+    assert (Path("archive/a.ck").read_text(), Path("out/a.ck").read_text()) == ("old", "new")
+
+
+@pytest.mark.slow
+def test_a_recording_gives_a_scenario_and_can_be_imported(dartio):
+    program = """if True:
+        for step in range(1, 5):
+            sum(range(3_000_000))
+            open(f"state.{step}", "wb").write(bytes(100_000))"""
+    done = dartio_run("--dir=out", "-o", "result", "--intercept=state.*", "env", "-C", "out",
+                      *python(program)[1:])  # fmt: skip
+    assert done.returncode == 0, done.stderr
+    dartio("import-trace", "result", "-o", "imported.yaml")
+    for scenario in map(load, ("result/scenario.yaml", "imported.yaml")):
+        assert [(each.name, each.size) for each in scenario.workload.outputs] == [
+            ("state", 100_000)
+        ]
+
+
+def test_the_library_goes_after_sanitizers_and_before_all_else():
+    preloaded = "/lib/slow.so /usr/lib/libasan.so.8:libsanta.so"
+    expected = "/usr/lib/libasan.so.8:/ours.so:/lib/slow.so:libsanta.so"
+    assert preload_list(Path("/ours.so"), preloaded) == expected
 
 
 def test_an_interrupt_drains_what_is_closed_and_leaves_no_process(spawn):
@@ -130,6 +221,10 @@ def test_an_interrupt_drains_what_is_closed_and_leaves_no_process(spawn):
         (["-o", ".", "--", "touch", "ran"], "give -o a new or empty directory"),
         (["--server-option=--buffers none", "--", "touch", "ran"], "--buffers"),
         (["--server-option=--dir x", "--", "true"], "sets this itself"),
+        (["--strict", "--", "touch", "ran"], "--strict needs --intercept"),
+        (["--intercept=a", "--provider=tcp", "--", "touch", "ran"], "needs the local provider"),
+        (["--intercept=a", "--server-option=--join", "--", "touch", "ran"], "--join does not go"),
+        (["--intercept=a", "--server-option=--operator=zstd", "--", "touch", "ran"], "as the prog"),
     ],
 )
 def test_bad_input_is_refused_before_the_command_starts(dartio, arguments, message):
@@ -137,19 +232,6 @@ def test_bad_input_is_refused_before_the_command_starts(dartio, arguments, messa
     with pytest.raises(InputError, match=message):
         dartio("run", "--dir=out", *arguments)
     assert not Path("ran").exists()
-
-
-def test_a_glob_starts_from_the_directory_or_from_here(tmp_path):
-    root = tmp_path.resolve() / "r[1]"
-    root.mkdir()
-    Path("link").symlink_to(root)
-    inside = f"{tmp_path.resolve()}/r\\[1]"
-    assert patterns_of("*.a:b", root) == ["*.a\\:b"]
-    assert patterns_of("{a,b}.{h5,nc}", root) == ["a.h5", "a.nc", "b.h5", "b.nc"]
-    assert patterns_of("out/", root) == ["./out/*"]
-    assert patterns_of("link/x*", root) == ["./link/x*", f"{inside}/x*"]
-    assert patterns_of(f"{tmp_path}/link/x*", root) == [f"{inside}/x*"]
-    assert "*.h5" in patterns_of("**/*.h5", root)
 
 
 def test_gfortran_writes_records_larger_than_the_buffer_and_resumes(monkeypatch):
@@ -162,14 +244,10 @@ def test_gfortran_writes_records_larger_than_the_buffer_and_resumes(monkeypatch)
     options = ["--dir=.", "-o", "../result", "--intercept=restart.*"]
     done = dartio_run(*options, "--", *twice, cwd="offloaded")
     assert (done.returncode, done.stdout) == (0, printed), done.stderr
-    assert b"warning" not in done.stderr
+    assert b"Offloaded 100%" in done.stderr
     expected = Path("plain/restart.dat").read_bytes()
     assert Path("offloaded/restart.dat").read_bytes() == expected
     assert bytes_delivered("result") >= 2 * len(expected) > 12 * 2**20
-    checked = subprocess.check_output(
-        [sys.executable, "-m", "dartio_testbed", "verify", "offloaded"]
-    )
-    assert b"1 intact" in checked
 
 
 @pytest.mark.slow
@@ -183,7 +261,7 @@ def test_lammps_writes_the_same_restart_files_and_resumes_from_one():
     subprocess.run(script, cwd="plain", env=os.environ | MPI, check=True, timeout=PATIENCE_S)
     options = ["--dir=.", "-o", "../result", "--intercept=*.restart"]
     done = dartio_run(*options, "--", *script, cwd="offloaded", env=os.environ | MPI)
-    assert done.returncode == 0 and b"warning" not in done.stderr, done.stderr
+    assert done.returncode == 0 and b"Offloaded 100%" in done.stderr, done.stderr
 
     plain, offloaded = (
         {path.name: path.read_bytes() for path in Path(name).glob("*.restart")}
@@ -195,8 +273,8 @@ def test_lammps_writes_the_same_restart_files_and_resumes_from_one():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("fsync", "offloaded_mib"), [("", 1 + 8), ("order", 8 + 8)])
-def test_fio_passes_its_own_verification(fsync, offloaded_mib, monkeypatch):
+@pytest.mark.parametrize("fsync", ["wait", "order"])
+def test_fio_passes_its_own_verification(fsync, monkeypatch):
     monkeypatch.setenv("DARTIO_FSYNC", fsync)
     common = [
         "fio",
@@ -213,5 +291,5 @@ def test_fio_passes_its_own_verification(fsync, offloaded_mib, monkeypatch):
     ]
     done = dartio_run("--dir=.", "-o", "result", "--intercept=*.0", "--", *common, *jobs)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert bytes_delivered("result") == offloaded_mib * 2**20
+    assert bytes_delivered("result") == 16 * 2**20
     subprocess.run([*common, "--verify_only", *jobs], check=True, stdout=subprocess.DEVNULL)

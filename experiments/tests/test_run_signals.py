@@ -23,23 +23,30 @@ for name in sys.stdin:
     number = signal.sigwait(signal.valid_signals() - {signal.SIGCHLD})
     with open(name.strip(), "w") as file:
         file.write(signal.Signals(number).name)
-    os.stat(name.strip())
+    open(name.strip()).read()  # the test has no library to wait for it
     print(flush=True)
 """
 PROGRAM = [sys.executable, "-I", "-S", "-c", HEEDFUL]
 DARTIO_RUN = [sys.executable, "-m", "dartio_testbed", "run", "--dir=."]
 
 
+def heed_all_signals():
+    """Under nohup, or in a script's background, some are inherited as ignored."""
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Job:
-    def __init__(self, *command):
+    def __init__(self, *command, options=()):
         self.run = subprocess.Popen(
-            [*DARTIO_RUN, "--intercept=*.ck", "--", *command],
+            [*DARTIO_RUN, *options, "--intercept=*.ck", "--", *command],
             env=os.environ | {"DARTIO_BUFFER": "1MiB", "DARTIO_TIMEOUT": "30s"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
+            preexec_fn=heed_all_signals,
         )
         self.program = psutil.Process(int(self.run.stdout.readline()))
         self.everyone = self.processes()
@@ -69,7 +76,7 @@ class Job:
 @pytest.fixture
 def start():
     jobs = []
-    yield lambda *command: jobs.append(Job(*command)) or jobs[-1]
+    yield lambda *command, **keywords: jobs.append(Job(*command, **keywords)) or jobs[-1]
     for job in jobs:
         for process in filter(psutil.Process.is_running, job.everyone):
             process.kill()
@@ -152,11 +159,30 @@ def test_a_client_that_leaves_a_closed_file_unsaved_fails_the_run(
 
 
 @pytest.mark.slow
-def test_a_killed_programs_intercepted_file_does_not_replace_a_newer_one():
-    dies = "import os; open('a.ck', 'wb').write(bytes(300_000)); os.kill(os.getpid(), 9)"
-    script = f'{sys.executable} -I -S -c "{dies}"; echo newer >backup; mv backup a.ck'
-    slowly = "--server-option=--buffer-size=64kB --uplink=100kB/s"
-    command = [*DARTIO_RUN, slowly, "--intercept=*.ck", "--", "sh", "-c", script]
+def test_what_a_killed_program_wrote_is_saved_in_its_turn():
+    dies = """if True:
+        import os
+        for name in ("a.ck", "b.ck"):
+            os.write(os.open(name, os.O_CREAT | os.O_WRONLY), bytes(300_000))
+        os.kill(os.getpid(), 9)"""
+    script = ["sh", "-c", '"$@"; echo newer >backup; mv backup a.ck', "sh", *PROGRAM[:-1], dies]
+    command = [*DARTIO_RUN, "--server-option=--uplink=1MB/s", "--intercept=*.ck", "--", *script]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
-    assert done.returncode == 1 and "not saved: a.ck" in done.stderr, done.stderr
-    assert Path("a.ck").read_text() == "newer\n"
+    assert done.returncode == 0 and "Offloaded 100% of the 600 kB" in done.stderr, done.stderr
+    assert (Path("a.ck").read_text(), Path("b.ck").read_bytes()) == ("newer\n", bytes(300_000))
+
+
+@pytest.mark.slow
+def test_a_killed_server_fails_the_run_and_no_marker_follows(start):
+    program = """if True:
+        import os
+        open("data.ck", "wb").write(bytes(900_000))
+        print(os.getpid(), flush=True)
+        input()"""
+    script = ["sh", "-c", '"$@"; touch done; true', "sh", *PROGRAM[:-1], program]
+    job = start(*script, options=["--server-option=--uplink=1kB/s"])
+    job.server.kill()
+    print(file=job.run.stdin, flush=True)
+    status, log = job.finish()
+    assert status == 1 and "not saved: whatever was on its way, up to data.ck" in log, log
+    assert not Path("done").exists()

@@ -30,6 +30,12 @@ def run(
             "Quote it. Repeatable.",
         ),
     ] = None,
+    strict: Annotated[
+        bool,
+        typer.Option(
+            "--strict", help="Fail if a matching file is not offloaded, or a glob matches nothing."
+        ),
+    ] = False,
     keep: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Of each series, keep the last N complete steps."),
@@ -48,7 +54,8 @@ def run(
 ) -> None:
     """Run a program with a server beside it, and say what its output cost.
 
-    The exit status is the program's, or 1 if that was 0 and a file was not saved.
+    The exit status is the program's, or 1 if that was 0 and a file was not saved or --strict
+    was not met.
     """
     from ..run.session import Request, run_around
 
@@ -58,4 +65,5 @@ def run(
             flags += shlex.split(text)
         except ValueError as error:
             raise InputError(f"--server-option {text}: {error}") from None
-    raise typer.Exit(run_around(Request(command, directory, result, globs or [], provider, flags)))
+    request = Request(command, directory, result, globs or [], strict, provider, flags)
+    raise typer.Exit(run_around(request))

@@ -52,6 +52,8 @@ def import_traces(directory: Path, path: Path, choices: dict[str, Choice]) -> No
     clients = clients_of(traces)
     if not clients:
         why = "no client closed a stream" if traces else "holds no trace"
+        if any(trace.is_intercepted for trace in traces):
+            why = "no offloaded write was recorded"
         raise InputError(
             printable(
                 f"{directory}: {why}, so there is nothing to replay. {' '.join(notes)}"
@@ -63,10 +65,9 @@ def import_traces(directory: Path, path: Path, choices: dict[str, Choice]) -> No
 
 def as_recorded(clients: list[Client]) -> dict[str, Choice]:
     heads = [client.traces[0].head for client in clients]
-    values = {
-        "staging.client_buffer": f"{max(head.numbers['buffer'] for head in heads)} B",
-        "staging.ack": heads[0].texts["ack"],
-    }
+    values = {"staging.client_buffer": f"{max(head.numbers['buffer'] for head in heads)} B"}
+    if not clients[0].traces[0].is_intercepted:  # the model has no cache, so its default stands
+        values["staging.ack"] = heads[0].texts["ack"]
     hosts = Counter(head.texts["host"] for head in heads)
     if len(hosts) > 1:  # a trial on one machine says nothing of how a job would be laid out
         values["clients_per_node"] = str(max(hosts.values()))

@@ -1,6 +1,7 @@
 """Reads the files that clients record with the option `trace`: see docs/reference/replay.md."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,13 +13,20 @@ from .recording import Recording, Write
 _MAGIC = "dartio-trace"
 _TOTALS = ("time", "compute", "communicate", "phases", "awaited")
 _STREAM = ("bytes", "timed_bytes", "opened", "compute_at_open", "calls", "wait", *_TOTALS)
+_REMARKS = {"matched": ("glob",), "direct": ("bytes",), "waited": ("time",), "drained": ("time",)}
 _NUMBERS = {
     "client": ("rank", "ranks", "buffer", "epoch", "init", "time"),
     "closed": _STREAM,
     "aborted": _STREAM,
     "end": ("failed", "commit_lag_max", *_TOTALS),
+    **_REMARKS,
 }
-_TEXTS = {"client": ("run", "host", "ack"), "closed": ("name",)}
+_TEXTS = {
+    "client": ("run", "host", "ack"),
+    "closed": ("name",),
+    "direct": ("name", "call", "reason"),
+    "waited": ("name", "call", "file"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,11 +41,27 @@ class Line:
 
 @dataclass(frozen=True)
 class Trace:
-    """From one dart_init to its dart_finalize, or as far as the file goes."""
+    """From one dart_init to its dart_finalize, or an intercepted process's life.
+
+    The file may end early. An intercepted process's streams are its bursts of offloaded writes.
+    """
 
     head: Line
     streams: list[Line]
     last: Line
+    remarks: list[Line]
+
+    @property
+    def is_intercepted(self) -> bool:
+        return self.head.texts["ack"] == "cached"
+
+    @property
+    def failures(self) -> int:
+        return self.last.numbers.get("failed", 0)
+
+    @property
+    def start_up_s(self) -> float:
+        return self.head.seconds("time") - self.head.seconds("init")
 
     @property
     def finished(self) -> bool:
@@ -99,12 +123,16 @@ def read_traces(directory: Path) -> tuple[list[Trace], list[str]]:
         except ValueError as error:
             refusals.append(f"{path.name} ({error})")
     notes = [f"Left out {len(refusals):,} of the traces, such as {r}." for r in refusals[:1]]
-    if unfinished := sum(not trace.finished for trace in traces):
-        notes.append(
-            f"{unfinished:,} of {len(traces):,} traces end before dart_finalize, "
-            "and count as far as they go."
-        )
+    for is_intercepted, end in ((False, "dart_finalize"), (True, "their process's exit")):
+        if cut := sum(not t.finished and t.is_intercepted == is_intercepted for t in traces):
+            notes.append(
+                f"{cut:,} of {len(traces):,} traces end before {end}, and count as far as they go."
+            )
     return sorted(traces, key=lambda trace: trace.init_s), notes
+
+
+def remarks_of(traces: Sequence[Trace], kind: str) -> list[Line]:
+    return [line for trace in traces for line in trace.remarks if line.kind == kind]
 
 
 def clients_of(traces: list[Trace]) -> list[Client]:
@@ -153,7 +181,16 @@ def _read_trace(path: Path) -> Trace:
             break
     if not lines or lines[0].kind != "client":
         raise ValueError("its client line is damaged")
-    return Trace(lines[0], [line for line in lines if "bytes" in line.numbers], lines[-1])
+    return _trace_of(lines[0], lines[1:])
+
+
+def _trace_of(head: Line, lines: list[Line]) -> Trace:
+    """A burst is written down only once it is known to be over, so later ones may come first."""
+    streams = [line for line in lines if line.kind in ("closed", "aborted")]
+    streams.sort(key=lambda line: line.numbers["time"])
+    ends = [line for line in lines if line.kind == "end"]
+    remarks = [line for line in lines if line.kind in _REMARKS]
+    return Trace(head, streams, [head, *streams, *ends][-1], remarks)
 
 
 def _parse(kind: str, pairs: str) -> Line:

@@ -1,4 +1,7 @@
-"""From globs as users type them to the patterns of DARTIO_INTERCEPT."""
+"""From globs as users type them to the patterns of DARTIO_INTERCEPT, and from a name to a glob.
+
+deploy/job/dartio-job-globs does the same for a batch job.
+"""
 
 import re
 from pathlib import Path
@@ -7,6 +10,7 @@ from ..errors import InputError
 
 _WILDCARD = re.compile(r"[*?\[\\]")
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
+_NUMBER_OR_SUFFIX = re.compile(r"(\.(?:h|hdf|bp|nc)[45][0-9]*)|[0-9]+")
 
 
 def patterns_of(glob: str, root: Path) -> list[str]:
@@ -33,6 +37,28 @@ def patterns_of(glob: str, root: Path) -> list[str]:
     if not patterns:
         raise InputError(f"--intercept {glob}: matches nothing under {root}; change it or --dir")
     return [re.sub(r"\\.|[:\\]", _escape_separator, pattern) for pattern in patterns]
+
+
+def glob_for(name: str) -> str:
+    """For the file of that name under DIR, and those that differ from it only in their numbers."""
+    *directories, leaf = map(_any_number, name.split("/"))
+    if leaf != "*":
+        return leaf
+    return "/".join([*directories, leaf]) if directories else "[0-9]*"
+
+
+def quoted(glob: str) -> str:
+    """For a shell."""
+    return "'" + glob.replace("'", "'\\''") + "'"
+
+
+def _any_number(text: str) -> str:
+    """What cannot be printed is left to a wildcard too."""
+    escaped = _escape(text).replace("{", "\\{")
+    shown = "".join(
+        c if c.isprintable() and c != "\N{REPLACEMENT CHARACTER}" else "0" for c in escaped
+    )
+    return _NUMBER_OR_SUFFIX.sub(lambda match: match[1] or "*", shown)
 
 
 def _from_working_directory(parts: tuple[str, ...], root: Path) -> list[str]:

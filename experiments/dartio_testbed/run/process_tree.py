@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 
 import psutil
@@ -32,9 +32,8 @@ _GRACE_S = 5.0
 class ProcessTree:
     """The command keeps this process's terminal, descriptors and process group."""
 
-    def __init__(self, server: Process, is_draining: Callable[[], bool]) -> None:
+    def __init__(self, server: Process) -> None:
         self._server = server
-        self._is_draining = is_draining
         self._arrived: list[int] = []
         self._signalled_twice = False
         self.ending_signal: int | None = None
@@ -101,7 +100,7 @@ class ProcessTree:
         _send(signal.SIGTERM, self._members())
         deadline = time.monotonic() + _GRACE_S
         while orphans := self._members():
-            if time.monotonic() > deadline and (self._arrived or not self._is_draining()):
+            if time.monotonic() > deadline:
                 _send(signal.SIGKILL, orphans)
             self._reap()
             time.sleep(_POLL_S)

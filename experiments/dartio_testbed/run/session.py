@@ -1,25 +1,27 @@
 """Starts a server, runs the command, drains, and gives the verdict."""
 
-import csv
+import json
 import os
+import re
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from ..errors import InputError, RunError, warn
 from ..interrupts import Interrupted
 from ..output import claim
-from ..processes import Process, Supervisor, find_program
-from ..replay.traces import read_traces
-from .globs import patterns_of
-from .intercept_log import InterceptLog
+from ..processes import Process, Supervisor
+from ..replay.traces import Trace, read_traces, remarks_of
+from . import interception
+from .globs import patterns_of, quoted
 from .process_tree import ProcessTree
 
-_LIBRARY = "libdartio-preload.so"
 _USAGE_STATUS = 2
 _OWN_SERVER_FLAGS = ("--contact", "--dir", "--timeline", "--provider")
 
@@ -30,6 +32,7 @@ class Request:
     directory: Path
     result: Path | None
     globs: Sequence[str]
+    is_strict: bool
     provider: str
     server_flags: Sequence[str]
 
@@ -59,6 +62,20 @@ def _check(request: Request) -> None:
     for flag in request.server_flags:
         if flag.partition("=")[0] in _OWN_SERVER_FLAGS:
             raise InputError(f"--server-option {flag}: dartio run sets this itself; leave it out")
+    if request.globs:
+        interception.check_server(request.provider, request.server_flags)
+    elif request.is_strict:
+        raise InputError("--strict needs --intercept: it is about the files that match")
+
+
+def _summary_named_in(server_flags: Sequence[str]) -> Path | None:
+    """The server writes only one, so the user's must serve this command too."""
+    words = [word for flag in server_flags for word in re.split("(?<=^--summary)=", flag)]
+    paths = [value for flag, value in pairwise(words) if flag == "--summary"]
+    if not paths:
+        return None
+    node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
+    return Path(*(node if part == "%h" else part for part in Path(paths[-1]).parts))
 
 
 class _Run:
@@ -68,27 +85,24 @@ class _Run:
         self._request, self._root, self._patterns = request, root, patterns
         self._scratch = scratch
         self._contact, self._timeline = scratch / "contact", scratch / "timeline.csv"
-        self._traces, self._log = scratch / "traces", scratch / "intercept-log"
+        self._traces = scratch / "traces"
+        self._totals = _summary_named_in(request.server_flags) or scratch / "totals.json"
         self._traces.mkdir()
-        self._log.touch()
 
     def perform(self, programs: Supervisor) -> int:
         environment = self._environment()
         server = self._start_server(programs)
-        tree = ProcessTree(
-            server, is_draining=lambda: bool(InterceptLog.read(self._log).unfinished)
-        )
+        tree = ProcessTree(server)
         with tree.catching_signals():
             status = tree.run(self._request.command, environment)
-            other_losses = self._drain(server, programs, tree)
-        log = InterceptLog.read(self._log)
-        losses = log.losses() or other_losses
-        self._summarize(log, keep_result=not losses)
-        for loss in losses:
-            warn(f"not saved: {loss}")
+            if server.running:
+                server.terminate()
+            with suppress(RunError):  # the verdict tells of it
+                programs.wait_for([server], on_poll=tree.kill_server_if_asked)
+        faults = self._give_verdict(server)
         if tree.ending_signal and status in (-tree.ending_signal, 128 + tree.ending_signal):
             raise Interrupted(tree.ending_signal)
-        return 128 - status if status < 0 else status or int(bool(losses))
+        return 128 - status if status < 0 else status or int(bool(faults))
 
     def _environment(self) -> dict[str, str]:
         environment = os.environ | {
@@ -98,19 +112,19 @@ class _Run:
         }
         if not self._patterns:
             return environment
-        link = self._scratch / _LIBRARY  # LD_PRELOAD cannot hold a path with a space or a colon
-        link.symlink_to(_find_library())
+        if self._request.is_strict:
+            environment["DARTIO_STRICT"] = "1"
+        library = interception.link_library(self._scratch)
         return environment | {
-            "LD_PRELOAD": f"{environment.get('LD_PRELOAD', '')} {link}".strip(),
+            "LD_PRELOAD": interception.preload_list(library, environment.get("LD_PRELOAD", "")),
             "DARTIO_DIR": str(self._root),
             "DARTIO_INTERCEPT": ":".join(pattern for _, pattern in self._patterns),
-            "DARTIO_LEDGER": str(self._log),
         }
 
     def _start_server(self, programs: Supervisor) -> Process:
         own = (self._contact, self._root, self._timeline, self._request.provider)
         flags = [word for pair in zip(_OWN_SERVER_FLAGS, own, strict=True) for word in pair]
-        flags += ["--lifeline", *self._request.server_flags]
+        flags += ["--lifeline", "--summary", self._totals, *self._request.server_flags]
         server = programs.start("dartio-server", flags, daemon=True)
         try:
             programs.wait_for_contacts({server: self._contact})
@@ -118,51 +132,61 @@ class _Run:
             if server.status == _USAGE_STATUS:
                 raise InputError(str(error)) from None
             raise
+        if self._patterns and not self._contact.with_suffix(".cache").exists():
+            raise RunError(server.with_stderr("cannot take intercepted files"))
         return server
 
-    def _drain(self, server: Process, programs: Supervisor, tree: ProcessTree) -> list[str]:
-        """Returns the losses that the server and the traces show. Linked programs write no log."""
-        if server.running:
-            server.terminate()
-        try:
-            programs.wait_for([server], on_poll=tree.kill_server_if_asked)
-        except RunError as error:
-            return [f"whatever was on its way: {error}"]
-        with self._timeline.open() as timeline:
-            *_, totals = csv.DictReader(timeline)
-        if failed := int(totals["streams_failed"]):
-            return [server.with_stderr(f"could not store {failed} of the files")]
-        return self._losses_in_clients(committed=int(totals["streams_committed"]))
+    def _give_verdict(self, server: Process) -> list[str]:
+        """Says all there is to say, and returns what fails the run."""
+        from .losses import find_losses  # the command must not wait for what these import
+        from .offloading import describe_offloading
 
-    def _losses_in_clients(self, committed: int) -> list[str]:
         traces, _ = read_traces(self._traces)
-        if failed := sum(trace.last.numbers.get("failed", 0) for trace in traces):
-            return [f"{failed} of the files failed in their clients"]
-        closed = sum(stream.kind == "closed" for trace in traces for stream in trace.streams)
-        if closed > committed and not all(trace.finished for trace in traces):
-            return [f"{closed - committed} of the files: a client ended without dart_finalize"]
-        return []
+        totals = self._read_totals()
+        faults = [f"not saved: {loss}" for loss in find_losses(server, totals, traces)]
+        self._summarize(has_lost=bool(faults))
+        if self._patterns and not faults:
+            lines = describe_offloading(traces, totals.get("bytes_offloaded", 0))
+            print(*lines, sep="\n", file=sys.stderr)
+        idle = self._describe_idle_globs(traces)
+        if self._request.is_strict:
+            faults = [*_strict_faults(idle, traces), *faults]
+        else:
+            for message in idle:
+                warn(f"warning: {message}")
+        for fault in faults:
+            warn(fault)
+        return faults
 
-    def _summarize(self, log: InterceptLog, *, keep_result: bool) -> None:
-        from .summary import summarize  # it needs pandas, for which the command must not wait
-
-        for warning in log.warnings():
-            warn(f"warning: {warning}")
-        matched = {self._patterns[i][0] for i in log.matched if i < len(self._patterns)}
-        for glob in dict.fromkeys(self._request.globs):
-            if glob not in matched:
-                warn(f"warning: --intercept '{glob}' matched no file that was written under "
-                     f"{self._root}")  # fmt: skip
-        name = Path(self._request.command[0]).name
-        result = self._request.result if keep_result else None
+    def _read_totals(self) -> dict[str, int]:
+        """A server that was killed leaves none."""
         try:
-            summarize(self._traces, self._timeline, name, result, provider=self._request.provider)
+            return dict(json.loads(self._totals.read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
+    def _describe_idle_globs(self, traces: Sequence[Trace]) -> list[str]:
+        indices = {line.numbers["glob"] for line in remarks_of(traces, "matched")}
+        matched = {glob for index, (glob, _) in enumerate(self._patterns) if index in indices}
+        return [
+            f"--intercept {quoted(glob)} matched no file that was written under {self._root}"
+            for glob in dict.fromkeys(self._request.globs)
+            if glob not in matched
+        ]
+
+    def _summarize(self, *, has_lost: bool) -> None:
+        from .summary import summarize  # it needs pandas
+
+        name, provider = Path(self._request.command[0]).name, self._request.provider
+        result = None if has_lost else self._request.result
+        try:
+            summarize(self._traces, self._timeline, name, result, provider=provider)
         except InputError as error:  # too late for status 2, which would hide the command's
             warn(f"no summary: {error}")
 
 
-def _find_library() -> Path:
-    prefix = Path(find_program("dartio-server")).resolve().parent.parent
-    for library in (*prefix.glob(f"lib*/{_LIBRARY}"), *prefix.glob(f"lib/*-gnu/{_LIBRARY}")):
-        return library
-    raise RunError(f"{_LIBRARY} is not in {prefix}/lib; run ./run setup, or install dartio again")
+def _strict_faults(idle_globs: list[str], traces: Sequence[Trace]) -> list[str]:
+    direct = ["not all writes to matching files were offloaded"] * bool(
+        remarks_of(traces, "direct")
+    )
+    return [f"--strict: {fault}" for fault in (*idle_globs, *direct)]

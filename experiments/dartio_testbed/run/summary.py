@@ -19,6 +19,7 @@ from ..replay.periodicity import infer
 from ..replay.traces import Client, clients_of, read_traces, recording_of
 from ..scenario.loading import dump
 from ..terminal import plain_console, two_columns
+from .client_times import client_rows, waited_for_room_s
 
 # The server has no uplink, and a scenario must have one.
 _THIS_MACHINE = {
@@ -45,6 +46,8 @@ def summarize(
     clients = clients_of(recorded)
     if not clients:
         nothing = "no file went through dartio, so there is no summary"
+        if any(trace.is_intercepted for trace in recorded):
+            nothing = "no offloaded write was timed, so there is no overhead figure"
         notes.append(nothing + (" and no result" if result_directory else ""))
         for note in notes:
             console.print(f"dartio: {note}", soft_wrap=True)
@@ -56,7 +59,7 @@ def summarize(
     replay = infer_scenario(
         name, "a trace of dartio run", infer(recording_of(clients)), choices, [*notes, assumed]
     )
-    table = pd.DataFrame(_client_row(rank, client) for rank, client in enumerate(clients))
+    table = pd.DataFrame(client_rows(clients, recorded))
     text = replay.with_comments(dump(replay.scenario))
     result = Result.from_tables(text, table, _read_timeline(timeline, table), provider)
     _print_summary(result, clients, notes)
@@ -64,26 +67,6 @@ def summarize(
         _publish(result, traces, result_directory)
         console.print(f"Replay: {in_words(replay.scenario)}", soft_wrap=True)
         console.print(f"Result: {printable(str(result_directory))}", soft_wrap=True)
-
-
-def _client_row(rank: int, client: Client) -> dict[str, float]:
-    """To wait for a commit is the drain after the last stream, and a wait before it."""
-    last = client.traces[-1]
-    drain_s = last.last.seconds("awaited") - last.streams[-1].seconds("awaited")
-    for_room_s = sum(stream.seconds("wait") for stream in client.streams)
-    return {
-        "rank": rank,
-        "server": 0,
-        "compute_s": max(client.compute_s, 1e-9),
-        "communicate_s": client.total_s("communicate"),
-        "wait_s": for_room_s + client.total_s("awaited") - drain_s,
-        "send_s": sum(stream.seconds("calls") for stream in client.streams) - for_room_s,
-        "drain_s": drain_s,
-        "bytes_written": sum(stream.numbers["bytes"] for stream in client.streams),
-        "commit_lag_max_s": max(trace.last.seconds("commit_lag_max") for trace in client.traces),
-        "start_s": client.traces[0].head.seconds("epoch"),
-        "finish_s": last.finish_s,
-    }
 
 
 def _read_timeline(path: Path, clients: pd.DataFrame) -> pd.DataFrame:
@@ -96,8 +79,8 @@ def _read_timeline(path: Path, clients: pd.DataFrame) -> pd.DataFrame:
 
 
 def _print_summary(result: Result, clients: list[Client], notes: list[str]) -> None:
-    heads = [trace.head for client in clients for trace in client.traces]
-    joining_s = sum(head.seconds("time") - head.seconds("init") for head in heads) / len(clients)
+    traces = [trace for client in clients for trace in client.traces]
+    joining_s = sum(trace.start_up_s for trace in traces) / len(clients)
     figures = headlines(result.summary) | {"Node-hours": None, "Uplink utilization": None}
     figures["Start-up, per client"] = rounded_seconds(joining_s)
 
@@ -111,10 +94,33 @@ def _print_summary(result: Result, clients: list[Client], notes: list[str]) -> N
     console = plain_console(stderr=True)
     console.print(f"{result.conditions.name}, {result.provenance}", style="bold")
     console.print(two_columns(figures))
-    lost = sum(trace.last.numbers.get("failed", 0) for one in clients for trace in one.traces)
-    verdict = f"Files lost: {lost:,}. These figures say nothing of a run that works."
-    for sentence in (verdict if lost else diagnose(result).sentence, *notes):
+    for sentence in (_verdict(result, clients), *notes):
         console.print(printable(sentence), width=min(console.width, 80))
+
+
+def _verdict(result: Result, clients: list[Client]) -> str:
+    traces = [trace for client in clients for trace in client.traces]
+    if any(trace.failures for trace in traces):
+        return "Files were lost. These figures say nothing of a run that works."
+    if any(trace.is_intercepted for trace in traces):
+        return _largest_cost_of_interception(result, clients)
+    return diagnose(result).sentence
+
+
+def _largest_cost_of_interception(result: Result, clients: list[Client]) -> str:
+    """Intercepted writes pass none of the server's stages, by which `diagnose` goes."""
+    summary = result.summary
+    for_room_s = sum(map(waited_for_room_s, clients)) / len(clients)
+    costs_s = {
+        "copying into the buffer": summary.send_s,
+        "waiting for room in the buffer, which DARTIO_BUFFER enlarges": for_room_s,
+        "start-up and calls that were not offloaded": summary.wait_s - for_room_s,
+    }
+    cost = max(costs_s, key=costs_s.__getitem__)
+    return (
+        f"The largest part of the overhead is {cost}: {rounded_seconds(costs_s[cost])} for the "
+        "average client."
+    )
 
 
 def _publish(result: Result, traces: Path, directory: Path) -> None:
