@@ -3,7 +3,7 @@ set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/dartio)
 
 # sbatch looks for a script on PATH, and runs a copy, which must find its parts there too.
 # A copy of runtime/ alone still installs, without these.
-foreach(script job job-common job-node job-pbs job-slurm)
+foreach(script job job-common job-globs job-intercept job-node job-offloading job-pbs job-slurm)
   install(PROGRAMS ../deploy/job/dartio-${script} TYPE BIN COMPONENT programs OPTIONAL)
 endforeach()
 install(TARGETS dartio_shared dartio_static EXPORT dartio-targets COMPONENT library)

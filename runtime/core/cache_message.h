@@ -103,7 +103,8 @@ struct dio_file_view {
     uint64_t modified_ns; /* 0 if its contents are as on the file system */
     bool is_truncated;    /* else its size is `size_bytes` or the real one, whichever is more */
     bool is_removed;
-    bool is_damaged; /* a change to it has failed, or was dropped after another did */
+    bool is_elsewhere; /* another node may have some of the changes to its contents */
+    bool is_damaged;   /* a change to it has failed, or was dropped after another did */
 };
 
 struct dio_cache_answer {

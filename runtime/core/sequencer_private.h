@@ -19,7 +19,8 @@ struct dio_sequencer_node {
 struct cached_file {
     struct dio_table_entry by_key;
     struct dio_list in_sequencer;
-    struct dio_interval_tree ranges; /* that pending changes affect */
+    struct dio_interval_tree ranges;            /* that pending changes affect */
+    const struct dio_sequencer_node *only_node; /* that has those, or NULL if several may */
     uint64_t users;
     uint64_t truncations, removals, pins;
     uint64_t last_serial, last_point_serial;
@@ -137,7 +138,8 @@ struct cached_name *dio_cached_name_find(struct dio_sequencer *sequencer, struct
 struct cached_name *dio_cached_name_hold(struct dio_sequencer *sequencer, struct dio_key key);
 void dio_cached_name_let_go(struct dio_sequencer *sequencer, struct cached_name *name);
 struct dio_key dio_cached_file_key(const struct cached_file *file);
-struct dio_file_view dio_cached_file_view(const struct cached_file *file);
+struct dio_file_view dio_cached_file_view(const struct cached_file *file,
+                                          const struct dio_sequencer_node *node);
 void dio_view_add(struct change *change, uint64_t time_ns);
 void dio_view_remove(struct change *change, bool has_landed);
 

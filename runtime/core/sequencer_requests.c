@@ -168,7 +168,7 @@ int dio_request_serve(struct dio_sequencer *sequencer, struct caller *caller)
     struct cached_file *file = dio_cached_file_find(sequencer, request->file);
     caller->answer = (struct dio_cache_answer){.is_idle = dio_list_empty(&sequencer->changes),
                                                .changes_so_far = sequencer->last_serial,
-                                               .view = dio_cached_file_view(file)};
+                                               .view = dio_cached_file_view(file, caller->node)};
     if (file && (request->kind == DIO_AWAIT_ALL || request->kind == DIO_PIN))
         file->knows_size = false; /* the caller is about to change it itself */
 

@@ -67,7 +67,8 @@ void dio_cached_name_let_go(struct dio_sequencer *sequencer, struct cached_name 
     free(name);
 }
 
-struct dio_file_view dio_cached_file_view(const struct cached_file *file)
+struct dio_file_view dio_cached_file_view(const struct cached_file *file,
+                                          const struct dio_sequencer_node *node)
 {
     if (!file)
         return (struct dio_file_view){0};
@@ -76,6 +77,7 @@ struct dio_file_view dio_cached_file_view(const struct cached_file *file)
                                   .modified_ns = is_modified ? file->modified_ns : 0,
                                   .is_truncated = file->truncations > 0,
                                   .is_removed = file->removals > 0,
+                                  .is_elsewhere = is_modified && file->only_node != node,
                                   .is_damaged = file->is_damaged};
 }
 
@@ -89,6 +91,8 @@ static void add_to_contents(struct change *change, uint64_t time_ns)
     file->knows_size |= truncates;
     file->truncations += truncates;
     file->modified_ns = dio_max(file->modified_ns, time_ns);
+    if (!file->ranges.root || file->only_node != change->caller->node)
+        file->only_node = file->ranges.root ? NULL : change->caller->node;
     change->range.start = change->offset;
     change->range.end = change->kind == DIO_WRITE ? end : UINT64_MAX;
     dio_interval_insert(&file->ranges, &change->range);
@@ -98,8 +102,10 @@ void dio_view_add(struct change *change, uint64_t time_ns)
 {
     if (dio_changes_contents(change->kind))
         add_to_contents(change, time_ns);
-    if (change->kind == DIO_CREATE)
+    if (change->kind == DIO_CREATE) {
+        change->file->size_bytes = 0;
         change->file->knows_size = true;
+    }
     if (change->file)
         change->file->last_serial = change->range.serial;
     if (change->file && !change->is_bulk)

@@ -41,6 +41,7 @@ static void pack_answer(struct dio_packer *packer, struct dio_cache_answer *answ
     dio_pack_u64(packer, &answer->view.modified_ns);
     dio_pack_bool(packer, &answer->view.is_truncated);
     dio_pack_bool(packer, &answer->view.is_removed);
+    dio_pack_bool(packer, &answer->view.is_elsewhere);
     dio_pack_bool(packer, &answer->view.is_damaged);
 }
 

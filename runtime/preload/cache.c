@@ -11,6 +11,7 @@
 #include "preload/trace.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,7 +29,7 @@ const _Atomic uint32_t *cache_mode = &closed;
 static const struct dio_cache_page *page;
 static char why_no_page[512];
 static const char *_Atomic standing_refusal;
-static atomic_bool has_deferred, has_told_of_loss;
+static atomic_bool has_deferred, has_pins, has_told_of_loss;
 
 static pthread_mutex_t spare_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct connection spare;
@@ -46,6 +47,11 @@ void cache_attach(void)
         snprintf(why_no_page, sizeof why_no_page, "%.500s", dio_error_text());
 }
 
+bool cache_is_close_to_open(void)
+{
+    return page && page->is_close_to_open;
+}
+
 /* The buffer is not mapped in a child, but the room around it is. */
 void cache_forget_after_fork(void)
 {
@@ -54,7 +60,7 @@ void cache_forget_after_fork(void)
     connection_close(&spare);
     connection_close(&writer);
     ring_destroy(&ring);
-    has_deferred = false;
+    has_deferred = has_pins = false;
 }
 
 /* Devices have other numbers on other nodes. */
@@ -151,14 +157,20 @@ struct dio_cache_answer cache_ask_name(struct dio_cache_request request,
     return packet.answer;
 }
 
-void cache_release(struct claim *claim)
+static bool release(const struct connection *connection)
 {
-    if (!connection_is_open(&claim->connection))
-        return;
     struct dio_cache_packet packet = dio_cache_packet(DIO_PACKET_REQUEST);
     packet.request.kind = DIO_RELEASE;
-    dio_cache_send(claim->connection.socket, &packet);
-    give_back(&claim->connection);
+    if (!connection_is_open(connection))
+        return false;
+    dio_cache_send(connection->socket, &packet);
+    return true;
+}
+
+void cache_release(struct claim *claim)
+{
+    if (release(&claim->connection))
+        give_back(&claim->connection);
 }
 
 struct dio_cache_answer cache_ask(struct dio_cache_request request, const struct target *target)
@@ -167,6 +179,19 @@ struct dio_cache_answer cache_ask(struct dio_cache_request request, const struct
     if (target)
         request.file = key_of_file(target->identity);
     return cache_ask_name(request, target, NULL, &none);
+}
+
+struct dio_file_view cache_measure(const struct target *target)
+{
+    const struct dio_cache_request measure = {DIO_MEASURE};
+    struct dio_file_view view = cache_ask(measure, target).view;
+    if (!view.is_elsewhere || !page->is_close_to_open)
+        return view;
+    cache_ask((struct dio_cache_request){DIO_AWAIT_RANGE, .size_bytes = INT64_MAX}, target);
+    view = cache_ask(measure, target).view;
+    statx(target->fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS,
+          &(struct statx){0});
+    return view;
 }
 
 int cache_await_all(const struct target *target)
@@ -186,15 +211,27 @@ static int open_writer(void)
     return open_if_closed(&writer);
 }
 
-/* The pin lasts as long as the connection, and so as the process. */
 int cache_pin(const struct target *target)
 {
     struct dio_cache_request request = {DIO_PIN, .file = key_of_file(target->identity)};
     pthread_mutex_lock(&writer_lock);
     open_writer();
+    has_pins = true;
     struct dio_cache_answer answer = ask_over(&writer, request, target).answer;
     pthread_mutex_unlock(&writer_lock);
     return answer.view.is_damaged ? -answer.error : 0;
+}
+
+void cache_unpin_unless(bool (*are_needed)(void))
+{
+    if (!has_pins || is_borrowing_process())
+        return;
+    pthread_mutex_lock(&writer_lock);
+    if (!are_needed()) {
+        release(&writer);
+        has_pins = false;
+    }
+    pthread_mutex_unlock(&writer_lock);
 }
 
 const char *cache_refusal(void)

@@ -15,6 +15,8 @@ static inline bool cache_is_busy(void)
     return mode == DIO_CACHE_BUSY || mode == DIO_CACHE_FAILED;
 }
 
+bool cache_is_close_to_open(void);
+
 void cache_attach(void);
 void cache_forget_after_fork(void);
 
@@ -43,10 +45,17 @@ void cache_release(struct claim *claim);
 
 struct dio_cache_answer cache_ask(struct dio_cache_request request, const struct target *target);
 
+/* On NFS a node learns of another's writes only when it opens or locks the file, and keeps what it
+ * has learnt. So there, this first waits until other nodes' changes to the file have landed. */
+struct dio_file_view cache_measure(const struct target *target);
+
 /* These return 0, or the negative errno of a change that has failed: of any, or of one to that
  * file. A `target` may be NULL. */
 int cache_await_all(const struct target *target);
 int cache_pin(const struct target *target);
+
+/* Gives up all of this process's pins, if it has any. */
+void cache_unpin_unless(bool (*are_needed)(void));
 
 /* Changes. Each returns 0 if the cache has taken it, or a negative errno. Or else it returns PASS
  * and why: all earlier changes have then landed, and the caller is to make this one itself. */

@@ -22,7 +22,7 @@ static int await_range(const struct target *target, uint64_t offset, uint64_t si
     return view->is_damaged && !is_known_to_be_spared ? -answer.error : 0;
 }
 
-static int await_all_of(const struct target *target)
+int await_changes_to(const struct target *target)
 {
     return await_range(target, 0, INT64_MAX, &(struct dio_file_view){0});
 }
@@ -74,7 +74,7 @@ ssize_t read_current(const char *call, int fd, const struct iovec *parts, int co
 
 static long seek_from_end(const struct target *target, off_t offset)
 {
-    struct dio_file_view view = cache_ask((struct dio_cache_request){DIO_MEASURE}, target).view;
+    struct dio_file_view view = cache_measure(target);
     struct stat status = {0};
     if (view.modified_ns == 0)
         return PASS;
@@ -101,30 +101,20 @@ int await_contents(const char *call, int fd)
     struct target target;
     if (!look_matters() || !descriptor_enter(call, fd, ROLE_PLAIN, &target))
         return PASS;
-    int error = await_all_of(&target);
+    int error = await_changes_to(&target);
     return (int)leave_with(error ? error : PASS);
 }
 
-/* A mapping shows the real file, so from now on every process must write to that. */
-static int prepare(const struct target *target, size_t size_bytes, bool is_writable)
+bool await_contents_under_lock(int fd)
 {
-    int error = 0;
-    if (target->role == ROLE_CACHED && is_writable)
-        error = descriptor_note_direct(target, size_bytes, "stores to a mapping cannot be seen");
-    if (!error && target->role == ROLE_CACHED && !cache_refusal())
-        error = cache_pin(target);
-    else if (!error && target->role >= ROLE_PLAIN && cache_is_busy())
-        error = await_all_of(target);
-    return error || !is_writable ? error : cache_await_all(target);
-}
-
-int prepare_mapping(int fd, size_t size_bytes, bool is_writable)
-{
+    if (!cache_is_close_to_open() || is_inside)
+        return false;
     struct target target;
-    if (!descriptor_enter("mmap", fd, ROLE_ORDERED, &target))
-        return PASS;
-    int error = prepare(&target, size_bytes, is_writable);
-    return (int)leave_with(error ? error : PASS);
+    if (cache_is_busy() && descriptor_enter("lock", fd, ROLE_PLAIN, &target)) {
+        cache_measure(&target);
+        leave();
+    }
+    return true;
 }
 
 int prepare_close(int fd)

@@ -24,6 +24,7 @@ _Atomic uint8_t descriptor_roles[DESCRIPTORS_MAX];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct descriptor *descriptors;
 static int descriptors_end;
+static atomic_bool has_unseen_writes;
 
 /* A job prints as it goes, and would wait for each checkpoint if those lines kept to the order. */
 static struct identity inherited_outputs[2];
@@ -76,6 +77,12 @@ static void remember(int fd, struct identity identity, enum role role, const cha
     pthread_mutex_unlock(&lock);
 }
 
+static bool is_for_writing(int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+    return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
+}
+
 /* A path that is too long to be had could be anything's. */
 struct target descriptor_adopt(int fd, const char *path)
 {
@@ -85,10 +92,13 @@ struct target descriptor_adopt(int fd, const char *path)
         path = found;
     if (path)
         target.role = role_of(target.identity, path);
-    if (target.role == ROLE_CACHED && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
+    bool matches = target.role == ROLE_CACHED;
+    remember(fd, target.identity, target.role, matches ? name_in_scope(path) : "");
+    if (matches && is_for_writing(fd)) {
         scope_note_matches(path);
-    remember(fd, target.identity, target.role,
-             target.role == ROLE_CACHED ? name_in_scope(path) : "");
+        if (has_unseen_writes)
+            descriptor_note_direct(&target, 0, cache_refusal());
+    }
     return target;
 }
 
@@ -162,4 +172,13 @@ void descriptors_end_bursts(void)
             trace_end_burst(&descriptors[fd].burst, descriptors[fd].name);
     }
     pthread_mutex_unlock(&lock);
+}
+
+void descriptors_note_unseen_writes(void)
+{
+    has_unseen_writes = true;
+    for (int fd = 0; fd < DESCRIPTORS_MAX; fd++) {
+        if (is_cached(fd) && is_for_writing(fd))
+            descriptor_note_direct(&(struct target){.fd = fd}, 0, cache_refusal());
+    }
 }

@@ -44,6 +44,9 @@ void descriptors_start(void);
 void descriptors_forget_after_fork(void);
 void descriptors_end_bursts(void);
 
+/* Names every cached file that is open for writing, now or later, as not offloaded. */
+void descriptors_note_unseen_writes(void);
+
 /* `path` is NULL if it is not known. Returns the target. */
 struct target descriptor_adopt(int fd, const char *path);
 void descriptor_copy(int fd, int copy); /* of one that is cached */

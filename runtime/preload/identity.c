@@ -25,6 +25,14 @@ struct identity identity_of(int fd)
                              status.stx_mode, status.stx_uid, status.stx_nlink};
 }
 
+char *without_removal_mark(char *path)
+{
+    ssize_t end = (ssize_t)strlen(path) - (ssize_t)strlen(REMOVED);
+    if (end > 0 && strcmp(path + end, REMOVED) == 0)
+        path[end] = '\0';
+    return path;
+}
+
 bool path_of_descriptor(int fd, char path[PATH_MAX])
 {
     ssize_t length =
@@ -32,9 +40,7 @@ bool path_of_descriptor(int fd, char path[PATH_MAX])
     if (length <= 0 || length == PATH_MAX || path[0] != '/')
         return false;
     path[length] = '\0';
-    ssize_t end = length - (ssize_t)strlen(REMOVED);
-    if (end > 0 && strcmp(path + end, REMOVED) == 0)
-        path[end] = '\0';
+    without_removal_mark(path);
     return true;
 }
 

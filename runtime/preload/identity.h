@@ -23,6 +23,9 @@ static inline bool is_same_file(struct identity a, struct identity b)
 /* Its absolute path, without links; the last one, if it has been removed. `fd` may be AT_FDCWD. */
 bool path_of_descriptor(int fd, char path[PATH_MAX]);
 
+/* Cuts off what /proc adds to the path of a file that has been removed. */
+char *without_removal_mark(char *path);
+
 /* The library's own descriptors. They are kept clear of the low numbers, which programs count on.
  * Both return -1 and set errno, or the descriptor. */
 int set_aside(int fd);

@@ -3,6 +3,7 @@
 #include "preload/opening.h"
 
 #include "base/system.h"
+#include "preload/mappings.h"
 #include "preload/places.h"
 
 #include <errno.h>
@@ -108,6 +109,8 @@ static int open_place(const struct place *place, const struct opening *opening)
         return -EEXIST;
     if (flags & (exists ? O_TRUNC : O_CREAT | O_TRUNC))
         return open_and_change(place, opening);
+    if (exists && place->target.role >= ROLE_PLAIN && !place->is_idle && cache_is_close_to_open())
+        cache_measure(&place->target);
     return open_existing(place, opening, flags);
 }
 
@@ -120,6 +123,8 @@ int open_in_order(const char *call, int directory, const char *given, int flags,
     struct place place;
     place_find(&place, directory, given,
                (follows ? FOLLOWING : 0) | (flags & O_CREAT ? CLAIMING : 0));
+    if (place.target.role == ROLE_CACHED)
+        mappings_review();
     int result = open_place(&place, &(struct opening){directory, given, flags, mode});
     if (result >= 0)
         descriptor_adopt(result, place.path[0] ? place.path : NULL);

@@ -1,5 +1,6 @@
 #include "preload/settings.h"
 
+#include "base/checksum.h"
 #include "base/error.h"
 #include "base/launcher.h"
 #include "base/options.h"
@@ -9,6 +10,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct settings settings;
 
@@ -37,6 +39,15 @@ static int read_variables(const char **contact, const char **trace)
     return error;
 }
 
+static void read_launch(void)
+{
+    settings.rank = dio_launcher_rank();
+    settings.ranks = dio_launcher_ranks();
+    struct dio_launch_name launch = dio_launcher_run(settings.ranks);
+    const char *given = getenv("DARTIO_RUN"), *run = given && given[0] ? given : launch.text;
+    settings.run = run[0] ? dio_checksum(run, strlen(run)) : 0;
+}
+
 int settings_read(void)
 {
     const char *contact = "dartio.contact", *trace = "";
@@ -45,6 +56,7 @@ int settings_read(void)
     int error = read_variables(&contact, &trace);
     if (!settings.globs)
         return 0;
+    read_launch();
     if (!error && (!settings.directory || settings.directory[0] != '/'))
         error = dio_fail(-EINVAL, "DARTIO_DIR must be the absolute path of a directory");
     error = error ? error : dio_launcher_expand_path(trace, settings.trace_directory);

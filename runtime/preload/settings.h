@@ -8,6 +8,8 @@
 struct settings {
     const char *directory, *globs;
     char page_path[PATH_MAX + 8], trace_directory[PATH_MAX];
+    uint32_t rank, ranks;
+    uint64_t run;
     uint64_t buffer_bytes, timeout_ns;
     uint64_t defers_fsync, is_strict;
 };

@@ -45,7 +45,7 @@ static int measure(const struct target *target, struct status status)
 {
     if (target->role < ROLE_PLAIN || !S_ISREG(target->identity.mode))
         return PASS;
-    struct dio_file_view view = cache_ask((struct dio_cache_request){DIO_MEASURE}, target).view;
+    struct dio_file_view view = cache_measure(target);
     if (status.stat ? fstat(target->fd, status.stat)
                     : statx(target->fd, "", AT_EMPTY_PATH, status.statx_mask, status.statx))
         return -errno;

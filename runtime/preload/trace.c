@@ -1,7 +1,6 @@
 #include "preload/trace.h"
 
 #include "base/clock.h"
-#include "base/launcher.h"
 #include "base/system.h"
 #include "preload/guard.h"
 #include "preload/settings.h"
@@ -39,8 +38,9 @@ static _Atomic uint64_t inside_ns;
 static void reset(uint64_t loaded_ns)
 {
     memset(&trace, 0, sizeof trace);
-    trace.head = (struct dio_trace_head){.rank = dio_launcher_rank(),
-                                         .ranks = dio_launcher_ranks(),
+    trace.head = (struct dio_trace_head){.run = settings.run,
+                                         .rank = settings.rank,
+                                         .ranks = settings.ranks,
                                          .buffer_bytes = settings.buffer_bytes,
                                          .ack = "cached",
                                          .epoch_ns = loaded_ns,

@@ -75,5 +75,6 @@ void find_all_symbols(void);
 /* wrap_stdio.c. Returns false if this libc's streams are not as expected. */
 bool hook_stdio(void);
 
-/* wrap_process.c */
+/* libc's own, for use outside as well. */
+void *real_mmap(void *place, size_t size, int protection, int flags, int fd, off_t offset);
 long real_syscall(long number, long a, long b, long c, long d, long e);

@@ -26,7 +26,7 @@ static bool concerns_cache(const struct aiocb *request)
 /* libc notifies at once of an empty list. */
 static int notify(struct sigevent *event)
 {
-    return REAL(lio_listio)(LIO_NOWAIT, NULL, 0, event);
+    return REAL(lio_listio)(LIO_NOWAIT, (struct aiocb *[]){NULL}, 0, event);
 }
 
 /* aio_error and aio_return read the two fields that are set here. */
@@ -58,6 +58,7 @@ ALIAS(aio_fsync, aio_fsync64);
 int wrap_lio_listio(int mode, struct aiocb *const requests[], int count, struct sigevent *event)
 {
     struct aiocb *rest[count > 0 ? count : 1];
+    rest[0] = NULL;
     bool has_failed = false;
     for (int i = 0; i < count; i++) {
         struct aiocb *request = rest[i] = requests[i];

@@ -1,6 +1,7 @@
 /* The calls on a descriptor. */
 #include "preload/contents.h"
 #include "preload/descriptors.h"
+#include "preload/mappings.h"
 #include "preload/status.h"
 #include "preload/wrap.h"
 
@@ -9,6 +10,7 @@
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <stdarg.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -126,13 +128,16 @@ ALIAS(sendfile, sendfile64);
 
 WRAP(void *, mmap, (void *place, size_t size, int protection, int flags, int fd, off_t offset))
 {
-    bool is_writable = flags & MAP_SHARED && protection & PROT_WRITE;
-    if (!(flags & MAP_ANONYMOUS) && change_matters(fd) &&
-        prepare_mapping(fd, size, is_writable) != PASS)
-        return MAP_FAILED;
-    return REAL(mmap)(place, size, protection, flags, fd, offset);
+    return flags & MAP_ANONYMOUS || !change_matters(fd)
+               ? REAL(mmap)(place, size, protection, flags, fd, offset)
+               : map_file(place, size, protection, flags, fd, offset);
 }
 ALIAS(mmap, mmap64);
+
+void *real_mmap(void *place, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    return REAL(mmap)(place, size, protection, flags, fd, offset);
+}
 
 WRAP(int, ioctl, (int fd, unsigned long request, ...))
 {
@@ -186,6 +191,13 @@ WRAP(int, dup3, (int fd, int copy, int flags))
     return note_copy(fd, REAL(dup3)(fd, copy, flags));
 }
 
+static bool takes_lock(int command, const struct flock *lock)
+{
+    return (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK ||
+            command == F_OFD_SETLKW) &&
+           lock->l_type != F_UNLCK;
+}
+
 WRAP(int, fcntl, (int fd, int command, ...))
 {
     va_list rest;
@@ -193,6 +205,20 @@ WRAP(int, fcntl, (int fd, int command, ...))
     void *argument = va_arg(rest, void *);
     va_end(rest);
     int result = REAL(fcntl)(fd, command, argument);
+    if (result == 0 && takes_lock(command, argument) && await_contents_under_lock(fd))
+        return REAL(fcntl)(fd, command, argument);
     return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_copy(fd, result) : result;
 }
 ALIAS(fcntl, fcntl64);
+
+#define LOCKS(takes, name, parameters, arguments)                                                  \
+    WRAP(int, name, parameters)                                                                    \
+    {                                                                                              \
+        int result = REAL(name)(UNPACK arguments);                                                 \
+        bool again = result == 0 && (takes) && await_contents_under_lock(fd);                      \
+        return again ? REAL(name)(UNPACK arguments) : result;                                      \
+    }
+
+LOCKS(!(how & LOCK_UN), flock, (int fd, int how), (fd, how))
+LOCKS(how == F_LOCK || how == F_TLOCK, lockf, (int fd, int how, off_t size), (fd, how, size))
+ALIAS(lockf, lockf64);

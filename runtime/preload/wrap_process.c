@@ -1,20 +1,13 @@
-/* The calls that start a program, end this one, or go past libc. */
-#include "preload/cache.h"
+/* The calls that start a program, or end this one. */
 #include "preload/guard.h"
 #include "preload/lifetime.h"
 #include "preload/status.h"
 #include "preload/wrap.h"
 
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
-
-#ifndef SYS_io_uring_setup /* headers from before Linux 5.1. Every architecture has this number */
-#define SYS_io_uring_setup 425
-#endif
 
 typedef char *const *words;
 
@@ -81,55 +74,3 @@ static int exec_list(int (*exec)(const char *, words, words), const char *path, 
 EXEC_LIST(execl, wrap_execve, false)
 EXEC_LIST(execle, wrap_execve, true)
 EXEC_LIST(execlp, wrap_execvpe, false)
-
-/* Its requests go unseen, and could name any descriptor. So nothing that this process does may
- * still be pending when one is made. */
-static void before_kernel_aio(void)
-{
-    cache_refuse_from_now_on("the process uses libaio or io_uring");
-    await_everything("io_setup");
-}
-
-// clang-format off
-BEFORE(before_kernel_aio(), int, io_uring_queue_init, (unsigned entries, void *ring, unsigned flags),
-       (entries, ring, flags))
-BEFORE(before_kernel_aio(), int, io_uring_queue_init_params,
-       (unsigned entries, void *ring, void *parameters), (entries, ring, parameters))
-// clang-format on
-
-/* libaio comes this way, and so do programs that are older or newer than their libc. */
-// NOLINTBEGIN(performance-no-int-to-ptr)
-WRAP(long, syscall, (long number, long a, long b, long c, long d, long e, long f))
-{
-    switch (is_inside || !scope_is_configured() ? -1 : number) {
-    case SYS_write:
-        return write((int)a, (void *)b, (size_t)c);
-    case SYS_pwrite64:
-        return pwrite((int)a, (void *)b, (size_t)c, d);
-    case SYS_writev:
-        return writev((int)a, (void *)b, (int)c);
-    case SYS_read:
-        return read((int)a, (void *)b, (size_t)c);
-    case SYS_pread64:
-        return pread((int)a, (void *)b, (size_t)c, d);
-    case SYS_openat:
-        return openat((int)a, (char *)b, (int)c, (mode_t)d);
-    case SYS_renameat2:
-        return renameat2((int)a, (char *)b, (int)c, (char *)d, (unsigned)e);
-    case SYS_statx:
-        return statx((int)a, (char *)b, (int)c, (unsigned)d, (void *)e);
-    case SYS_io_setup:
-    case SYS_io_uring_setup:
-        before_kernel_aio();
-        break;
-    default:
-        break;
-    }
-    return REAL(syscall)(number, a, b, c, d, e, f);
-}
-// NOLINTEND(performance-no-int-to-ptr)
-
-long real_syscall(long number, long a, long b, long c, long d, long e)
-{
-    return REAL(syscall)(number, a, b, c, d, e, 0);
-}

@@ -70,7 +70,7 @@ class Program:
     LOOP = """if True:
         import errno, os, sys
         from pathlib import Path
-        os.chdir("out")
+        os.chdir(os.environ["DARTIO_DIR"])
         def error_of(call, *arguments):
             try:
                 call(*arguments)

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from intercepting import LOCAL, Gate, Program
 from mishaps import SMALL_POOL, failing
 from rig import KIB, PATIENCE_S, DartError, delivered, eventually, partials, payload
 
@@ -318,3 +319,26 @@ def test_two_clients_with_one_rank_are_noticed_just_where_the_check_says(rig, no
     write_step(one, 1)
     with failing(errno.EEXIST, "rank") if locks_are_seen else contextlib.nullcontext():
         twin.open_step("ckpt", 2)
+
+
+@on_every_mount(V4)
+def test_an_intercepted_write_shows_on_another_node_as_soon_as_a_plain_one_would(rig, nodes):
+    here, there = nodes[:2]
+    order = ("--order-with", rig.out.parent / "order")
+    rig.contact = here.contact
+    gate = Gate(rig, *order, prefix=here.prefix)
+    (rig.out / "held/locked.ckpt").write_text("old")
+    there.serve(*LOCAL, *order)
+    writer = Program(rig, here.prefix)
+    opener, locker = (Program(rig, there.prefix, contact=there.contact) for _ in range(2))
+    locker.do("import fcntl; f = os.open('held/locked.ckpt', os.O_RDWR); os.read(f, 9)")
+    writer.do(
+        "import fcntl; f = os.open('held/locked.ckpt', os.O_RDWR); fcntl.lockf(f, fcntl.LOCK_EX)",
+        "os.write(f, b'newer'); os.close(f); Path('held/new.ckpt').write_text('data')",
+    )
+    locker.block_in("fcntl.lockf(f, fcntl.LOCK_EX); assert os.pread(f, 9, 0) == b'newer'")
+    opener.block_in("assert Path('held/new.ckpt').read_text() == 'data'")
+    gate.open()
+    locker.finish()
+    opener.finish()
+    assert writer.exit() == 0 and leftovers(rig) == []

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from intercepting import LOCAL, PROGRAMS, PYTHON, Gate, Program, noted, preloaded, run, tree
-from rig import MIB, SANITIZER_FLAGS, delivered
+from rig import MIB, SANITIZER_FLAGS, delivered, eventually
 
 SLOWLY = ("--uplink", "40MB/s")  # so that calls meet pending changes
 
@@ -155,6 +155,19 @@ def test_processes_fill_one_file_side_by_side_and_its_locks_are_their_own(rig):
     first.block_in("assert os.pread(f, 2, 299_999) == b'1\\0'")
     gate.open()
     first.finish()
+
+
+def test_a_file_is_written_directly_only_while_it_is_mapped(rig):
+    rig.server(*LOCAL)
+    reader, writer = Program(rig), Program(rig)
+    writer.do("f = open('a.ckpt', 'wb', 0); f.write(b'1')")
+    reader.do("import mmap; m = mmap.mmap(os.open('a.ckpt', 0), 0, prot=mmap.PROT_READ)")
+    reader.do("open('b.ckpt', 'w').close()")
+    writer.do("os.pwrite(f.fileno(), b'2', 0)")
+    reader.do("assert m[:] == b'2'; m.close(); Path('b.ckpt').write_bytes(bytes(10))")
+    writer.do("f.write(bytes(100))")
+    assert [line["bytes"] for line in noted(rig, "direct")] == ["1"]
+    eventually(lambda: rig.status()["bytes_offloaded"] == 111, "the totals")
 
 
 def test_appends_from_many_processes_are_all_kept_whole(rig):

@@ -22,6 +22,7 @@ struct dio_cache_page {
     _Atomic uint32_t mode; /* an enum dio_cache_mode */
     uint64_t volume;       /* the same on every node that has this directory */
     uint64_t device;       /* of the directory, on this node */
+    bool is_close_to_open; /* the job has other nodes, and they share NFS */
     struct dio_address address;
 };
 

@@ -191,8 +191,7 @@ static int lock_with_flock(int fd)
 
 static const struct lock_test lock_tests[] = {
     {"fcntl locks", "fcntl", lock_with_fcntl, probe_with_fcntl,
-     "two clients with one rank go unnoticed unless they share a server, and interception is not "
-     "safe on several nodes"},
+     "two clients with one rank go unnoticed unless they share a server"},
     {"flock", "flock", lock_with_flock, lock_with_flock, "dartio does not use it"},
 };
 

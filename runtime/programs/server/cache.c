@@ -166,8 +166,11 @@ static int open_page(struct cache *cache, uint64_t volume)
     if (stat(directory, &status) != 0 || statfs(directory, &system) != 0)
         return dio_fail_errno("cannot look at %s", directory);
     cache->is_on_nfs = system.f_type == NFS_SUPER_MAGIC;
-    struct dio_cache_page contents = {
-        .mode = DIO_CACHE_BUSY, .volume = volume, .device = status.st_dev};
+    struct dio_cache_page contents = {.mode = DIO_CACHE_BUSY,
+                                      .volume = volume,
+                                      .device = status.st_dev,
+                                      .is_close_to_open =
+                                          cache->is_on_nfs && cache->options->order_path};
     cache->listener = dio_unix_listen(&contents.address);
     if (cache->listener < 0)
         return cache->listener;
