@@ -327,16 +327,18 @@ def test_an_intercepted_write_shows_on_another_node_as_soon_as_a_plain_one_would
     order = ("--order-with", rig.out.parent / "order")
     rig.contact = here.contact
     gate = Gate(rig, *order, prefix=here.prefix)
-    (rig.out / "held/locked.ckpt").write_text("old")
+    (rig.out / "held/locked.ckpt").write_text("old and kept")
+    (rig.out / "held/new.ckpt").touch()
     there.serve(*LOCAL, *order)
     writer = Program(rig, here.prefix)
     opener, locker = (Program(rig, there.prefix, contact=there.contact) for _ in range(2))
     locker.do("import fcntl; f = os.open('held/locked.ckpt', os.O_RDWR); os.read(f, 9)")
     writer.do(
         "import fcntl; f = os.open('held/locked.ckpt', os.O_RDWR); fcntl.lockf(f, fcntl.LOCK_EX)",
-        "os.write(f, b'newer'); os.close(f); Path('held/new.ckpt').write_text('data')",
+        "os.write(f, b'new'); os.close(f); open('held/new.ckpt', 'r+').write('data')",
     )
-    locker.block_in("fcntl.lockf(f, fcntl.LOCK_EX); assert os.pread(f, 9, 0) == b'newer'")
+    reads = "os.pread(f, 4, 8), os.pread(f, 3, 0)"  # the first fetches the second's page
+    locker.block_in(f"fcntl.lockf(f, fcntl.LOCK_EX); assert ({reads}) == (b'kept', b'new')")
     opener.block_in("assert Path('held/new.ckpt').read_text() == 'data'")
     gate.open()
     locker.finish()
