@@ -50,6 +50,7 @@ try() {
     done
     "$bin/dartio" report emulate simulate -o report.html >/dev/null
     "$bin/dartio-job" --help >/dev/null
+    for part in "$checkout"/deploy/job/*; do test -e "$bin/${part##*/}"; done
     run_example
     "$bin/dartio-operate" --dir checkpoints --operator zstd --operator hdf5 >/dev/null # finds them
     copy_a_file

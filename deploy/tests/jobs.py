@@ -18,6 +18,12 @@ exec dartio-workload --first-rank "$SLURM_PROCID" --compute 1ms --options buffer
 
 WRITE = 'dartio-workload --compute 1ms --options buffer=8MB --progress "$@"'
 
+# The process that listens at the address in this node's contact file.
+FIND_SERVER = r"""
+address=$(tail -n 1 "${DARTIO_CONTACT%/%h/*}/$SLURMD_NODENAME/contact" | cut -d ' ' -f 2)
+server=$(ss --no-header -ltnp src "$address" | sed 's/.*pid=\([0-9]*\).*/\1/')
+"""
+
 # Says "computing", and writes a last checkpoint when it has been signalled and has ended its step.
 HEEDFUL = """
 import signal, sys, time, dartio

@@ -151,3 +151,13 @@ def test_a_job_that_cannot_work_starts_no_application(cluster, flags, status, me
     assert job.status() == status, job.log
     assert message in job.log
     assert not (cluster.home / "started").exists()
+
+
+def test_the_ranks_of_an_unmodified_program_are_intercepted_and_mpiexec_is_not(cluster):
+    script = """printf "$PALS_RANKID" >>out/shared.ck
+        ! grep -q dartio-preload "/proc/$PPID/maps" """
+    flags = ["--servers=per-node", "--intercept=out/*.{ck,h5}", "--strict", "--dir=out"]
+    job = PbsJob(cluster, *flags, *launch("-n 6 --ppn 2", shell(script)))
+    assert job.status() == 0, job.log
+    assert "offloaded 100% of the 6 B" in job.log
+    assert sorted((cluster.home / "out/shared.ck").read_text()) == list("012345")

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from jobs import CONTENTS, FILES, HASTY, HEEDFUL, SCRIPT, WRITE, Job, python, shell
+from jobs import CONTENTS, FILES, FIND_SERVER, HASTY, HEEDFUL, SCRIPT, WRITE, Job, python, shell
 
 PER_NODE = ("--servers", "per-node")
 
@@ -18,12 +18,6 @@ dartio-workload --first-rank "$SLURM_PROCID" --ranks "$SLURM_NTASKS" --compute 1
     --options buffer=4MB "$@"
 dartio-server --contact "$DARTIO_CONTACT" --json >"status-$SLURMD_NODENAME-$SLURM_PROCID"
 echo "$CUDA_VISIBLE_DEVICES" >"gpu-$SLURM_PROCID"
-"""
-
-# The process that listens at the address in this node's contact file.
-FIND_SERVER = r"""
-address=$(tail -n 1 "${DARTIO_CONTACT%/%h/*}/$SLURMD_NODENAME/contact" | cut -d ' ' -f 2)
-server=$(ss --no-header -ltnp src "$address" | sed 's/.*pid=\([0-9]*\).*/\1/')
 """
 
 # Stops the server whose id it is given, until its file has timed out, and ignores that failure.

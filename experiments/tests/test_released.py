@@ -79,11 +79,16 @@ def write_steps(run, steps, ranks=2):
         ("ordinary", "Outputs: 9 done, 3 pending. Files: 16 intact."),
         ("pruned", "Files: 12 intact."),
         ("spread", "Files: 16 intact."),
-        ("intercepted", "Files: 3 intact."),
     ],
 )
 def test_every_file_is_vouched_for(destination, verdict):
     assert verdict in " ".join(printed("verify", destination).split())
+
+
+@pytest.mark.parametrize("_unpacked", ARCHIVES[:1], ids=lambda path: path.name, indirect=True)
+def test_the_first_releases_intercepted_files_are_vouched_for():
+    """Later ones keep no checksums of such files."""
+    assert "Files: 3 intact." in printed("verify", "intercepted")
 
 
 @pytest.mark.parametrize("prefix", [(), READ_ONLY], ids=["writable", "read-only"])

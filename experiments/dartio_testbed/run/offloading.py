@@ -16,6 +16,8 @@ from .globs import glob_for, quoted
 
 _MOST_CAUSES = 3
 _NOTABLE_WAIT_NS = NS_PER_S // 100
+# Others, such as mkdir and symlink, wait even if their file matches.
+_DEFERRABLE_CALLS = ("open", "fopen", "write", "ftruncate", "rename", "unlink")
 
 
 @dataclass(frozen=True)
@@ -97,10 +99,9 @@ def _describe_waits(causes: list[_Cause]) -> list[str]:
 
 
 def _lacks_glob(wait: Line) -> bool:
-    """No glob helps with a call on a directory. DIR itself goes by its absolute path."""
-    call, name = wait.texts["call"], wait.texts["name"]
-    is_on_directory = "dir" in call or "sync" in call or name[:1] in ("", "/")
-    return wait.texts["file"] == "unmatched" and not is_on_directory
+    """DIR itself goes by its absolute path."""
+    is_below_dir = wait.texts["file"] == "unmatched" and wait.texts["name"][:1] not in ("", "/")
+    return is_below_dir and wait.texts["call"] in _DEFERRABLE_CALLS
 
 
 def _advice(wait: Line) -> str:
