@@ -292,4 +292,5 @@ def test_fio_passes_its_own_verification(fsync, monkeypatch):
     done = dartio_run("--dir=.", "-o", "result", "--intercept=*.0", "--", *common, *jobs)
     assert done.returncode == 0, done.stdout + done.stderr
     assert bytes_delivered("result") == 16 * 2**20
+    assert b"Not offloaded: 8.39 MB in io_submit on kernel.0.0" in done.stderr
     subprocess.run([*common, "--verify_only", *jobs], check=True, stdout=subprocess.DEVNULL)
