@@ -138,7 +138,8 @@ enum dio_cache_topic {
 
     /* From the sequencer. */
     DIO_CACHE_ANSWER,
-    DIO_CACHE_LAND, /* the caller's next `count` changes in one call; with `error`, drop them */
+    DIO_CACHE_LAND,  /* the caller's next `count` changes in one call; with `error`, drop them */
+    DIO_CACHE_STAMP, /* give `request.file` that request's time; answered like a landing */
     DIO_CACHE_MODE,
     DIO_CACHE_TOPICS
 };

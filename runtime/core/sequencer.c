@@ -141,7 +141,7 @@ int dio_sequencer_receive(struct dio_sequencer *sequencer, struct dio_sequencer_
         caller = caller ? caller : add_caller(node, message->caller);
         return caller ? hear_request(sequencer, caller, &message->request) : -ENOMEM;
     case DIO_CACHE_LANDED:
-        if (!caller || caller->landing == 0)
+        if (!caller || caller->landing == 0 || !dio_list_empty(&caller->in_ready))
             return -EPROTO;
         dio_order_end_landing(sequencer, caller, message->error);
         free_if_finished(caller);

@@ -114,6 +114,7 @@ static struct change *new_change(struct dio_sequencer *sequencer, struct caller 
         .caller = caller,
         .kind = request->kind,
         .offset = request->offset,
+        .time_ns = request->time_ns,
         .size_bytes = dio_is_write(request->kind) ? request->size_bytes : 0,
         .file = dio_cached_file_hold(sequencer, request->file),
         .removed = dio_cached_file_hold(sequencer, request->removed),
@@ -143,7 +144,7 @@ int dio_order_add(struct dio_sequencer *sequencer, struct caller *caller)
     change->is_bulk = is_bulk(previous, change);
     change->after = change->is_bulk ? bulk_depends_through(previous, change)
                                     : point_depends_through(change, caller->request.begun_before);
-    dio_view_add(change, caller->request.time_ns);
+    dio_view_add(change);
     if (change->name || change->new_name)
         sequencer->last_naming_serial = serial_of(change);
 
@@ -181,13 +182,52 @@ static uint32_t landing_length(const struct dio_sequencer *sequencer, const stru
     return count;
 }
 
+static uint64_t time_of_landing(const struct caller *caller)
+{
+    const struct change *last = first_of(caller);
+    for (uint32_t i = 1; i < caller->landing; i++)
+        last = dio_list_next(&caller->changes, last, struct change, in_caller);
+    return last->time_ns;
+}
+
 void dio_order_start_landing(struct dio_sequencer *sequencer, struct caller *caller,
                              struct dio_cache_message *order)
 {
+    const struct change *first = first_of(caller);
+    struct cached_file *file = dio_changes_contents(first->kind) ? first->file : NULL;
     dio_list_remove(&caller->in_ready);
+    if (caller->landing > 0) {
+        order->topic = DIO_CACHE_STAMP;
+        order->request.file = dio_cached_file_key(file);
+        order->request.time_ns = caller->landing_ns;
+        return;
+    }
     order->topic = DIO_CACHE_LAND;
     order->count = caller->landing = sequencer->error ? 1 : landing_length(sequencer, caller);
-    order->error = serial_of(first_of(caller)) > sequencer->failed_serial ? sequencer->error : 0;
+    order->error = serial_of(first) > sequencer->failed_serial ? sequencer->error : 0;
+    caller->landing_ns = time_of_landing(caller);
+    if (file) {
+        file->landings++;
+        file->started_ns = dio_max(file->started_ns, caller->landing_ns);
+    }
+}
+
+/* Each node gives a file the latest time that it knows of. Where nodes have landed side by side,
+ * the last to finish must therefore set it once more, while its changes still count as pending. */
+static bool must_stamp_again(struct caller *caller, uint16_t error)
+{
+    const struct change *first = first_of(caller);
+    struct cached_file *file = first->file;
+    if (!dio_changes_contents(first->kind))
+        return false;
+    file->has_stale_time |= !file->only_node && caller->landing_ns < file->started_ns;
+    if (error || !file->has_stale_time || file->landings > 1) {
+        file->landings--;
+        return false;
+    }
+    file->has_stale_time = false;
+    caller->landing_ns = file->started_ns;
+    return true;
 }
 
 /* The plain program would have seen the error, and not gone on to a marker or a removal. */
@@ -212,6 +252,10 @@ static void retire_first(struct dio_sequencer *sequencer, struct caller *caller,
 
 void dio_order_end_landing(struct dio_sequencer *sequencer, struct caller *caller, uint16_t error)
 {
+    if (must_stamp_again(caller, error)) {
+        dio_list_move_to_end(&sequencer->ready, &caller->in_ready);
+        return;
+    }
     for (; caller->landing > 0; caller->landing--)
         retire_first(sequencer, caller, error);
     schedule(sequencer, caller);

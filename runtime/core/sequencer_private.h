@@ -27,6 +27,9 @@ struct cached_file {
     uint64_t size_bytes, modified_ns; /* with every change so far */
     bool knows_size;                  /* else the real size may be more */
     bool is_damaged;
+
+    uint64_t landings, started_ns; /* under way; the latest time of any that has begun */
+    bool has_stale_time;
 };
 
 /* It lasts while it has a change or a claim. */
@@ -44,7 +47,7 @@ struct change {
     struct caller *caller;
     enum dio_request_kind kind;
     bool is_bulk;
-    uint64_t offset, size_bytes;
+    uint64_t offset, size_bytes, time_ns;
     uint64_t after;                      /* it waits for every change up to this serial */
     struct cached_file *file, *removed;  /* or NULL */
     struct cached_name *name, *new_name; /* or NULL */
@@ -74,7 +77,8 @@ struct caller {
     struct waiter to_answer;
 
     struct dio_list changes;
-    uint32_t landing; /* of the first ones */
+    uint32_t landing;    /* of the first ones */
+    uint64_t landing_ns; /* the time that it gives the file */
     struct dio_list in_ready;
     struct waiter to_land;
 
@@ -140,7 +144,7 @@ void dio_cached_name_let_go(struct dio_sequencer *sequencer, struct cached_name 
 struct dio_key dio_cached_file_key(const struct cached_file *file);
 struct dio_file_view dio_cached_file_view(const struct cached_file *file,
                                           const struct dio_sequencer_node *node);
-void dio_view_add(struct change *change, uint64_t time_ns);
+void dio_view_add(struct change *change);
 void dio_view_remove(struct change *change, bool has_landed);
 
 /* sequencer_order.c */

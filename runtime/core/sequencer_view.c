@@ -82,7 +82,7 @@ struct dio_file_view dio_cached_file_view(const struct cached_file *file,
 }
 
 /* Nothing may extend a file ahead of an append, which goes to the end wherever that is. */
-static void add_to_contents(struct change *change, uint64_t time_ns)
+static void add_to_contents(struct change *change)
 {
     struct cached_file *file = change->file;
     uint64_t end = change->offset + change->size_bytes;
@@ -90,7 +90,7 @@ static void add_to_contents(struct change *change, uint64_t time_ns)
     file->size_bytes = truncates ? end : dio_max(file->size_bytes, end);
     file->knows_size |= truncates;
     file->truncations += truncates;
-    file->modified_ns = dio_max(file->modified_ns, time_ns);
+    file->modified_ns = dio_max(file->modified_ns, change->time_ns);
     if (!file->ranges.root || file->only_node != change->caller->node)
         file->only_node = file->ranges.root ? NULL : change->caller->node;
     change->range.start = change->offset;
@@ -98,10 +98,10 @@ static void add_to_contents(struct change *change, uint64_t time_ns)
     dio_interval_insert(&file->ranges, &change->range);
 }
 
-void dio_view_add(struct change *change, uint64_t time_ns)
+void dio_view_add(struct change *change)
 {
     if (dio_changes_contents(change->kind))
-        add_to_contents(change, time_ns);
+        add_to_contents(change);
     if (change->kind == DIO_CREATE) {
         change->file->size_bytes = 0;
         change->file->knows_size = true;

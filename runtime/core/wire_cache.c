@@ -54,6 +54,7 @@ void dio_pack_cache_message(struct dio_packer *packer, struct dio_cache_message 
     dio_pack_u64(packer, &message->caller);
     if (message->topic == DIO_CACHE_ANSWER)
         pack_answer(packer, &message->answer);
-    else if (message->topic == DIO_CACHE_REQUEST || message->topic == DIO_CACHE_LATE_ERROR)
+    else if (message->topic == DIO_CACHE_REQUEST || message->topic == DIO_CACHE_LATE_ERROR ||
+             message->topic == DIO_CACHE_STAMP)
         pack_request(packer, &message->request);
 }

@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/clock.h"
+#include "base/copy.h"
 #include "base/error.h"
 #include "preload/guard.h"
 #include "preload/ring.h"
@@ -22,6 +23,9 @@
 
 /* So that one piece lands while the next is copied. */
 #define PIECES_PER_BUFFER 4
+
+/* Longer copies go past the processor's cache. */
+#define STREAMING_MIN_BYTES (16 * DIO_KIB)
 
 static const _Atomic uint32_t closed = DIO_CACHE_CLOSED;
 const _Atomic uint32_t *cache_mode = &closed;
@@ -348,8 +352,12 @@ static struct payload gather(uint8_t *room, struct payload payload, uint64_t siz
     payload.size_bytes -= size_bytes;
     while (size_bytes > 0) {
         size_t step = dio_min(size_bytes, payload.parts->iov_len - payload.skip_bytes);
-        if (step > 0)
-            room = mempcpy(room, (uint8_t *)payload.parts->iov_base + payload.skip_bytes, step);
+        const uint8_t *from = (uint8_t *)payload.parts->iov_base + payload.skip_bytes;
+        if (step >= STREAMING_MIN_BYTES)
+            dio_copy_and_hash(room, from, step, NULL);
+        else if (step > 0)
+            memcpy(room, from, step);
+        room += step;
         size_bytes -= step;
         payload.skip_bytes += step;
         if (payload.skip_bytes == payload.parts->iov_len)

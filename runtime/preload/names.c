@@ -57,8 +57,8 @@ static int order(const struct place *from, const struct place *to, bool is_simpl
         return PASS;
     if (from->is_absent)
         return -ENOENT;
-    if (weightier->error)
-        return weightier->error;
+    if (from->error || from->is_idle)
+        return from->error ? from->error : PASS;
     bool defers = is_simple && weightier->target.role == ROLE_CACHED && may_defer(from) &&
                   is_simple_file(from) &&
                   (!to || (may_defer(to) && share_directory(from, to) &&
@@ -87,9 +87,9 @@ int rename_in_order(int directory, const char *given, int new_directory, const c
     return (int)leave_with(result);
 }
 
-int unlink_in_order(const char *call, int directory, const char *given, int flags)
+int unlink_in_order(int directory, const char *given, int flags)
 {
-    enter(call);
+    enter(flags & AT_REMOVEDIR ? "rmdir" : "unlink");
     struct place place;
     place_find_claimed(&place, directory, given, NULL, 0, NULL);
     int result = order(&place, NULL, flags == 0);

@@ -7,7 +7,7 @@ int rename_in_order(int directory, const char *given, int new_directory, const c
                     unsigned flags);
 
 /* `flags` are those of unlinkat. */
-int unlink_in_order(const char *call, int directory, const char *given, int flags);
+int unlink_in_order(int directory, const char *given, int flags);
 
 enum path_use {
     MAKES_NAME,

@@ -5,6 +5,7 @@
 #include "base/system.h"
 #include "preload/mappings.h"
 #include "preload/places.h"
+#include "preload/wrap.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -114,20 +115,57 @@ static int open_place(const struct place *place, const struct opening *opening)
     return open_existing(place, opening, flags);
 }
 
-int open_in_order(const char *call, int directory, const char *given, int flags, mode_t mode)
+/* With nothing pending, the file need not be looked at first. But a link leads to a name that has
+ * not been claimed, and a FIFO may wait: both fail here, and take the long way. */
+static int open_at_once(const struct opening *opening)
 {
-    enter(call);
-    if (flags & O_PATH)
-        flags &= ~(O_CREAT | O_TRUNC);
-    bool follows = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
+    int fd = open_as_asked(opening, opening->flags | O_NOFOLLOW | O_NONBLOCK);
+    if (fd >= 0)
+        fcntl(fd, F_SETFL, opening->flags);
+    return fd == -ELOOP || fd == -ENXIO || fd == -EWOULDBLOCK ? PASS : fd;
+}
+
+static int find_and_open(const struct opening *opening, int how)
+{
     struct place place;
-    place_find(&place, directory, given,
-               (follows ? FOLLOWING : 0) | (flags & O_CREAT ? CLAIMING : 0));
+    place_find(&place, opening->directory, opening->given, how);
     if (place.target.role == ROLE_CACHED)
         mappings_review();
-    int result = open_place(&place, &(struct opening){directory, given, flags, mode});
+    bool is_unseen = how & UNLESS_IDLE && place.is_idle && !place.error;
+    int result = is_unseen ? open_at_once(opening) : open_place(&place, opening);
     if (result >= 0)
         descriptor_adopt(result, place.path[0] ? place.path : NULL);
     place_close(&place);
-    return (int)leave_with(result);
+    return result;
+}
+
+static int open_inside(const struct opening *opening)
+{
+    const int flags = opening->flags;
+    bool follows = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
+    int how = (follows ? FOLLOWING : 0) | (flags & O_CREAT ? CLAIMING : 0), result = PASS;
+    if (!cache_is_busy() && (flags & O_ACCMODE) != O_RDONLY)
+        result = find_and_open(opening, how | UNLESS_IDLE);
+    return result != PASS ? result : find_and_open(opening, how);
+}
+
+int open_in_order(const char *call, int directory, const char *given, int flags, mode_t mode)
+{
+    if (flags & O_PATH)
+        flags &= ~(O_CREAT | O_TRUNC);
+    int fd = PASS;
+    if (cache_is_busy() || flags & (O_CREAT | O_TRUNC)) {
+        enter(call);
+        fd = (int)leave_with(open_inside(&(struct opening){directory, given, flags, mode}));
+    }
+    if (fd != PASS)
+        return fd;
+    fd = real_openat(directory, given, flags, mode);
+    if (fd >= 0 && (is_remembered(directory) || may_match(directory, given))) {
+        enter(call);
+        descriptor_adopt(fd, NULL);
+        mappings_review();
+        leave();
+    }
+    return fd;
 }

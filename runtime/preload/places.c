@@ -12,6 +12,8 @@ static bool resolve_directory(int directory, const char *given, char path[PATH_M
 {
     if (!given[0])
         return path_of_descriptor(directory, path);
+    if (scope_is_root(given))
+        return snprintf(path, PATH_MAX, "%.*s", (int)strlen(given) - 1, given) > 0;
     int handle = set_aside(openat(directory, given, O_PATH | O_DIRECTORY | O_CLOEXEC));
     bool is_found = handle >= 0 && path_of_descriptor(handle, path);
     close_handle(&handle);
@@ -43,9 +45,9 @@ static bool resolve_parent(struct place *place, int directory, const char *given
 
 /* A path that leads nowhere is left for libc to refuse. One that is merely too long to be spelled
  * out could be a marker's. */
-static void name(struct place *place, int directory, const char *given)
+static void name(struct place *place, int directory, const char *given, int how)
 {
-    *place = (struct place){.target = {ROLE_IGNORED, -1, place->path}, .is_idle = true};
+    *place = (struct place){.target = {ROLE_IGNORED, -1, place->path}, .how = how, .is_idle = true};
     errno = 0;
     place->is_named = resolve_parent(place, directory, given);
     if (place->is_named)
@@ -66,6 +68,8 @@ static void probe(struct place *place, struct dio_cache_answer answer, int file)
     place->is_idle = answer.is_idle;
     place->error = -answer.error;
     place->begun_before = answer.changes_so_far + 1;
+    if (place->is_idle && place->how & UNLESS_IDLE)
+        return;
     place->target.fd = place->is_pending ? file : open_handle(place->path, O_NOFOLLOW);
     place->is_absent = place->target.fd < 0 && (place->is_pending || errno == ENOENT);
     place->target.identity = identity_of(place->target.fd);
@@ -102,7 +106,7 @@ static void claim_unless_created(struct place *place)
 {
     while (!claim(place, NULL)) {
         look_up(place);
-        if (!place->is_absent)
+        if (place->target.fd >= 0 || place->is_idle)
             return;
     }
 }
@@ -134,7 +138,7 @@ void place_find(struct place *place, int directory, const char *given, int how)
 {
     char next[PATH_MAX];
     for (int links = 0;; links++, given = next) {
-        name(place, directory, given);
+        name(place, directory, given, how);
         if (how & CLAIMING && place->target.role == ROLE_CACHED)
             claim_unless_created(place);
         else
@@ -154,9 +158,9 @@ void place_find(struct place *place, int directory, const char *given, int how)
 void place_find_claimed(struct place *first, int first_directory, const char *first_given,
                         struct place *second, int second_directory, const char *second_given)
 {
-    name(first, first_directory, first_given);
+    name(first, first_directory, first_given, UNLESS_IDLE);
     if (second)
-        name(second, second_directory, second_given);
+        name(second, second_directory, second_given, 0);
     bool is_cached =
         first->target.role == ROLE_CACHED || (second && second->target.role == ROLE_CACHED);
     if (!is_cached || !first->is_named)
@@ -164,7 +168,7 @@ void place_find_claimed(struct place *first, int first_directory, const char *fi
     else
         while (!claim(first, second))
             continue;
-    if (second)
+    if (second && !first->is_idle)
         look_up(second);
 }
 

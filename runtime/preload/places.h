@@ -6,6 +6,7 @@
 struct place {
     struct target target; /* its descriptor is a handle, and its path is `path` */
     char path[PATH_MAX];
+    int how;
     bool is_named;   /* else the path is unknown, or not the file's, and nothing can be deferred */
     bool has_slash;  /* after it, so it is a directory or an error */
     bool is_absent;  /* for certain */
@@ -17,13 +18,15 @@ struct place {
 };
 
 enum {
-    FOLLOWING = 1, /* a symbolic link in the last place */
-    CLAIMING = 2,  /* a cached name, at least if it is absent */
+    FOLLOWING = 1,   /* a symbolic link in the last place */
+    CLAIMING = 2,    /* a cached name, at least if it is absent */
+    UNLESS_IDLE = 4, /* the file is looked at only if something is pending */
 };
 
 void place_find(struct place *place, int directory, const char *given, int how);
 
-/* Claims both names if one is cached. `second` may be NULL. */
+/* Claims both names if one is cached, and looks at them unless nothing is pending. `second` may be
+ * NULL. */
 void place_find_claimed(struct place *first, int first_directory, const char *first_given,
                         struct place *second, int second_directory, const char *second_given);
 

@@ -15,6 +15,7 @@
 struct glob {
     const char *pattern;
     bool has_directory;
+    bool ends_name; /* nothing follows the fragment but a slash */
     char *fragment; /* text that a matching path has below DIR; it may be empty */
     atomic_bool is_noted;
 };
@@ -52,6 +53,12 @@ static char *fragment_of(const char *pattern)
     return fragment;
 }
 
+static bool ends_with(const char *text, const char *ending)
+{
+    size_t length = strlen(text), ending_length = strlen(ending);
+    return ending_length > 0 && strcmp(text + length - ending_length, ending) == 0;
+}
+
 /* Ends `list` at its first colon that no backslash escapes, and returns the rest or NULL. */
 static char *split(char *list)
 {
@@ -85,6 +92,7 @@ void scope_configure(void)
         for (glob->pattern = list; strncmp(glob->pattern, "./", 2) == 0;)
             glob->pattern += 2;
         glob->fragment = fragment_of(glob->pattern);
+        glob->ends_name = glob->fragment && ends_with(glob->pattern, glob->fragment);
         glob_count += glob->fragment != NULL;
     }
     scope_note_working_directory();
@@ -97,23 +105,20 @@ bool scope_is_configured(void)
 
 static bool has_fragment(const char *text)
 {
-    for (size_t i = 0; i < glob_count; i++) {
-        if (strstr(text, globs[i].fragment))
-            return true;
+    for (const struct glob *glob = globs; glob < globs + glob_count; glob++) {
+        for (const char *found = text; (found = strstr(found, glob->fragment)); found++) {
+            if (!glob->ends_name || strchr("/", found[strlen(glob->fragment)]))
+                return true;
+        }
     }
     return false;
 }
 
-static bool directory_may_match(int directory)
-{
-    char path[PATH_MAX];
-    const char *name = path_of_descriptor(directory, path) ? below(root, path) : NULL;
-    return name && has_fragment(name);
-}
-
 void scope_note_working_directory(void)
 {
-    working_directory_may_match = directory_may_match(AT_FDCWD);
+    char path[PATH_MAX];
+    const char *name = path_of_descriptor(AT_FDCWD, path) ? below(root, path) : NULL;
+    working_directory_may_match = name && has_fragment(name);
 }
 
 bool may_match(int directory, const char *given)
@@ -122,8 +127,7 @@ bool may_match(int directory, const char *given)
         return false;
     if (has_fragment(given))
         return true;
-    return given[0] != '/' &&
-           (directory != AT_FDCWD ? directory_may_match(directory) : working_directory_may_match);
+    return given[0] != '/' && directory == AT_FDCWD && working_directory_may_match;
 }
 
 /* A glob that matches a directory covers all that is in it. */
@@ -165,6 +169,12 @@ enum role role_of_path(const char *path)
             return ROLE_CACHED;
     }
     return ROLE_PLAIN;
+}
+
+bool scope_is_root(const char *given)
+{
+    const char *name = below(root, given);
+    return name && !name[0] && root[1];
 }
 
 const char *name_in_scope(const char *path)

@@ -23,12 +23,15 @@ _Static_assert(sizeof(long) == 8, "a call and its 64 variant are taken to be one
     EXPORTED extern __typeof__(wrap_##name) wrap_##other __asm__(#other)                           \
         __attribute__((alias(#name)))
 
-/* The function that the wrapper of `name` hides. */
-#define REAL(name)                                                                                 \
+#define SYMBOL(name)                                                                               \
     ({                                                                                             \
         static struct symbol symbol __attribute__((section("real_symbols"))) = {#name};            \
-        (__typeof__(&wrap_##name))next_symbol(&symbol);                                            \
+        &symbol;                                                                                   \
     })
+
+/* The function that the wrapper of `name` hides. The second is NULL before the library's start. */
+#define REAL(name) ((__typeof__(&wrap_##name))next_symbol(SYMBOL(name)))
+#define REAL_IF_FOUND(name) atomic_load_explicit(&SYMBOL(name)->address, memory_order_relaxed)
 
 /* A wrapper that does something first, and then leaves the call to libc. */
 #define BEFORE(first, type, name, parameters, arguments)                                           \
@@ -38,11 +41,18 @@ _Static_assert(sizeof(long) == 8, "a call and its 64 variant are taken to be one
         return REAL(name)(UNPACK arguments);                                                       \
     }
 
-/* One that leaves it to libc only if `attempt` gives PASS. */
-#define TRYING(attempt, type, name, parameters, arguments)                                         \
+/* One that, if it `matters`, leaves the call to libc only when `attempt` gives PASS. Otherwise it
+ * is a test and a jump: even a frame would show, as a mispredicted return after the system call. */
+#define TRYING(matters, attempt, type, name, parameters, arguments)                                \
+    static __attribute__((noinline)) type try_##name parameters;                                   \
     WRAP(type, name, parameters)                                                                   \
     {                                                                                              \
-        type result = (attempt);                                                                   \
+        __typeof__(&wrap_##name) real = REAL_IF_FOUND(name);                                       \
+        return (real && !(matters) ? real : try_##name)(UNPACK arguments);                         \
+    }                                                                                              \
+    static type try_##name parameters                                                              \
+    {                                                                                              \
+        type result = (matters) ? (attempt) : PASS;                                                \
         return result != PASS ? result : REAL(name)(UNPACK arguments);                             \
     }
 
@@ -76,5 +86,6 @@ void find_all_symbols(void);
 bool hook_stdio(void);
 
 /* libc's own, for use outside as well. */
+int real_openat(int directory, const char *path, int flags, mode_t mode);
 void *real_mmap(void *place, size_t size, int protection, int flags, int fd, off_t offset);
 long real_syscall(long number, long a, long b, long c, long d, long e);

@@ -44,11 +44,11 @@ static int carry_out(struct aiocb *request, int operation)
 }
 
 // clang-format off
-TRYING(concerns_cache(request) ? carry_out(request, LIO_WRITE) : PASS, int, aio_write,
+TRYING(concerns_cache(request), carry_out(request, LIO_WRITE), int, aio_write,
        (struct aiocb *request), (request))
-TRYING(concerns_cache(request) ? carry_out(request, LIO_READ) : PASS, int, aio_read,
+TRYING(concerns_cache(request), carry_out(request, LIO_READ), int, aio_read,
        (struct aiocb *request), (request))
-TRYING(concerns_cache(request) ? carry_out(request, LIO_SYNC_FILE) : PASS, int, aio_fsync,
+TRYING(concerns_cache(request), carry_out(request, LIO_SYNC_FILE), int, aio_fsync,
        (int how, struct aiocb *request), (how, request))
 ALIAS(aio_write, aio_write64);
 ALIAS(aio_read, aio_read64);

@@ -21,18 +21,16 @@ typedef const struct iovec *vector;
 
 /* pwrite and its like refuse the offset that means "at the position". */
 #define WRITES(name, parameters, arguments, is_valid, ...)                                         \
-    TRYING(is_valid &&change_matters(fd) ? write_behind(#name, fd, __VA_ARGS__) : PASS, ssize_t,   \
-           name, parameters, arguments)
+    TRYING(change_matters(fd) && is_valid, write_behind(#name, fd, __VA_ARGS__), ssize_t, name,    \
+           parameters, arguments)
 #define READS(name, parameters, arguments, is_valid, ...)                                          \
-    TRYING(is_valid &&look_matters() ? read_current("read", fd, __VA_ARGS__) : PASS, ssize_t,      \
+    TRYING(look_matters() && is_valid, read_current("read", fd, __VA_ARGS__), ssize_t, name,       \
+           parameters, arguments)
+#define STATS(name, parameters, arguments)                                                         \
+    TRYING(look_matters(), status_current(fd, "", AT_EMPTY_PATH, (struct status){status}), int,    \
            name, parameters, arguments)
 #define CHANGES(name, parameters, arguments)                                                       \
-    TRYING(await_turn(#name, fd, 0), int, name, parameters, arguments)
-
-static int status_of(int fd, struct stat *status)
-{
-    return look_matters() ? status_current(fd, "", AT_EMPTY_PATH, (struct status){status}) : PASS;
-}
+    TRYING(change_matters(fd), await_turn(#name, fd, 0), int, name, parameters, arguments)
 
 // clang-format off
 WRITES(write, (int fd, const void *data, size_t n), (fd, data, n), true, ONE(data, n), AT_POSITION, 0)
@@ -65,21 +63,21 @@ ALIAS(__pread_chk, __pread64_chk);
 ALIAS(preadv, preadv64);
 ALIAS(preadv2, preadv64v2);
 
-TRYING(whence > SEEK_CUR && look_matters() ? seek_current(fd, offset, whence) : PASS, off_t, lseek,
+TRYING(whence > SEEK_CUR && look_matters(), seek_current(fd, offset, whence), off_t, lseek,
        (int fd, off_t offset, int whence), (fd, offset, whence))
 ALIAS(lseek, lseek64);
 
 /* The second is fstat before glibc 2.33. */
-TRYING(status_of(fd, status), int, fstat, (int fd, struct stat *status), (fd, status))
-TRYING(status_of(fd, status), int, __fxstat, (int version, int fd, struct stat *status),
+STATS(fstat, (int fd, struct stat *status), (fd, status))
+STATS(__fxstat, (int version, int fd, struct stat *status),
        (version, fd, status))
 ALIAS(fstat, fstat64);
 ALIAS(__fxstat, __fxstat64);
 
-TRYING(change_matters(fd) ? truncate_behind(fd, size) : PASS, int, ftruncate, (int fd, off_t size),
+TRYING(change_matters(fd), truncate_behind(fd, size), int, ftruncate, (int fd, off_t size),
        (fd, size))
-TRYING(change_matters(fd) ? sync_in_order("fsync", fd) : PASS, int, fsync, (int fd), (fd))
-TRYING(change_matters(fd) ? sync_in_order("fdatasync", fd) : PASS, int, fdatasync, (int fd), (fd))
+TRYING(change_matters(fd), sync_in_order("fsync", fd), int, fsync, (int fd), (fd))
+TRYING(change_matters(fd), sync_in_order("fdatasync", fd), int, fdatasync, (int fd), (fd))
 BEFORE(await_everything("syncfs"), int, syncfs, (int fd), (fd))
 ALIAS(ftruncate, ftruncate64);
 

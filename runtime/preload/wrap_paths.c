@@ -7,7 +7,6 @@
 #include "preload/writing.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <string.h>
 
 #define HERE AT_FDCWD
@@ -16,52 +15,33 @@ typedef const char *text;
 
 /* Opening. */
 
-static mode_t mode_in(va_list rest, int flags)
-{
-    return flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
-}
-
-static int try_open(int at, text path, int flags, mode_t mode)
-{
-    return name_matters(at, path) ? open_in_order("open", at, path, flags, mode) : PASS;
-}
-
-WRAP(int, open, (text path, int flags, ...))
-{
-    va_list rest;
-    va_start(rest, flags);
-    mode_t mode = mode_in(rest, flags);
-    va_end(rest);
-    int fd = try_open(HERE, path, flags, mode);
-    return fd != PASS ? fd : REAL(open)(path, flags, mode);
-}
+/* The mode comes as a third argument like any other, and is not looked at unless it is due. */
+// clang-format off
+TRYING(name_matters(HERE, path), open_in_order("open", HERE, path, flags, mode), int, open,
+       (text path, int flags, mode_t mode), (path, flags, mode))
+TRYING(name_matters(at, path), open_in_order("open", at, path, flags, mode), int, openat,
+       (int at, text path, int flags, mode_t mode), (at, path, flags, mode))
+TRYING(name_matters(HERE, path), open_in_order("open", HERE, path, O_WRONLY | O_CREAT | O_TRUNC, mode),
+       int, creat, (text path, mode_t mode), (path, mode))
 ALIAS(open, open64);
 ALIAS(open, __open);
 ALIAS(open, __open64);
-
-WRAP(int, openat, (int at, text path, int flags, ...))
-{
-    va_list rest;
-    va_start(rest, flags);
-    mode_t mode = mode_in(rest, flags);
-    va_end(rest);
-    int fd = try_open(at, path, flags, mode);
-    return fd != PASS ? fd : REAL(openat)(at, path, flags, mode);
-}
 ALIAS(openat, openat64);
+ALIAS(creat, creat64);
 
 /* What _FORTIFY_SOURCE makes of an open without a mode. With O_CREAT, libc ends the program. */
-// clang-format off
-TRYING(flags & O_CREAT ? PASS : try_open(at, path, flags, 0), int, __openat_2,
-       (int at, text path, int flags), (at, path, flags))
-TRYING(flags & O_CREAT ? PASS : try_open(HERE, path, flags, 0), int, __open_2,
-       (text path, int flags), (path, flags))
-TRYING(try_open(HERE, path, O_WRONLY | O_CREAT | O_TRUNC, mode), int, creat,
-       (text path, mode_t mode), (path, mode))
-ALIAS(__openat_2, __openat64_2);
+TRYING(!(flags & O_CREAT) && name_matters(HERE, path), open_in_order("open", HERE, path, flags, 0),
+       int, __open_2, (text path, int flags), (path, flags))
+TRYING(!(flags & O_CREAT) && name_matters(at, path), open_in_order("open", at, path, flags, 0),
+       int, __openat_2, (int at, text path, int flags), (at, path, flags))
 ALIAS(__open_2, __open64_2);
-ALIAS(creat, creat64);
+ALIAS(__openat_2, __openat64_2);
 // clang-format on
+
+int real_openat(int at, text path, int flags, mode_t mode)
+{
+    return REAL(openat)(at, path, flags, mode);
+}
 
 /* libc's own would call an open that cannot be wrapped. */
 WRAP(int, mkostemps, (char *pattern, int suffix_length, int flags))
@@ -102,35 +82,28 @@ ALIAS(mkstemp, mkstemp64);
 
 /* Changes that may be deferred. */
 
-static int try_rename(int at, text path, int to_at, text to, unsigned flags)
-{
-    return name_matters(at, path) || name_matters(to_at, to)
-               ? rename_in_order(at, path, to_at, to, flags)
-               : PASS;
-}
+#define RENAMES(at, to_at, flags, name, parameters, arguments)                                     \
+    TRYING(name_matters(at, path) || name_matters(to_at, to),                                      \
+           rename_in_order(at, path, to_at, to, flags), int, name, parameters, arguments)
+#define REMOVES(at, flags, name, parameters, arguments)                                            \
+    TRYING(name_matters(at, path), unlink_in_order(at, path, flags), int, name, parameters,        \
+           arguments)
 
-static int try_unlink(int at, text path, int flags)
+static int remove_in_order(text path)
 {
-    return name_matters(at, path) ? unlink_in_order(flags ? "rmdir" : "unlink", at, path, flags)
-                                  : PASS;
-}
-
-static int try_remove(text path)
-{
-    int result = try_unlink(HERE, path, 0);
-    return result == -1 && errno == EISDIR ? try_unlink(HERE, path, AT_REMOVEDIR) : result;
+    int result = unlink_in_order(HERE, path, 0);
+    return result == -1 && errno == EISDIR ? unlink_in_order(HERE, path, AT_REMOVEDIR) : result;
 }
 
 // clang-format off
-TRYING(try_rename(HERE, path, HERE, to, 0), int, rename, (text path, text to), (path, to))
-TRYING(try_rename(at, path, to_at, to, 0), int, renameat, (int at, text path, int to_at, text to),
-       (at, path, to_at, to))
-TRYING(try_rename(at, path, to_at, to, flags), int, renameat2,
-       (int at, text path, int to_at, text to, unsigned flags), (at, path, to_at, to, flags))
-TRYING(try_unlink(HERE, path, 0), int, unlink, (text path), (path))
-TRYING(try_unlink(at, path, flags), int, unlinkat, (int at, text path, int flags), (at, path, flags))
-TRYING(try_unlink(HERE, path, AT_REMOVEDIR), int, rmdir, (text path), (path))
-TRYING(try_remove(path), int, remove, (text path), (path))
+RENAMES(HERE, HERE, 0, rename, (text path, text to), (path, to))
+RENAMES(at, to_at, 0, renameat, (int at, text path, int to_at, text to), (at, path, to_at, to))
+RENAMES(at, to_at, flags, renameat2, (int at, text path, int to_at, text to, unsigned flags),
+        (at, path, to_at, to, flags))
+REMOVES(HERE, 0, unlink, (text path), (path))
+REMOVES(HERE, AT_REMOVEDIR, rmdir, (text path), (path))
+REMOVES(at, flags, unlinkat, (int at, text path, int flags), (at, path, flags))
+TRYING(name_matters(HERE, path), remove_in_order(path), int, remove, (text path), (path))
 // clang-format on
 
 /* Changes that wait. */
@@ -152,11 +125,13 @@ static int await_turn_to_link(int at, text path, int to_at, text to)
 }
 
 #define WAITS(use, name, parameters, arguments)                                                    \
-    TRYING(await_turn_at(#name, HERE, path, use), int, name, parameters, arguments)
+    TRYING(look_matters(), await_turn_at(#name, HERE, path, use), int, name, parameters, arguments)
 #define MAKES_AT(name, parameters, arguments)                                                      \
-    TRYING(await_turn_at(#name, at, path, MAKES_NAME), int, name, parameters, arguments)
+    TRYING(look_matters(), await_turn_at(#name, at, path, MAKES_NAME), int, name, parameters,      \
+           arguments)
 #define CHANGES_AT(flags, name, parameters, arguments)                                             \
-    TRYING(await_turn_either(#name, at, path, flags), int, name, parameters, arguments)
+    TRYING(look_matters(), await_turn_either(#name, at, path, flags), int, name, parameters,       \
+           arguments)
 
 // clang-format off
 WAITS(MAKES_NAME, mkdir, (text path, mode_t mode), (path, mode))
@@ -169,8 +144,8 @@ MAKES_AT(mkdirat, (int at, text path, mode_t mode), (at, path, mode))
 MAKES_AT(mkfifoat, (int at, text path, mode_t mode), (at, path, mode))
 MAKES_AT(mknodat, (int at, text path, mode_t mode, dev_t device), (at, path, mode, device))
 MAKES_AT(symlinkat, (text target, int at, text path), (target, at, path))
-TRYING(await_turn_to_link(HERE, path, HERE, to), int, link, (text path, text to), (path, to))
-TRYING(await_turn_to_link(at, path, to_at, to), int, linkat,
+TRYING(look_matters(), await_turn_to_link(HERE, path, HERE, to), int, link, (text path, text to), (path, to))
+TRYING(look_matters(), await_turn_to_link(at, path, to_at, to), int, linkat,
        (int at, text path, int to_at, text to, int flags), (at, path, to_at, to, flags))
 
 WAITS(CHANGES_FILE, truncate, (text path, off_t size), (path, size))
@@ -199,8 +174,8 @@ ALIAS(truncate, truncate64);
 /* Looks. */
 
 #define STATS(at, flags, name, parameters, arguments, ...)                                         \
-    TRYING(look_matters() ? status_current(at, path, flags, (struct status){__VA_ARGS__}) : PASS,  \
-           int, name, parameters, arguments)
+    TRYING(look_matters(), status_current(at, path, flags, (struct status){__VA_ARGS__}), int,     \
+           name, parameters, arguments)
 
 #define FINDS(at, type, name, parameters, arguments)                                               \
     WRAP(type, name, parameters)                                                                   \

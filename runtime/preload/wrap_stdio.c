@@ -163,7 +163,7 @@ WRAP(FILE *, fopen, (const char *path, const char *mode))
         return await_turn_to_open("fopen", path, mode) ? adopted(REAL(fopen)(path, mode)) : NULL;
     int fd = open_in_order("fopen", AT_FDCWD, path, flags_of(mode), 0666);
     if (fd < 0)
-        return fd == PASS ? REAL(fopen)(path, mode) : NULL;
+        return NULL;
     if (mode[0] == 'a' && !has_letter(mode, '+'))
         lseek(fd, 0, SEEK_END);
     FILE *stream = fdopen(fd, mode);
@@ -209,9 +209,9 @@ static int print_to(int fd, const char *format, va_list rest)
     }
 
 // clang-format off
-TRYING(change_matters(fd) ? print_to(fd, format, rest) : PASS, int, vdprintf,
+TRYING(change_matters(fd), print_to(fd, format, rest), int, vdprintf,
        (int fd, const char *format, va_list rest), (fd, format, rest))
-TRYING(change_matters(fd) ? print_to(fd, format, rest) : PASS, int, __vdprintf_chk,
+TRYING(change_matters(fd), print_to(fd, format, rest), int, __vdprintf_chk,
        (int fd, int level, const char *format, va_list rest), (fd, level, format, rest))
 VARIADIC(dprintf, (int fd, const char *format, ...), wrap_vdprintf(fd, format, rest))
 VARIADIC(__dprintf_chk, (int fd, int level, const char *format, ...),

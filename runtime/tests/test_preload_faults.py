@@ -131,6 +131,22 @@ def test_a_marker_on_one_node_waits_for_data_on_another(rig):
     assert not (rig.home / "order").exists()
 
 
+def test_a_file_keeps_the_time_of_its_last_write_when_an_earlier_one_lands_later(rig):
+    gate = Gate(rig, "--order-with", rig.home / "order")
+    _, there = second_node(rig)
+    slow, fast = Program(rig), Program(rig, **there)
+    shared, clock = rig.out / "held/all.ckpt", rig.home / "clock"
+    opening = "f = os.open('held/all.ckpt', os.O_RDWR | os.O_CREAT)"
+    slow.do(opening, "os.pwrite(f, bytes(100_000), 0)")
+    clock.touch()
+    first_ns = clock.stat().st_mtime_ns
+    eventually(lambda: clock.touch() or clock.stat().st_mtime_ns > first_ns, "the next tick")
+    fast.do(opening, "os.pwrite(f, bytes(100_000), 100_000); last = os.fstat(f).st_mtime_ns")
+    eventually(lambda: shared.stat().st_size, "the second write")
+    gate.open()
+    fast.do("os.fsync(f); assert os.fstat(f).st_mtime_ns == last")
+
+
 @pytest.mark.parametrize("holder_leads", [True, False])
 def test_a_marker_is_dropped_when_the_node_with_the_data_dies(rig, holder_leads):
     other = None if holder_leads else second_node(rig)

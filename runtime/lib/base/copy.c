@@ -14,7 +14,8 @@ static void copy_through_cache(uint8_t *to, const uint8_t *from, size_t size,
                                struct dio_hasher *hasher)
 {
     memcpy(to, from, size);
-    dio_hasher_add(hasher, to, size);
+    if (hasher)
+        dio_hasher_add(hasher, to, size);
 }
 
 #ifdef __SSE2__
@@ -36,7 +37,8 @@ static void copy_piece(uint8_t *to, const uint8_t *from, struct dio_hasher *hash
         _mm_stream_si128(line + 2, kept[2] = c);
         _mm_stream_si128(line + 3, kept[3] = d);
     }
-    dio_hasher_add(hasher, copied, PIECE_BYTES);
+    if (hasher)
+        dio_hasher_add(hasher, copied, PIECE_BYTES);
 }
 
 static void await_stores(void)

@@ -100,6 +100,8 @@ void cache_hear_sequencer(struct cache *cache, const struct dio_cache_message *m
         callers_hear_answer(cache, message);
     else if (message->topic == DIO_CACHE_LAND)
         callers_hear_order(cache, message);
+    else if (message->topic == DIO_CACHE_STAMP)
+        file_stamp(cache, message);
 }
 
 void cache_lose_sequencer(struct cache *cache)

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SYNC_DELAY_NS DIO_SECOND_NS
@@ -103,6 +104,42 @@ void file_let_go(struct cache *cache, struct held_file *file)
     dio_close(&file->path_fd);
     pthread_mutex_destroy(&file->lock);
     free(file);
+}
+
+struct stamping {
+    struct task task;
+    struct held_file *file; /* or NULL, if it is no longer held */
+    uint64_t caller, time_ns;
+};
+
+static void perform_stamping(struct cache *cache, struct task *task)
+{
+    (void)cache;
+    const struct stamping *stamping = DIO_CONTAINER(task, struct stamping, task);
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, dio_timespec(stamping->time_ns)};
+    if (stamping->file)
+        utimensat(AT_FDCWD, dio_descriptor_path(stamping->file->path_fd).text, times, 0);
+}
+
+static void finish_stamping(struct cache *cache, struct task *task)
+{
+    struct stamping *stamping = DIO_CONTAINER(task, struct stamping, task);
+    cache_tell_sequencer(cache,
+                         (struct dio_cache_message){DIO_CACHE_LANDED, .caller = stamping->caller});
+    if (stamping->file)
+        file_let_go(cache, stamping->file);
+    free(stamping);
+}
+
+void file_stamp(struct cache *cache, const struct dio_cache_message *order)
+{
+    struct stamping *stamping = dio_must_allocate(sizeof *stamping);
+    *stamping = (struct stamping){{.perform = perform_stamping, finish_stamping},
+                                  file_hold(cache, order->request.file, &(int){-1}),
+                                  order->caller,
+                                  order->request.time_ns};
+    dio_list_init(&stamping->task.in_queue);
+    cache_submit(cache, &stamping->task);
 }
 
 void file_count_failure(struct cache *cache, struct held_file *file)

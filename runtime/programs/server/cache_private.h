@@ -115,6 +115,7 @@ struct held_file *file_find(struct cache *cache, struct dio_key key);
 struct held_file *file_hold(struct cache *cache, struct dio_key key, int *path_fd);
 void file_let_go(struct cache *cache, struct held_file *file);
 void file_count_failure(struct cache *cache, struct held_file *file);
+void file_stamp(struct cache *cache, const struct dio_cache_message *order);
 int file_sync(const struct held_file *file);  /* on a worker */
 uint64_t files_sync_due(struct cache *cache); /* returns when the next is */
 
