@@ -37,11 +37,26 @@ add_executable(benchmark-ranks contenders/ranks.c contenders/gauges.c contenders
 target_link_libraries(benchmark-ranks PRIVATE dartio_shared dartio_net)
 
 # Beside the programs, where benchmark.py looks.
-add_library(benchmark-slow-fs MODULE slow_fs/slow_fs.c slow_fs/wrappers.c)
-target_link_libraries(benchmark-slow-fs PRIVATE ${CMAKE_DL_LIBS})
+add_library(benchmark-slow-fs MODULE slow_fs/aio.c slow_fs/slow_fs.c slow_fs/wrappers.c)
+target_link_libraries(benchmark-slow-fs PRIVATE pthread ${CMAKE_DL_LIBS})
 set_target_properties(benchmark-slow-fs PROPERTIES
   PREFIX "" C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_dependencies(benchmarks benchmark-ranks benchmark-slow-fs dartio-inspect)
+
+add_executable(benchmark-calls contenders/calls.c contenders/gauges.c contenders/payload.c
+  contenders/support.c)
+target_link_libraries(benchmark-calls PRIVATE dartio_net)
+add_dependencies(benchmarks benchmark-calls dartio-preload)
+
+# Optional. Not by find_package, whose one HDF5 is the operator's.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PARALLEL_HDF5 QUIET IMPORTED_TARGET hdf5-openmpi ompi-c)
+if(PARALLEL_HDF5_FOUND)
+  add_executable(benchmark-mesh contenders/mesh.c contenders/heat.c contenders/payload.c
+    contenders/support.c)
+  target_link_libraries(benchmark-mesh PRIVATE dartio_net PkgConfig::PARALLEL_HDF5)
+  add_dependencies(benchmarks benchmark-mesh)
+endif()
 
 if(TARGET dartio_libhdf5)
   add_contenders(hdf5 dartio_libhdf5)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import interception_cases
 import store_cases
 import wide_area
 from case import Case, Contender, Reading, Row, Target, at_least, at_most, versus
@@ -322,5 +323,6 @@ CASES = [
         *(blocked, processor, start, array, small_writes, sst, tcp, shm, relay, link, wan, zstd),
         *(disk, small_files, crowd, idle, memory, felt),
         *store_cases.MAKERS,
+        *interception_cases.MAKERS,
     )
 ]

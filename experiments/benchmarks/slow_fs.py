@@ -21,6 +21,7 @@ class _Control(ctypes.Structure):
         ("counts", ctypes.c_int64 * len(KINDS)),
         ("hints", ctypes.c_int64),
         ("read_bytes", ctypes.c_int64),
+        ("written_bytes", ctypes.c_int64),
         ("stall_kind", ctypes.c_int64),
         ("stall_least_bytes", ctypes.c_int64),
         ("stall_glob", ctypes.c_char * 128),
@@ -47,10 +48,14 @@ class SlowFileSystem:
             file.truncate(ctypes.sizeof(_Control))
             self._control = _Control.from_buffer(mmap.mmap(file.fileno(), 0))
         self._control.delay_ns = round(delay_ms * 1e6)
-        self.prefix: Command = [
-            *("env", f"LD_PRELOAD={library}"),
-            *(f"SLOW_FS_ROOT={root.resolve()}", f"SLOW_FS_CONTROL={control}"),
-        ]
+        self._library = library
+        self._settings = f"SLOW_FS_ROOT={root.resolve()}", f"SLOW_FS_CONTROL={control}"
+        self.prefix = self.behind()
+
+    def behind(self, *libraries: Path) -> Command:
+        """The prefix for a program whose calls go to these libraries first."""
+        preload = ":".join(map(str, (*libraries, self._library)))
+        return ["env", f"LD_PRELOAD={preload}", *self._settings]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -67,6 +72,10 @@ class SlowFileSystem:
     @property
     def read_bytes(self) -> int:
         return int(self._control.read_bytes)
+
+    @property
+    def written_bytes(self) -> int:
+        return int(self._control.written_bytes)
 
     def await_lull(self) -> None:
         """Returns when no call has begun for twenty times the delay."""

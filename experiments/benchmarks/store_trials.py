@@ -13,7 +13,17 @@ from typing import NamedTuple
 import harness
 from harness import CannotRunError, Command
 from slow_fs import SlowFileSystem, Stall
-from trials import KIB, MIB, Readings, Trial, application, built, daemon, parse_gauges
+from trials import (
+    KIB,
+    MIB,
+    Readings,
+    Trial,
+    application,
+    built,
+    daemon,
+    parse_gauges,
+    slow_file_system,
+)
 
 from dartio_testbed.errors import RunError
 
@@ -24,17 +34,10 @@ _POOL_BYTES = 64 * MIB  # a server's default
 _PATIENCE_S = 900
 
 
-def _slow_file_system(trial: Trial) -> SlowFileSystem:
-    library, control = built("benchmark-slow-fs.so"), trial.scratch / f"{uuid.uuid4()}.control"
-    if not library.exists():  # the loader would only warn
-        raise RunError(f"{library.name} is not built")
-    return SlowFileSystem(library, trial.files, control, trial.job.delay_ms)
-
-
 @contextmanager
 def _watched(trial: Trial) -> Iterator[Command]:
     """The prefix for a program that moves the job's files, and must be seen to."""
-    slow = _slow_file_system(trial)
+    slow = slow_file_system(trial)
     yield slow.prefix
     _check_seen(slow, trial)
 
@@ -152,7 +155,7 @@ def stall_one_call(
     trial: Trial, *, stall: Stall, action: str, with_large_files: bool = False
 ) -> Readings:
     """The slowest file may be the stalled call's own, so the next slowest is what counts."""
-    slow, job = _slow_file_system(trial), trial.job
+    slow, job = slow_file_system(trial), trial.job
     large_bytes = 2 * job.buffer_bytes if with_large_files else 0
     options = ["--until-signal", f"--first-rank-size={large_bytes}B"]
     with (
@@ -173,7 +176,7 @@ def stall_one_call(
 
 def count_commit_calls(trial: Trial, *, action: str) -> Readings:
     """Every call of every server, from its start to its exit."""
-    slow, commits = _slow_file_system(trial), trial.job.pass_files
+    slow, commits = slow_file_system(trial), trial.job.pass_files
     with _servers(trial, slow.prefix, _KEEP) as group:
         _run_ranks(trial, group, action)
         if action == "write-parts":
@@ -194,7 +197,7 @@ def _cost(slow: SlowFileSystem, work: Callable[[], object]) -> Readings:
 
 def _find_latest(trial: Trial, step: int) -> Readings:
     """The first question of a new run to a new server."""
-    slow, start_s = _slow_file_system(trial), time.monotonic()
+    slow, start_s = slow_file_system(trial), time.monotonic()
     steps = f"--first-step={step}", f"--last-step={step}"
     with _servers(trial, slow.prefix, _KEEP) as group:
         times_s = {"start s": [time.monotonic() - start_s]}
@@ -227,7 +230,7 @@ def _take_stock(trial: Trial, group: _Group, step: int) -> Readings:
         "records KiB": [_record_bytes(trial) / KIB],
         "memory MiB": [(_private_bytes(group.pids[0]) - _POOL_BYTES) / MIB],
     }
-    prefix, start_s = _slow_file_system(trial).prefix, time.monotonic()
+    prefix, start_s = slow_file_system(trial).prefix, time.monotonic()
     _inspect(trial, prefix=prefix)
     return readings | {"ls s": [time.monotonic() - start_s]} | _find_latest(trial, step)
 
@@ -260,7 +263,7 @@ def restart(trial: Trial) -> Readings:
 
 def verify_one_step(trial: Trial) -> Readings:
     _store_steps(trial, "write-parts")
-    slow, name = _slow_file_system(trial), f"--name={_SERIES}/{(trial.job.steps + 1) // 2}"
+    slow, name = slow_file_system(trial), f"--name={_SERIES}/{(trial.job.steps + 1) // 2}"
     cost = _cost(slow, lambda: _inspect(trial, "--verify", name, prefix=slow.prefix))
     if slow.read_bytes < trial.job.clients * trial.job.file_bytes:
         raise RunError(f"verify read only {slow.read_bytes} bytes, which is less than the step")
@@ -270,6 +273,6 @@ def verify_one_step(trial: Trial) -> Readings:
 def fetch_boxes(trial: Trial, *, action: str) -> Readings:
     """All ranks of a new run at once, from a new server."""
     _store_steps(trial, "put-boxes")
-    slow = _slow_file_system(trial)
+    slow = slow_file_system(trial)
     with _servers(trial, slow.prefix) as group:
         return _cost(slow, lambda: _run_ranks(trial, group, action, run="second"))

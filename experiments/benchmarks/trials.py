@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,7 @@ from typing import Literal, Self
 import harness
 import networks
 from harness import CannotRunError, Command
+from slow_fs import SlowFileSystem
 
 from dartio_testbed.errors import RunError
 
@@ -52,7 +54,7 @@ class Job:
     sweeps: int = 0
     idle_ms: int = 0
     servers: int = 1
-    delay_ms: float = 0  # added to each file-system call, by the trials of store_trials.py
+    delay_ms: float = 0  # added to each file-system call, by the trials that use slow_file_system
     stall_ms: int = 0
 
     @property
@@ -113,6 +115,13 @@ class ScratchDirectories:
 
 def built(name: str) -> Path:
     return harness.programs("benchmarks") / name
+
+
+def slow_file_system(trial: Trial) -> SlowFileSystem:
+    library, control = built("benchmark-slow-fs.so"), trial.scratch / f"{uuid.uuid4()}.control"
+    if not library.exists():  # the loader would only warn
+        raise RunError(f"{library.name} is not built")
+    return SlowFileSystem(library, trial.files, control, trial.job.delay_ms)
 
 
 def _cores(job: Job) -> tuple[Command, Command]:

@@ -59,6 +59,13 @@ static void put_atomically(struct client *client, uint64_t file, const uint8_t *
     require(rename(partial.text, file_path(client->job, file, "").text) == 0, "rename");
 }
 
+/* Under interception, this returns when the job's changes have landed. */
+static void sync_directory(struct client *client)
+{
+    int fd = open(client->job->directory, O_RDONLY | O_DIRECTORY);
+    require(fd >= 0 && fsync(fd) == 0 && close(fd) == 0, client->job->directory);
+}
+
 static void allocate_file(struct client *client)
 {
     client->state = warm_memory(client->job->file_bytes);
@@ -91,6 +98,7 @@ static void put_nothing(struct client *client, uint64_t file, const uint8_t *byt
 const struct contender contenders[] = {
     {"fwrite", .join = allocate_buffer, .put = put_by_fwrite, .verify = payload_verify_files},
     {"write", .put = put_in_cache, .verify = payload_verify_files},
+    {"settle", .put = put_in_cache, .drain = sync_directory, .verify = payload_verify_files},
     {"fsync", .put = put_on_disk, .verify = payload_verify_files},
     {"fdatasync", .put = put_data_on_disk, .verify = payload_verify_files},
     {"rename", .put = put_atomically, .verify = payload_verify_files},

@@ -17,11 +17,12 @@
 #include <unistd.h>
 
 #define SECOND_NS 1000000000
+#define OWN_LINKS "/proc/self/fd/"
 
 /* Shared by every process under the library, and laid out as _Control in slow_fs.py. */
 struct control {
     _Atomic int64_t delay_ns;
-    _Atomic int64_t counts[CALL_KINDS], read_bytes;
+    _Atomic int64_t counts[CALL_KINDS], read_bytes, written_bytes;
 
     /* A call that fits all three counts down, and the one that reaches 0 is stalled. */
     int64_t stall_kind; /* or -1 for any */
@@ -71,12 +72,24 @@ static struct link link_to(int fd)
 {
     struct link link = {"/proc/self/cwd"};
     if (fd != AT_FDCWD)
-        snprintf(link.text, sizeof link.text, "/proc/self/fd/%d", fd);
+        snprintf(link.text, sizeof link.text, OWN_LINKS "%d", fd);
     return link;
+}
+
+/* A path that goes by way of a descriptor's link names what the descriptor does. */
+static struct place through_link(struct place place)
+{
+    if (!place.path || strncmp(place.path, OWN_LINKS, strlen(OWN_LINKS)) != 0)
+        return place;
+    const char *number = place.path + strlen(OWN_LINKS);
+    char *rest;
+    int fd = (int)strtol(number, &rest, 10);
+    return rest == number ? place : (struct place){fd, rest + strspn(rest, "/")};
 }
 
 static const char *absolute(struct place place, struct path *buffer)
 {
+    place = through_link(place);
     if (place.path && place.path[0] == '/')
         return place.path;
     int saved_errno = errno;
@@ -119,6 +132,8 @@ static bool is_chosen_to_stall(enum call_kind kind, const char *path, size_t siz
 static void charge(enum call_kind kind, const char *path, size_t size_bytes)
 {
     control->counts[kind]++;
+    if (kind == CALL_WRITE)
+        control->written_bytes += (int64_t)size_bytes;
     if (kind == CALL_HINT)
         return;
     int saved_errno = errno;
@@ -143,6 +158,13 @@ bool slow_fs_charge(enum call_kind kind, struct place place, size_t size_bytes)
     if (path)
         charge(kind, path, size_bytes);
     return path != NULL;
+}
+
+void slow_fs_charge_readlink(struct place place)
+{
+    struct place target = through_link(place);
+    if (target.path == place.path || target.path[0])
+        slow_fs_charge(CALL_READLINK, place, 0);
 }
 
 void slow_fs_charge_each_name(enum call_kind kind, const char *path)

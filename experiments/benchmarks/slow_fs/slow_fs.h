@@ -46,6 +46,9 @@ bool slow_fs_covers(struct place place);
 /* Counts and delays a call, and returns true, if it is on the slow directory. */
 bool slow_fs_charge(enum call_kind kind, struct place place, size_t size_bytes);
 
+/* The same, unless the link is a descriptor's own, which the kernel reads from memory. */
+void slow_fs_charge_readlink(struct place place);
+
 /* The same for each name in the path, which is how the C library resolves one. */
 void slow_fs_charge_each_name(enum call_kind kind, const char *path);
 

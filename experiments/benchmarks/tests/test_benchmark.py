@@ -78,6 +78,43 @@ def test_a_toy_run_loads_the_store_in_each_way(build):
     assert all(cells[5] and not cells[7] for cells in run.rows.values())
 
 
+def test_a_toy_run_intercepts_in_each_way(build):
+    run = benchmark(build, "--only", "intercept-other", "intercept-cost", "intercept-large")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert len(run.rows) == 13
+    assert all(cells[5] and not cells[7] for cells in run.rows.values())
+
+
+def test_a_program_that_evades_interception_fails_the_row(build):
+    wrap(build, "benchmark-calls", 'DARTIO_INTERCEPT=none exec "$real" "$@"')
+    run = benchmark(build, "--only", "intercept-other-stat")
+    assert run.returncode == 1
+    assert run.rows["intercept-other-stat"][7].endswith("only 0 bytes were offloaded, of 4096")
+
+
+needs_parallel_hdf5 = pytest.mark.skipif(
+    not (BUILD / "bin/benchmark-mesh").exists(), reason="parallel HDF5 is not installed"
+)
+
+
+@needs_parallel_hdf5
+def test_the_slow_file_system_sees_what_open_mpi_writes_asynchronously(build):
+    """It does so when a dataset takes several fillings of its buffer."""
+    wrap(build, "benchmark-mesh", 'OMPI_MCA_io_ompio_bytes_per_agg=65536 exec "$real" "$@"')
+    run = benchmark(build, "--only", "intercept-hdf5-few")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert run.rows["intercept-hdf5-few"][5]
+
+
+@needs_parallel_hdf5
+def test_a_checkpoint_with_another_steps_data_fails_the_row(build):
+    spoil = '[[ $* != *--verify ]] || cp "${1#--dir=}"/{0,1}.h5'
+    wrap(build, "benchmark-mesh", f'{spoil}; exec "$real" "$@"')
+    run = benchmark(build, "--only", "intercept-hdf5-blocked")
+    assert run.returncode == 1
+    assert "was delivered wrong" in run.rows["intercept-hdf5-blocked"][7]
+
+
 def test_a_server_that_evades_the_slow_file_system_fails_the_row(build):
     wrap(build, "dartio-server", 'LD_PRELOAD= exec "$real" "$@"')
     run = benchmark(build, "--only", "calls-files-1x16")

@@ -34,7 +34,10 @@ SYSTEM_CALLS = {
     "hint": "fadvise64",
 }
 KIND_OF = {call: kind for kind, calls in SYSTEM_CALLS.items() for call in calls.split()}
-LOCAL = re.compile(r"SEEK_(SET|CUR)\)|F_[GS]ETF[DL]|F_DUPFD|^dup|^execve|\"/proc/self/fd/")
+LOCAL = re.compile(r"SEEK_(SET|CUR)\)|F_[GS]ETF[DL]|F_DUPFD|^dup|^execve")
+# A descriptor's link is read from memory. strace shows where it leads only if it is opened.
+LINK = re.compile(r'^(?!open).*"/proc/self/fd/')
+FROM_MEMORY = re.compile(r"^statx.*AT_STATX_DONT_SYNC")
 
 EVERY_KIND = """
 import ctypes, fcntl, os, sys
@@ -48,6 +51,8 @@ os.fsync(fd), os.fdatasync(fd), os.fsync(directory), os.ftruncate(fd, 1), os.fch
 os.utime(fd), os.fstatvfs(fd), os.access("root/d/a", os.R_OK), os.lstat("root/d/a")
 os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
 fcntl.flock(fd, fcntl.LOCK_EX), fcntl.lockf(fd, fcntl.LOCK_EX), os.close(fd)
+handle = os.open("root/d/a", os.O_PATH)
+os.close(os.open(f"/proc/self/fd/{handle}", os.O_WRONLY)), os.readlink(f"/proc/self/fd/{handle}")
 os.rename("root/d/a", "root/b"), os.symlink("b", "root/c"), os.readlink("root/c")
 for number in range(400):  # more than one batch of entries
     os.link("root/b", f"root/d/{number:0200}")
@@ -76,14 +81,18 @@ def traced(root, slow, *command):
     return ["strace", "-ff", "-qq", "-y", "-s0", "-o", trace, *slow.prefix, *command]
 
 
+def is_local(line):
+    return any(pattern.search(line) for pattern in (LOCAL, LINK, FROM_MEMORY))
+
+
 def kinds_in_traces(root):
     """A call that is not in the table counts under its own name, and so as a difference."""
     on_root = re.compile(rf'({re.escape(str(root))}|"root)[/">]')
     kinds = Counter()
     for trace in root.parent.glob("trace.*"):
         lines = trace.read_text().splitlines()
-        lines = [line for line in lines if on_root.search(line) and not LOCAL.search(line)]
-        kinds.update(KIND_OF.get(line.split("(")[0], line) for line in lines)
+        lines = [line for line in lines if on_root.search(line) and not is_local(line)]
+        kinds.update(KIND_OF.get(call := line.split("(")[0], call) for line in lines)
         # The C library looks at a directory before its first batch. That is part of opening it.
         listings = set()
         for line in lines:
@@ -132,6 +141,40 @@ def test_no_call_of_the_store_escapes_the_count(root, slow):
     verify = traced(root, slow, BIN / "dartio-inspect", f"--dir={root}", "--verify")
     subprocess.run(verify, check=True, timeout=60, capture_output=True)
     assert kinds_counted(slow) == kinds_in_traces(root)
+
+
+# While changes are pending, as the stall ensures, files are made under hidden names.
+INTERCEPTED = """
+import os, sys
+a, b, c, d = (f"{sys.argv[1]}/{name}.ckpt" for name in "abcd")
+for path in a, b, c:
+    fd = os.open(path, os.O_CREAT | os.O_RDWR)
+    os.write(fd, b"x" * 100), os.ftruncate(fd, 50), os.fstat(fd), os.close(fd)
+os.rename(a, d), os.unlink(b), os.stat(d)
+"""
+
+
+def test_no_call_of_interception_escapes_the_count(root, slow):
+    from slow_fs import Stall
+
+    slow.stall(Stall("write"), time_ms=500)
+    contact = root.with_name("contact")
+    serve = [BIN / "dartio-server", f"--contact={contact}", f"--dir={root}", "--provider=local"]
+    settings = [f"DARTIO_CONTACT={contact}", f"DARTIO_DIR={root}", "DARTIO_INTERCEPT=*.ckpt"]
+    program = [*slow.behind(BUILD / "lib/libdartio-preload.so"), *settings, sys.executable]
+    with subprocess.Popen(
+        traced(root, slow, *serve, "--lifeline"), stdin=subprocess.PIPE
+    ) as server:
+        subprocess.run([*serve[:2], "--wait-ready=1"], check=True, timeout=60)
+        subprocess.run(
+            traced(root, slow, *program, "-c", INTERCEPTED, root), check=True, timeout=60
+        )
+    assert server.returncode == 0
+    counted, seen = kinds_counted(slow), kinds_in_traces(root)
+    # The library closes its O_PATH descriptors by system calls of its own.
+    assert 0 < counted.pop("close") <= seen.pop("close")
+    assert counted == seen
+    assert slow.written_bytes >= 300
 
 
 def test_the_chosen_call_stalls_and_the_next_does_not(root, slow):
