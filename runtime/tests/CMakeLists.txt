@@ -41,6 +41,7 @@ add_subdirectory(derive)
 add_subdirectory(faults)
 add_subdirectory(guest)
 add_subdirectory(shim)
+add_subdirectory(unmodified)
 
 if(NOT CMAKE_C_FLAGS MATCHES "-fsanitize") # a sanitizer adds calls and state of its own
   add_test(NAME core-symbols
