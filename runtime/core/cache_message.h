@@ -10,7 +10,8 @@
 
 #include "core/base.h"
 
-/* A file or a name, the same on every node of the job. Zeroed, it is none. */
+/* A file or a name, the same on every node of the job. Zeroed, it is none. Names in one directory
+ * have the same `high`, and no name's `low` is 0. */
 struct dio_key {
     uint64_t high, low;
 };
@@ -39,7 +40,7 @@ enum dio_request_kind {
 
     /* Waits for the changes that are pending now. */
     DIO_AWAIT_RANGE, /* those to a range of `file`; it measures the file first */
-    DIO_AWAIT_NAMES,
+    DIO_AWAIT_NAMES, /* those in the directory of `name` */
     DIO_AWAIT_ALL,
     DIO_PIN, /* those to `file`, which is mapped, and so takes no more until the release */
 

@@ -101,12 +101,15 @@ static void free_change(struct dio_sequencer *sequencer, struct change *change)
     dio_cached_file_let_go(sequencer, change->removed);
     dio_cached_name_let_go(sequencer, change->name);
     dio_cached_name_let_go(sequencer, change->new_name);
+    dio_cached_name_let_go(sequencer, change->directory);
     free(change);
 }
 
 static struct change *new_change(struct dio_sequencer *sequencer, struct caller *caller)
 {
     const struct dio_cache_request *request = &caller->request;
+    struct dio_key directory =
+        dio_directory_of(dio_is_key(request->name) ? request->name : request->new_name);
     struct change *change = malloc(sizeof *change);
     if (!change)
         return NULL;
@@ -120,8 +123,9 @@ static struct change *new_change(struct dio_sequencer *sequencer, struct caller 
         .removed = dio_cached_file_hold(sequencer, request->removed),
         .name = dio_cached_name_hold(sequencer, request->name),
         .new_name = dio_cached_name_hold(sequencer, request->new_name),
+        .directory = dio_cached_name_hold(sequencer, directory),
     };
-    if (!change->file == dio_is_key(request->file) ||
+    if (!change->directory == dio_is_key(directory) || !change->file == dio_is_key(request->file) ||
         !change->removed == dio_is_key(request->removed) ||
         !change->name == dio_is_key(request->name) ||
         !change->new_name == dio_is_key(request->new_name)) {
@@ -145,8 +149,6 @@ int dio_order_add(struct dio_sequencer *sequencer, struct caller *caller)
     change->after = change->is_bulk ? bulk_depends_through(previous, change)
                                     : point_depends_through(change, caller->request.begun_before);
     dio_view_add(change);
-    if (change->name || change->new_name)
-        sequencer->last_naming_serial = serial_of(change);
 
     dio_list_move_to_end(&sequencer->changes, &change->in_sequencer);
     dio_list_move_to_end(&caller->changes, &change->in_caller);
@@ -198,7 +200,7 @@ void dio_order_start_landing(struct dio_sequencer *sequencer, struct caller *cal
     dio_list_remove(&caller->in_ready);
     if (caller->landing > 0) {
         order->topic = DIO_CACHE_STAMP;
-        order->request.file = dio_cached_file_key(file);
+        order->request.file = dio_key_of_entry(&file->by_key);
         order->request.time_ns = caller->landing_ns;
         return;
     }

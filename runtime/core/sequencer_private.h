@@ -1,11 +1,11 @@
 /* What the sequencer's files share. */
 #pragma once
 
+#include "core/cache_table.h"
 #include "core/heap.h"
 #include "core/interval_tree.h"
 #include "core/list.h"
 #include "core/sequencer.h"
-#include "core/table.h"
 
 struct dio_sequencer_node {
     void *user;
@@ -22,7 +22,7 @@ struct cached_file {
     struct dio_interval_tree ranges;            /* that pending changes affect */
     const struct dio_sequencer_node *only_node; /* that has those, or NULL if several may */
     uint64_t users;
-    uint64_t truncations, removals, pins;
+    uint64_t truncations, removals, pins, measurers;
     uint64_t last_serial, last_point_serial;
     uint64_t size_bytes, modified_ns; /* with every change so far */
     bool knows_size;                  /* else the real size may be more */
@@ -32,10 +32,10 @@ struct cached_file {
     bool has_stale_time;
 };
 
-/* It lasts while it has a change or a claim. */
+/* It lasts while it has a change or a claim. A directory has one too, for all its names. */
 struct cached_name {
     struct dio_table_entry by_key;
-    uint64_t users;
+    uint64_t users, last_serial;
     struct change *last_change; /* or NULL */
     struct caller *claimant;    /* or NULL */
     struct dio_list rivals;     /* callers that wait for the release */
@@ -48,9 +48,9 @@ struct change {
     enum dio_request_kind kind;
     bool is_bulk;
     uint64_t offset, size_bytes, time_ns;
-    uint64_t after;                      /* it waits for every change up to this serial */
-    struct cached_file *file, *removed;  /* or NULL */
-    struct cached_name *name, *new_name; /* or NULL */
+    uint64_t after;                     /* it waits for every change up to this serial */
+    struct cached_file *file, *removed; /* or NULL */
+    struct cached_name *name, *new_name, *directory; /* or NULL */
 };
 
 struct pin {
@@ -98,7 +98,7 @@ struct dio_sequencer {
     struct dio_list answered;
     struct dio_heap awaiting; /* callers, by the serial up to which all must land */
 
-    uint64_t last_serial, last_naming_serial;
+    uint64_t last_serial;
     struct dio_list changes, points; /* pending, by serial */
     struct dio_heap behind_changes;  /* callers, by their first change's `after` */
     struct dio_heap behind_points;   /* callers, by their first change's serial */
@@ -141,7 +141,8 @@ void dio_cached_file_let_go(struct dio_sequencer *sequencer, struct cached_file 
 struct cached_name *dio_cached_name_find(struct dio_sequencer *sequencer, struct dio_key key);
 struct cached_name *dio_cached_name_hold(struct dio_sequencer *sequencer, struct dio_key key);
 void dio_cached_name_let_go(struct dio_sequencer *sequencer, struct cached_name *name);
-struct dio_key dio_cached_file_key(const struct cached_file *file);
+struct dio_key dio_directory_of(struct dio_key name);
+void dio_cached_file_forget_size(struct cached_file *file); /* unless it is still needed */
 struct dio_file_view dio_cached_file_view(const struct cached_file *file,
                                           const struct dio_sequencer_node *node);
 void dio_view_add(struct change *change);

@@ -32,13 +32,20 @@ static int answer_after_all(struct dio_sequencer *sequencer, struct caller *call
  * be in neither the size that it brings nor the record. */
 static int ask_for_real_size(struct dio_sequencer *sequencer, struct caller *caller)
 {
-    if (!caller->measuring)
-        caller->measuring = dio_cached_file_hold(sequencer, caller->request.file);
-    return caller->measuring ? answer_now(sequencer, caller, DIO_NEEDS_REAL_SIZE) : -ENOMEM;
+    if (!caller->measuring) {
+        if (!(caller->measuring = dio_cached_file_hold(sequencer, caller->request.file)))
+            return -ENOMEM;
+        caller->measuring->measurers++;
+    }
+    return answer_now(sequencer, caller, DIO_NEEDS_REAL_SIZE);
 }
 
 static void stop_measuring(struct dio_sequencer *sequencer, struct caller *caller)
 {
+    if (!caller->measuring)
+        return;
+    caller->measuring->measurers--;
+    dio_cached_file_forget_size(caller->measuring);
     dio_cached_file_let_go(sequencer, caller->measuring);
     caller->measuring = NULL;
 }
@@ -92,7 +99,7 @@ static int look_up(struct dio_sequencer *sequencer, struct caller *caller)
         return answer_after(sequencer, caller, change->range.serial, DIO_DONE);
     } else if (change) {
         caller->answer.name_state = DIO_NAME_PRESENT;
-        caller->answer.file = dio_cached_file_key(change->file);
+        caller->answer.file = dio_key_of_entry(&change->file->by_key);
     }
     return answer_now(sequencer, caller, DIO_DONE);
 }
@@ -160,6 +167,12 @@ static uint64_t last_change_in_range(const struct cached_file *file,
     return file ? dio_interval_latest(&file->ranges, request->offset, end) : 0;
 }
 
+static uint64_t last_change_beside(struct dio_sequencer *sequencer, struct dio_key name)
+{
+    const struct cached_name *directory = dio_cached_name_find(sequencer, dio_directory_of(name));
+    return directory ? directory->last_serial : 0;
+}
+
 /* The view is that of the moment of asking. A later one could count writes that a reader has not
  * waited for. */
 int dio_request_serve(struct dio_sequencer *sequencer, struct caller *caller)
@@ -182,7 +195,8 @@ int dio_request_serve(struct dio_sequencer *sequencer, struct caller *caller)
     case DIO_AWAIT_RANGE:
         return answer_after(sequencer, caller, last_change_in_range(file, request), DIO_DONE);
     case DIO_AWAIT_NAMES:
-        return answer_after(sequencer, caller, sequencer->last_naming_serial, DIO_DONE);
+        return answer_after(sequencer, caller, last_change_beside(sequencer, request->name),
+                            DIO_DONE);
     case DIO_AWAIT_ALL:
         return answer_after_all(sequencer, caller, DIO_DONE);
     case DIO_PIN:

@@ -3,19 +3,9 @@
 
 #include <stdlib.h>
 
-static struct dio_stream_id table_key(struct dio_key key)
-{
-    return (struct dio_stream_id){key.high, key.low};
-}
-
-struct dio_key dio_cached_file_key(const struct cached_file *file)
-{
-    return (struct dio_key){file->by_key.key.client, file->by_key.key.serial};
-}
-
 struct cached_file *dio_cached_file_find(struct dio_sequencer *sequencer, struct dio_key key)
 {
-    struct dio_table_entry *entry = dio_table_find(&sequencer->files_by_key, table_key(key));
+    struct dio_table_entry *entry = dio_table_find(&sequencer->files_by_key, dio_table_key(key));
     return entry ? DIO_CONTAINER(entry, struct cached_file, by_key) : NULL;
 }
 
@@ -23,7 +13,7 @@ struct cached_file *dio_cached_file_hold(struct dio_sequencer *sequencer, struct
 {
     struct cached_file *file = dio_cached_file_find(sequencer, key);
     if (!file && dio_is_key(key) && (file = calloc(1, sizeof *file))) {
-        dio_table_insert(&sequencer->files_by_key, &file->by_key, table_key(key));
+        dio_table_insert(&sequencer->files_by_key, &file->by_key, dio_table_key(key));
         dio_list_init(&file->in_sequencer);
         dio_list_move_to_end(&sequencer->files, &file->in_sequencer);
     }
@@ -43,7 +33,7 @@ void dio_cached_file_let_go(struct dio_sequencer *sequencer, struct cached_file 
 
 struct cached_name *dio_cached_name_find(struct dio_sequencer *sequencer, struct dio_key key)
 {
-    struct dio_table_entry *entry = dio_table_find(&sequencer->names_by_key, table_key(key));
+    struct dio_table_entry *entry = dio_table_find(&sequencer->names_by_key, dio_table_key(key));
     return entry ? DIO_CONTAINER(entry, struct cached_name, by_key) : NULL;
 }
 
@@ -51,7 +41,7 @@ struct cached_name *dio_cached_name_hold(struct dio_sequencer *sequencer, struct
 {
     struct cached_name *name = dio_cached_name_find(sequencer, key);
     if (!name && dio_is_key(key) && (name = calloc(1, sizeof *name))) {
-        dio_table_insert(&sequencer->names_by_key, &name->by_key, table_key(key));
+        dio_table_insert(&sequencer->names_by_key, &name->by_key, dio_table_key(key));
         dio_list_init(&name->rivals);
     }
     if (name)
@@ -67,13 +57,33 @@ void dio_cached_name_let_go(struct dio_sequencer *sequencer, struct cached_name 
     free(name);
 }
 
+struct dio_key dio_directory_of(struct dio_key name)
+{
+    return (struct dio_key){name.high, 0};
+}
+
+/* With no change to its contents pending, programs may change the real file directly. */
+void dio_cached_file_forget_size(struct cached_file *file)
+{
+    if (file->ranges.root || file->measurers > 0)
+        return;
+    file->size_bytes = 0;
+    file->knows_size = false;
+}
+
+/* Only pending changes count, for a direct truncation may have undone those that have landed. */
+static uint64_t pending_size_bytes(const struct cached_file *file)
+{
+    return file->ranges.root ? dio_min(file->size_bytes, file->ranges.root->subtree_end) : 0;
+}
+
 struct dio_file_view dio_cached_file_view(const struct cached_file *file,
                                           const struct dio_sequencer_node *node)
 {
     if (!file)
         return (struct dio_file_view){0};
     bool is_modified = file->ranges.root != NULL;
-    return (struct dio_file_view){.size_bytes = is_modified ? file->size_bytes : 0,
+    return (struct dio_file_view){.size_bytes = pending_size_bytes(file),
                                   .modified_ns = is_modified ? file->modified_ns : 0,
                                   .is_truncated = file->truncations > 0,
                                   .is_removed = file->removals > 0,
@@ -102,10 +112,8 @@ void dio_view_add(struct change *change)
 {
     if (dio_changes_contents(change->kind))
         add_to_contents(change);
-    if (change->kind == DIO_CREATE) {
-        change->file->size_bytes = 0;
-        change->file->knows_size = true;
-    }
+    if (change->directory)
+        change->directory->last_serial = change->range.serial;
     if (change->file)
         change->file->last_serial = change->range.serial;
     if (change->file && !change->is_bulk)
@@ -129,6 +137,7 @@ void dio_view_remove(struct change *change, bool has_landed)
     if (dio_changes_contents(change->kind)) {
         dio_interval_remove(&change->file->ranges, &change->range);
         change->file->truncations -= change->kind == DIO_TRUNCATE;
+        dio_cached_file_forget_size(change->file);
     }
     if (change->file && !has_landed)
         change->file->is_damaged = true;

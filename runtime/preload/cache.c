@@ -16,6 +16,8 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 /* Shorter than this, it was a round trip and no wait. */
@@ -62,7 +64,9 @@ void cache_forget_after_fork(void)
     pthread_mutex_init(&spare_lock, NULL);
     pthread_mutex_init(&writer_lock, NULL);
     connection_close(&spare);
-    connection_close(&writer);
+    if (!has_pins) /* else it keeps them for the mappings that the child has inherited */
+        connection_close(&writer);
+    writer = (struct connection){0};
     ring_destroy(&ring);
     has_deferred = has_pins = false;
 }
@@ -75,12 +79,11 @@ struct dio_key key_of_file(struct identity identity)
     return (struct dio_key){page->volume + (identity.device ^ page->device), identity.inode};
 }
 
-struct dio_key key_of_name(const char *path)
+/* By the directory's inode, which stays when the directory is renamed. */
+struct dio_key key_of_name(struct identity directory, const char *leaf)
 {
-    const char *name = name_in_scope(path), *slash = strrchr(name, '/');
-    size_t directory_length = slash ? (size_t)(slash - name) : 0;
-    return (struct dio_key){(page ? page->volume : 0) + dio_checksum(name, directory_length),
-                            dio_checksum(name, strlen(name))};
+    struct dio_key key = key_of_file(directory);
+    return (struct dio_key){dio_checksum(&key, sizeof key), dio_checksum(leaf, strlen(leaf)) | 1};
 }
 
 /* A server takes no change before the page says so, and leaves that standing if it dies. */
@@ -153,6 +156,11 @@ struct dio_cache_answer cache_ask_name(struct dio_cache_request request,
 {
     struct connection connection = swap_spare((struct connection){0});
     struct dio_cache_packet packet = ask_over(&connection, request, target);
+    if (packet.answer.error == EMFILE && request.kind != DIO_CLAIM &&
+        pthread_mutex_trylock(&writer_lock) == 0) {
+        packet = ask_over(&writer, request, target);
+        pthread_mutex_unlock(&writer_lock);
+    }
     if (request.kind == DIO_CLAIM && packet.answer.outcome == DIO_DONE)
         claim->connection = connection;
     else
@@ -185,17 +193,19 @@ struct dio_cache_answer cache_ask(struct dio_cache_request request, const struct
     return cache_ask_name(request, target, NULL, &none);
 }
 
-struct dio_file_view cache_measure(const struct target *target)
+/* Without an answer no size can be vouched for, but a dead server's files are what they are. */
+int cache_measure(const struct target *target, struct dio_file_view *view)
 {
     const struct dio_cache_request measure = {DIO_MEASURE};
-    struct dio_file_view view = cache_ask(measure, target).view;
-    if (!view.is_elsewhere || !page->is_close_to_open)
-        return view;
-    cache_ask((struct dio_cache_request){DIO_AWAIT_RANGE, .size_bytes = INT64_MAX}, target);
-    view = cache_ask(measure, target).view;
-    statx(target->fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS,
-          &(struct statx){0});
-    return view;
+    struct dio_cache_answer answer = cache_ask(measure, target);
+    if (answer.view.is_elsewhere && page->is_close_to_open) {
+        cache_ask((struct dio_cache_request){DIO_AWAIT_RANGE, .size_bytes = INT64_MAX}, target);
+        answer = cache_ask(measure, target);
+        statx(target->fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS,
+              &(struct statx){0});
+    }
+    *view = answer.view;
+    return answer.error == EMFILE ? -EMFILE : 0;
 }
 
 int cache_await_all(const struct target *target)
@@ -274,7 +284,8 @@ static bool supply(enum dio_cache_outcome need, struct dio_cache_packet *packet,
     struct stat status;
     if (need == DIO_NEEDS_DESCRIPTOR) {
         close_handle(&packet->descriptors[DIO_THE_FILE]);
-        packet->descriptors[DIO_THE_FILE] = open_handle(dio_descriptor_path(file).text, 0);
+        packet->descriptors[DIO_THE_FILE] =
+            open_handle(AT_FDCWD, dio_descriptor_path(file).text, 0);
         return packet->descriptors[DIO_THE_FILE] >= 0;
     }
     packet->request.has_real_size = fstat(file, &status) == 0;
@@ -401,6 +412,18 @@ int cache_defer_write(enum dio_request_kind kind, const struct target *target,
         result = defer_piece(kind, target, payload, reason);
     pthread_mutex_unlock(&writer_lock);
     return result;
+}
+
+bool cache_owns(int fd)
+{
+    struct sockaddr_un peer = {0};
+    int error_number = errno;
+    bool is_ours = page && fd >= OWN_DESCRIPTORS_FROM &&
+                   getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer - 1}) == 0 &&
+                   peer.sun_family == AF_UNIX &&
+                   strcmp(peer.sun_path + 1, page->address.text + 1) == 0;
+    errno = error_number;
+    return is_ours;
 }
 
 bool cache_has_deferred(void)

@@ -29,7 +29,7 @@ struct target {
 };
 
 struct dio_key key_of_file(struct identity identity);
-struct dio_key key_of_name(const char *path);
+struct dio_key key_of_name(struct identity directory, const char *leaf);
 
 /* Questions. With no server to ask, the answer is that nothing is pending, or else an error. */
 
@@ -47,7 +47,7 @@ struct dio_cache_answer cache_ask(struct dio_cache_request request, const struct
 
 /* On NFS a node learns of another's writes only when it opens or locks the file, and keeps what it
  * has learnt. So there, this first waits until other nodes' changes to the file have landed. */
-struct dio_file_view cache_measure(const struct target *target);
+int cache_measure(const struct target *target, struct dio_file_view *view);
 
 /* These return 0, or the negative errno of a change that has failed: of any, or of one to that
  * file. A `target` may be NULL. */
@@ -78,6 +78,9 @@ struct payload {
 /* Takes as much as it can, and advances the payload past that. */
 int cache_defer_write(enum dio_request_kind kind, const struct target *target,
                       struct payload *payload, const char **reason);
+
+/* Whether it is one of the library's sockets. For use outside too. */
+bool cache_owns(int fd);
 
 /* At the end of the process. */
 bool cache_has_deferred(void);

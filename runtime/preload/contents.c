@@ -74,7 +74,10 @@ ssize_t read_current(const char *call, int fd, const struct iovec *parts, int co
 
 static long seek_from_end(const struct target *target, off_t offset)
 {
-    struct dio_file_view view = cache_measure(target);
+    struct dio_file_view view;
+    int error = cache_measure(target, &view);
+    if (error)
+        return error;
     struct stat status = {0};
     if (view.modified_ns == 0)
         return PASS;
@@ -111,7 +114,7 @@ bool await_contents_under_lock(int fd)
         return false;
     struct target target;
     if (cache_is_busy() && descriptor_enter("lock", fd, ROLE_PLAIN, &target)) {
-        cache_measure(&target);
+        cache_measure(&target, &(struct dio_file_view){0});
         leave();
     }
     return true;
@@ -122,8 +125,7 @@ int prepare_close(int fd)
     enter("close");
     struct target target = {ROLE_CACHED, fd, .identity = identity_of(fd)};
     struct dio_cache_answer answer = {0};
-    if (is_cached(fd) && cache_is_busy() && S_ISREG(target.identity.mode) &&
-        (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
+    if (is_cached(fd) && cache_is_busy() && S_ISREG(target.identity.mode) && is_for_writing(fd))
         answer = cache_ask((struct dio_cache_request){DIO_MEASURE}, &target);
     descriptor_forget(fd);
     leave();

@@ -77,12 +77,6 @@ static void remember(int fd, struct identity identity, enum role role, const cha
     pthread_mutex_unlock(&lock);
 }
 
-static bool is_for_writing(int fd)
-{
-    int flags = fcntl(fd, F_GETFL);
-    return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
-}
-
 /* A path that is too long to be had could be anything's. */
 struct target descriptor_adopt(int fd, const char *path)
 {

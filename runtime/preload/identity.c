@@ -9,17 +9,15 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-/* Above a shell's, and below the 64 past which the kernel stalls a process to grow its table. */
-#define OWN_DESCRIPTORS_FROM 48
-
 #define REMOVED " (deleted)"
 
 struct identity identity_of(int fd)
 {
     struct statx status;
     const long wanted = STATX_TYPE | STATX_MODE | STATX_INO | STATX_UID | STATX_NLINK;
-    if (fd < 0 || real_syscall(SYS_statx, fd, (long)"", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, wanted,
-                               (long)&status) != 0)
+    if ((fd < 0 && fd != AT_FDCWD) ||
+        real_syscall(SYS_statx, fd, (long)"", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, wanted,
+                     (long)&status) != 0)
         return (struct identity){0};
     return (struct identity){makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
                              status.stx_mode, status.stx_uid, status.stx_nlink};
@@ -35,13 +33,20 @@ char *without_removal_mark(char *path)
 
 bool path_of_descriptor(int fd, char path[PATH_MAX])
 {
-    ssize_t length =
-        readlink(fd == AT_FDCWD ? "/proc/self/cwd" : dio_descriptor_path(fd).text, path, PATH_MAX);
+    ssize_t length = readlink(
+        fd == AT_FDCWD ? "/proc/thread-self/cwd" : dio_descriptor_path(fd).text, path, PATH_MAX);
     if (length <= 0 || length == PATH_MAX || path[0] != '/')
         return false;
     path[length] = '\0';
-    without_removal_mark(path);
+    if (strstr(path, REMOVED) && identity_of(fd).links == 0)
+        without_removal_mark(path);
     return true;
+}
+
+bool is_for_writing(int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+    return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
 }
 
 int set_aside(int fd)
@@ -55,9 +60,9 @@ int set_aside(int fd)
     return moved;
 }
 
-int open_handle(const char *path, int flags)
+int open_handle(int directory, const char *path, int flags)
 {
-    return set_aside(open(path, O_PATH | O_CLOEXEC | flags));
+    return set_aside(openat(directory, path, O_PATH | O_CLOEXEC | flags));
 }
 
 /* No file is open behind it, so other preloaded libraries have nothing to learn from this. */

@@ -13,7 +13,8 @@ struct identity {
     uint32_t links;
 };
 
-struct identity identity_of(int fd);
+struct identity identity_of(int fd); /* which may be AT_FDCWD */
+bool is_for_writing(int fd);
 
 static inline bool is_same_file(struct identity a, struct identity b)
 {
@@ -26,8 +27,11 @@ bool path_of_descriptor(int fd, char path[PATH_MAX]);
 /* Cuts off what /proc adds to the path of a file that has been removed. */
 char *without_removal_mark(char *path);
 
+/* Above a shell's, and below the 64 past which the kernel stalls a process to grow its table. */
+#define OWN_DESCRIPTORS_FROM 48
+
 /* The library's own descriptors. They are kept clear of the low numbers, which programs count on.
  * Both return -1 and set errno, or the descriptor. */
 int set_aside(int fd);
-int open_handle(const char *path, int flags); /* with O_PATH */
+int open_handle(int directory, const char *path, int flags); /* with O_PATH */
 void close_handle(int *fd);

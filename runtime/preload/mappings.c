@@ -45,7 +45,7 @@ static bool maps_cached_file(void)
     char text[2 * PATH_MAX];
     size_t held = 0;
     ssize_t count = -1;
-    int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    int fd = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     bool is_found = false;
     while (fd >= 0 && !is_found && (count = read(fd, text + held, sizeof text - held)) > 0) {
         char *line = text, *end = text + held + count;

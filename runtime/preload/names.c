@@ -19,50 +19,42 @@ static bool is_simple_file(const struct place *place)
 
 static bool may_defer(const struct place *place)
 {
-    return place->is_named && place->target.role >= ROLE_PLAIN && !place->has_slash &&
+    return dio_is_key(place->name) && place->target.role >= ROLE_PLAIN && !place->has_slash &&
            !place->is_idle && !cache_refusal();
 }
 
-static bool share_directory(const struct place *a, const struct place *b)
-{
-    size_t length = (size_t)(place_leaf(a) - a->path);
-    return place_leaf(b) == b->path + length && memcmp(a->path, b->path, length) == 0;
-}
-
 /* `to` is NULL for a removal. */
-static int defer(const struct place *from, const struct place *to)
+static int defer(struct place *from, const struct place *to)
 {
-    int directory = place_open_directory(from), result = PASS;
-    struct dio_cache_packet packet = place_packet(from, to ? DIO_RENAME : DIO_UNLINK, directory);
-    snprintf(packet.name, sizeof packet.name, "%s", place_leaf(from));
-    packet.request.name = key_of_name(from->path);
+    struct dio_cache_packet packet = place_packet(from, to ? DIO_RENAME : DIO_UNLINK);
+    snprintf(packet.name, sizeof packet.name, "%s", from->leaf);
+    packet.request.name = from->name;
     packet.request.removed = key_of_file((to ? to : from)->target.identity);
     if (to) {
-        snprintf(packet.new_name, sizeof packet.new_name, "%s", place_leaf(to));
-        packet.request.new_name = key_of_name(to->path);
+        snprintf(packet.new_name, sizeof packet.new_name, "%s", to->leaf);
+        packet.request.new_name = to->name;
         packet.request.file = key_of_file(from->target.identity);
     }
     const char *unused;
-    if (directory >= 0 && faccessat(directory, ".", W_OK | X_OK, AT_EACCESS) == 0)
-        result = cache_defer(&packet, from->target.fd, &unused);
-    close_handle(&directory);
-    return result;
+    return faccessat(packet.descriptors[DIO_THE_DIRECTORY], ".", W_OK | X_OK, AT_EACCESS) == 0
+               ? cache_defer(&packet, from->target.fd, &unused)
+               : PASS;
 }
 
 /* Returns PASS when the caller is to make the change. */
-static int order(const struct place *from, const struct place *to, bool is_simple)
+static int order(struct place *from, const struct place *to, bool is_simple)
 {
     const struct place *weightier = to && to->target.role > from->target.role ? to : from;
     if (weightier->target.role == ROLE_IGNORED)
         return PASS;
-    if (from->is_absent)
+    if (from->presence == ABSENT)
         return -ENOENT;
     if (from->error || from->is_idle)
         return from->error ? from->error : PASS;
     bool defers = is_simple && weightier->target.role == ROLE_CACHED && may_defer(from) &&
                   is_simple_file(from) &&
-                  (!to || (may_defer(to) && share_directory(from, to) &&
-                           (to->is_absent || is_simple_file(to)) &&
+                  (!to || (may_defer(to) && from->name.high == to->name.high &&
+                           (to->presence == ABSENT || is_simple_file(to)) &&
                            !is_same_file(from->target.identity, to->target.identity)));
     int result = defers ? defer(from, to) : PASS;
     if (result != PASS)
@@ -79,7 +71,8 @@ int rename_in_order(int directory, const char *given, int new_directory, const c
     enter("rename");
     struct place from, to;
     place_find_claimed(&from, directory, given, &to, new_directory, new_given);
-    int result = order(&from, &to, flags == 0 || (flags == RENAME_NOREPLACE && to.is_absent));
+    int result =
+        order(&from, &to, flags == 0 || (flags == RENAME_NOREPLACE && to.presence == ABSENT));
     if (result == PASS)
         result = (int)or_errno(renameat2(directory, given, new_directory, new_given, flags));
     place_close(&to);
@@ -107,9 +100,9 @@ int await_turn_at(const char *call, int directory, const char *given, enum path_
     struct place place;
     place_find(&place, directory, given, use == MAKES_NAME || use == CHANGES_LINK ? 0 : FOLLOWING);
     int error = 0;
-    if (use == MAKES_NAME && place.target.fd >= 0)
+    if (use == MAKES_NAME && place.presence == PRESENT)
         error = -EEXIST;
-    else if ((use == CHANGES_FILE || use == CHANGES_LINK) && place.is_absent)
+    else if ((use == CHANGES_FILE || use == CHANGES_LINK) && place.presence == ABSENT)
         error = -ENOENT;
     else if (place.target.role != ROLE_IGNORED)
         error = cache_await_all(&place.target);

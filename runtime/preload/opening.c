@@ -40,16 +40,18 @@ static int unless_failed(int fd, int error)
     return error;
 }
 
-static int create_hidden(const struct place *place, const struct opening *opening, int directory)
+static int create_later(struct place *place, const struct opening *opening)
 {
-    struct dio_cache_packet packet = place_packet(place, DIO_CREATE, directory);
+    struct dio_cache_packet packet = place_packet(place, DIO_CREATE);
+    const int directory = packet.descriptors[DIO_THE_DIRECTORY];
     snprintf(packet.name, sizeof packet.name, DIO_HIDDEN_PREFIX "%016" PRIx64, dio_random_u64());
-    snprintf(packet.new_name, sizeof packet.new_name, "%s", place_leaf(place));
-    int fd = openat(directory, packet.name, opening->flags | O_EXCL, opening->mode);
+    snprintf(packet.new_name, sizeof packet.new_name, "%s", place->leaf);
+    int fd =
+        directory < 0 ? -1 : openat(directory, packet.name, opening->flags | O_EXCL, opening->mode);
     if (fd < 0)
         return -errno;
     packet.request.file = key_of_file(identity_of(fd));
-    packet.request.new_name = key_of_name(place->path);
+    packet.request.new_name = place->name;
     const char *unused;
     int result = cache_defer(&packet, fd, &unused);
     if (result == PASS)
@@ -59,60 +61,64 @@ static int create_hidden(const struct place *place, const struct opening *openin
     return unless_failed(fd, result);
 }
 
-static int create_later(const struct place *place, const struct opening *opening)
-{
-    int directory = place_open_directory(place);
-    int result = directory < 0 ? -errno : create_hidden(place, opening, directory);
-    close_handle(&directory);
-    return result;
-}
-
-static int truncate_later(const struct place *place, const struct opening *opening)
+static int truncate_later(struct place *place, const struct opening *opening)
 {
     int fd = open_existing(place, opening, opening->flags & ~O_TRUNC);
     if (fd < 0)
         return fd;
-    struct dio_cache_packet packet = place_packet(place, DIO_TRUNCATE, -1);
+    struct dio_cache_packet packet = place_packet(place, DIO_TRUNCATE);
     packet.request.file = key_of_file(identity_of(fd));
     const char *unused;
     int result = cache_defer(&packet, fd, &unused);
     return unless_failed(fd, result == PASS ? (int)or_errno(ftruncate(fd, 0)) : result);
 }
 
-static bool may_defer(const struct place *place, int flags)
+static int open_after_all(const struct place *place, const struct opening *opening)
 {
-    return place->target.role == ROLE_CACHED && place->is_named && !place->is_idle &&
-           !cache_refusal() && (place->is_absent || (flags & O_ACCMODE) != O_RDONLY);
-}
-
-static int open_and_change(const struct place *place, const struct opening *opening)
-{
-    if (place->error)
-        return place->error;
-    if (may_defer(place, opening->flags))
-        return place->is_absent ? create_later(place, opening) : truncate_later(place, opening);
-    int error = place->is_idle ? 0 : cache_await_all(&place->target);
+    int error = place->is_idle ? place->error : cache_await_all(&place->target);
     return error ? error : open_as_asked(opening, opening->flags);
 }
 
-/* A FIFO or a device may keep its opener waiting, and that must not happen inside. */
-static int open_place(const struct place *place, const struct opening *opening)
+static bool may_defer(const struct place *place)
 {
-    const int flags = opening->flags;
-    bool exists = place->target.fd >= 0;
-    if (place->target.role == ROLE_IGNORED || (exists && !S_ISREG(place->target.identity.mode)))
-        return PASS;
-    if (place->is_absent && !(flags & O_CREAT))
+    return place->target.role == ROLE_CACHED && dio_is_key(place->name) && !place->is_idle &&
+           !place->error && !cache_refusal();
+}
+
+static int open_absent(struct place *place, const struct opening *opening)
+{
+    if (!(opening->flags & O_CREAT))
         return -ENOENT;
     if (place->has_slash)
-        return exists ? -ENOTDIR : -EISDIR;
-    if (exists && flags & O_CREAT && flags & O_EXCL)
+        return -EISDIR;
+    return may_defer(place) ? create_later(place, opening) : open_after_all(place, opening);
+}
+
+/* A FIFO or a device may keep its opener waiting, and that must not happen inside. */
+static int open_present(struct place *place, const struct opening *opening)
+{
+    const int flags = opening->flags;
+    if (!S_ISREG(place->target.identity.mode))
+        return PASS;
+    if (place->has_slash)
+        return -ENOTDIR;
+    if (flags & O_CREAT && flags & O_EXCL)
         return -EEXIST;
-    if (flags & (exists ? O_TRUNC : O_CREAT | O_TRUNC))
-        return open_and_change(place, opening);
-    if (exists && place->target.role >= ROLE_PLAIN && !place->is_idle && cache_is_close_to_open())
-        cache_measure(&place->target);
+    if (flags & O_TRUNC)
+        return may_defer(place) && (flags & O_ACCMODE) != O_RDONLY ? truncate_later(place, opening)
+                                                                   : open_after_all(place, opening);
+    if (place->target.role >= ROLE_PLAIN && !place->is_idle && cache_is_close_to_open())
+        cache_measure(&place->target, &(struct dio_file_view){0});
     return open_existing(place, opening, flags);
+}
+
+static int open_place(struct place *place, const struct opening *opening)
+{
+    if (place->target.role == ROLE_IGNORED || place->presence == NOT_LOOKED_AT)
+        return PASS;
+    return place->presence == PRESENT  ? open_present(place, opening)
+           : place->presence == ABSENT ? open_absent(place, opening)
+                                       : open_after_all(place, opening);
 }
 
 /* With nothing pending, the file need not be looked at first. But a link leads to a name that has
@@ -134,7 +140,7 @@ static int find_and_open(const struct opening *opening, int how)
     bool is_unseen = how & UNLESS_IDLE && place.is_idle && !place.error;
     int result = is_unseen ? open_at_once(opening) : open_place(&place, opening);
     if (result >= 0)
-        descriptor_adopt(result, place.path[0] ? place.path : NULL);
+        descriptor_adopt(result, place.path[0] == '/' ? place.path : NULL);
     place_close(&place);
     return result;
 }

@@ -3,16 +3,28 @@
 
 #include "preload/cache.h"
 
+enum presence {
+    NOT_LOOKED_AT, /* or not to be reached, which is for libc to say */
+    IN_DOUBT,      /* the look failed in a way that the program's own call may not */
+    ABSENT,
+    PRESENT,
+};
+
 struct place {
     struct target target; /* its descriptor is a handle, and its path is `path` */
-    char path[PATH_MAX];
-    int how;
-    bool is_named;   /* else the path is unknown, or not the file's, and nothing can be deferred */
-    bool has_slash;  /* after it, so it is a directory or an error */
-    bool is_absent;  /* for certain */
+    enum presence presence;
     bool is_pending; /* the file system would answer otherwise */
-    bool is_idle;    /* nothing at all was pending */
-    int error;       /* of a failed change */
+    char path[PATH_MAX];
+
+    /* Without a name, nothing can be deferred. */
+    struct dio_key name;
+    int directory, directory_handle; /* the first may be the program's own; the second -1 */
+    char leaf[NAME_MAX + 1];
+    bool has_slash; /* after the leaf, so it is a directory or an error */
+
+    int how;
+    bool is_idle; /* nothing at all was pending */
+    int error;    /* of a failed change */
     uint64_t begun_before;
     struct claim claim;
 };
@@ -30,12 +42,9 @@ void place_find(struct place *place, int directory, const char *given, int how);
 void place_find_claimed(struct place *first, int first_directory, const char *first_given,
                         struct place *second, int second_directory, const char *second_given);
 
-/* Lets go of its handle and its claim. */
+/* Lets go of its handles and its claim. */
 void place_close(struct place *place);
 
-const char *place_leaf(const struct place *place);
-int place_open_directory(const struct place *place); /* a handle, or -1 */
-
-/* A change of names in that directory, to be filled in. */
-struct dio_cache_packet place_packet(const struct place *place, enum dio_request_kind kind,
-                                     int directory);
+/* A change of names in its directory, to be filled in. That descriptor is -1 if it cannot be had.
+ */
+struct dio_cache_packet place_packet(struct place *place, enum dio_request_kind kind);

@@ -171,12 +171,6 @@ enum role role_of_path(const char *path)
     return ROLE_PLAIN;
 }
 
-bool scope_is_root(const char *given)
-{
-    const char *name = below(root, given);
-    return name && !name[0] && root[1];
-}
-
 const char *name_in_scope(const char *path)
 {
     const char *name = below(root, path);

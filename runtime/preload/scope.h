@@ -16,9 +16,6 @@ void scope_configure(void);
 bool scope_is_configured(void);
 enum role role_of_path(const char *path);
 
-/* Whether it spells DIR as that was resolved, and then a slash. */
-bool scope_is_root(const char *given);
-
 /* The path from DIR if it is under that, or else all of it. */
 const char *name_in_scope(const char *path);
 

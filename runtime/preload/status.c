@@ -45,7 +45,10 @@ static int measure(const struct target *target, struct status status)
 {
     if (target->role < ROLE_PLAIN || !S_ISREG(target->identity.mode))
         return PASS;
-    struct dio_file_view view = cache_measure(target);
+    struct dio_file_view view;
+    int error = cache_measure(target, &view);
+    if (error)
+        return error;
     if (status.stat ? fstat(target->fd, status.stat)
                     : statx(target->fd, "", AT_EMPTY_PATH, status.statx_mask, status.statx))
         return -errno;
@@ -54,6 +57,17 @@ static int measure(const struct target *target, struct status status)
     else
         overlay_statx(status.statx, view);
     return 0;
+}
+
+static int measure_place(const struct place *place, struct status status)
+{
+    if (place->presence == ABSENT)
+        return -ENOENT;
+    if (place->presence == IN_DOUBT || place->error == -EMFILE)
+        return cache_await_all(&place->target) == -EMFILE ? -EMFILE : PASS;
+    if (place->has_slash)
+        return place->is_pending ? -ENOTDIR : PASS;
+    return measure(&place->target, status);
 }
 
 int status_current(int directory, const char *given, int flags, struct status status)
@@ -67,27 +81,25 @@ int status_current(int directory, const char *given, int flags, struct status st
     enter("stat");
     struct place place;
     place_find(&place, directory, given, flags & AT_SYMLINK_NOFOLLOW ? 0 : FOLLOWING);
-    int result = place.is_absent                       ? -ENOENT
-                 : place.has_slash && place.is_pending ? -ENOTDIR
-                 : place.has_slash                     ? PASS
-                                                       : measure(&place.target, status);
+    int result = measure_place(&place, status);
     place_close(&place);
     return (int)leave_with(result);
 }
 
 /* The path of descriptor -1 does not exist. */
-void detour_begin(struct detour *detour, const char *call, int directory, const char *given)
+void detour_begin(struct detour *detour, const char *call, int directory, const char *given,
+                  bool follows)
 {
     *detour = (struct detour){given, -1};
     if (!look_matters())
         return;
     enter(call);
     struct place place;
-    place_find(&place, directory, given, FOLLOWING);
+    place_find(&place, directory, given, follows ? FOLLOWING : 0);
     if (place.is_pending) {
         detour->handle = place.target.fd;
         detour->text = dio_descriptor_path(place.target.fd);
-        detour->path = detour->text.text;
+        detour->path = follows || place.presence == ABSENT ? detour->text.text : "/";
         place.target.fd = -1;
     }
     place_close(&place);
@@ -99,15 +111,16 @@ void detour_end(struct detour *detour)
     close_handle(&detour->handle);
 }
 
-static void await_names(const char *call, int directory, const char *given, int how, bool always)
+static void await_names(const char *call, int directory, const char *given, int how, bool lists)
 {
     if (!look_matters())
         return;
     enter(call);
     struct place place;
     place_find(&place, directory, given, how);
-    if (place.is_pending || (always && place.target.role >= ROLE_PLAIN))
-        cache_ask((struct dio_cache_request){DIO_AWAIT_NAMES}, &place.target);
+    struct dio_key name = lists ? key_of_name(place.target.identity, ".") : place.name;
+    if (lists ? place.target.role >= ROLE_PLAIN : place.is_pending)
+        cache_ask((struct dio_cache_request){DIO_AWAIT_NAMES, .name = name}, &place.target);
     place_close(&place);
     leave();
 }

@@ -25,7 +25,9 @@ struct detour {
     struct dio_descriptor_path text;
 };
 
-void detour_begin(struct detour *detour, const char *call, int directory, const char *given);
+/* Unless it `follows`, the call must be readlink, which tells no file from a directory. */
+void detour_begin(struct detour *detour, const char *call, int directory, const char *given,
+                  bool follows);
 void detour_end(struct detour *detour);
 
 /* For calls that libc or the kernel answers from the real names alone. The first waits only if that

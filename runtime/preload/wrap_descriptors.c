@@ -143,10 +143,14 @@ WRAP(int, ioctl, (int fd, unsigned long request, ...))
     va_start(rest, request);
     void *argument = va_arg(rest, void *); /* wide enough for any, as in libc's own */
     va_end(rest);
-    if (request == FICLONE || request == FICLONERANGE)
-        await_everything("ioctl");
-    else if (request == FIONREAD || request == FS_IOC_FIEMAP)
+    long source = request == FICLONE        ? (int)(long)argument
+                  : request == FICLONERANGE ? ((struct file_clone_range *)argument)->src_fd
+                                            : -1;
+    if (request == FIONREAD || request == FS_IOC_FIEMAP)
         await_contents("ioctl", fd);
+    if (source >= 0 &&
+        (await_contents("ioctl", (int)source) != PASS || await_turn("ioctl", fd, 0) != PASS))
+        return -1;
     return REAL(ioctl)(fd, request, argument);
 }
 
@@ -202,6 +206,9 @@ WRAP(int, fcntl, (int fd, int command, ...))
     va_start(rest, command);
     void *argument = va_arg(rest, void *);
     va_end(rest);
+    /* bash would take it for one of its own, and undo a script's redirection to that number. */
+    if (command == F_GETFD && cache_owns(fd))
+        return failing_with(EBADF, 0);
     int result = REAL(fcntl)(fd, command, argument);
     if (result == 0 && takes_lock(command, argument) && await_contents_under_lock(fd))
         return REAL(fcntl)(fd, command, argument);

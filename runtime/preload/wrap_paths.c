@@ -177,18 +177,21 @@ ALIAS(truncate, truncate64);
     TRYING(look_matters(), status_current(at, path, flags, (struct status){__VA_ARGS__}), int,     \
            name, parameters, arguments)
 
-#define FINDS(at, type, name, parameters, arguments)                                               \
+#define DETOURS(follows, at, type, name, parameters, arguments)                                    \
     WRAP(type, name, parameters)                                                                   \
     {                                                                                              \
         if (!look_matters())                                                                       \
             return REAL(name)(UNPACK arguments);                                                   \
         struct detour detour;                                                                      \
-        detour_begin(&detour, #name, at, path);                                                    \
+        detour_begin(&detour, #name, at, path, follows);                                           \
         path = detour.path;                                                                        \
         type result = REAL(name)(UNPACK arguments);                                                \
         detour_end(&detour);                                                                       \
         return result;                                                                             \
     }
+
+#define FINDS(...) DETOURS(true, __VA_ARGS__)
+#define READS_LINK(...) DETOURS(false, __VA_ARGS__)
 
 #define FINDS_LINK(at, type, name, parameters, arguments)                                          \
     BEFORE(await_name(#name, at, path, false), type, name, parameters, arguments)
@@ -221,13 +224,15 @@ FINDS(HERE, int, euidaccess, (text path, int how), (path, how))
 FINDS(at, int, faccessat, (int at, text path, int how, int flags), (at, path, how, flags))
 FINDS(HERE, ssize_t, getxattr, (text path, text key, void *value, size_t n), (path, key, value, n))
 FINDS(HERE, ssize_t, listxattr, (text path, char *keys, size_t n), (path, keys, n))
+FINDS(HERE, int, ftok, (text path, int project), (path, project))
+FINDS(HERE, int, inotify_add_watch, (int fd, text path, unsigned mask), (fd, path, mask))
 ALIAS(statfs, statfs64);
 ALIAS(statvfs, statvfs64);
 ALIAS(euidaccess, eaccess);
 
-FINDS_LINK(HERE, ssize_t, readlink, (text path, char *to, size_t n), (path, to, n))
-FINDS_LINK(at, ssize_t, readlinkat, (int at, text path, char *to, size_t n), (at, path, to, n))
-FINDS_LINK(HERE, ssize_t, __readlink_chk, (text path, char *to, size_t n, size_t room),
+READS_LINK(HERE, ssize_t, readlink, (text path, char *to, size_t n), (path, to, n))
+READS_LINK(at, ssize_t, readlinkat, (int at, text path, char *to, size_t n), (at, path, to, n))
+READS_LINK(HERE, ssize_t, __readlink_chk, (text path, char *to, size_t n, size_t room),
            (path, to, n, room))
 FINDS_LINK(HERE, ssize_t, lgetxattr, (text path, text key, void *value, size_t n),
            (path, key, value, n))

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -69,6 +70,31 @@ WRAP(long, syscall, (long number, long a, long b, long c, long d, long e, long f
         return pwrite((int)a, (void *)b, (size_t)c, d);
     case SYS_writev:
         return writev((int)a, (void *)b, (int)c);
+    case SYS_pwritev:
+        return pwritev((int)a, (void *)b, (int)c, d);
+    case SYS_ftruncate:
+        return ftruncate((int)a, b);
+    case SYS_fallocate:
+        return fallocate((int)a, (int)b, c, d);
+    case SYS_fsync:
+        return fsync((int)a);
+    case SYS_fdatasync:
+        return fdatasync((int)a);
+    case SYS_copy_file_range:
+        return copy_file_range((int)a, (void *)b, (int)c, (void *)d, (size_t)e, (unsigned)f);
+    case SYS_splice:
+        return splice((int)a, (void *)b, (int)c, (void *)d, (size_t)e, (unsigned)f);
+    case SYS_sendfile:
+        return sendfile((int)a, (int)b, (void *)c, (size_t)d);
+    case SYS_readv:
+        return readv((int)a, (void *)b, (int)c);
+    case SYS_preadv:
+        return preadv((int)a, (void *)b, (int)c, d);
+    case SYS_unlinkat:
+        return unlinkat((int)a, (char *)b, (int)c);
+    case SYS_getdents64:
+        await_names_in("getdents64", (int)a, ".");
+        break;
     case SYS_read:
         return read((int)a, (void *)b, (size_t)c);
     case SYS_pread64:

@@ -30,11 +30,6 @@ static const char *refusal_of(const struct target *target, int open_flags)
     return NULL;
 }
 
-static bool is_writable(int open_flags)
-{
-    return (open_flags & O_ACCMODE) != O_RDONLY;
-}
-
 /* 0 for what libc is to refuse or ignore. */
 static uint64_t total_bytes(const struct iovec *parts, int count, off_t offset)
 {
@@ -97,7 +92,8 @@ static long write_cached(const struct target *target, const struct iovec *parts,
                          off_t offset, int flags)
 {
     int open_flags = fcntl(target->fd, F_GETFL);
-    if (!is_writable(open_flags) || offset < AT_POSITION || total_bytes(parts, count, offset) == 0)
+    if ((open_flags & O_ACCMODE) == O_RDONLY || offset < AT_POSITION ||
+        total_bytes(parts, count, offset) == 0)
         return PASS;
     const char *reason =
         flags & ~RWF_APPEND ? "it was given flags" : refusal_of(target, open_flags);
@@ -132,10 +128,9 @@ int truncate_behind(int fd, off_t size)
     struct target target;
     if (!descriptor_enter("ftruncate", fd, ROLE_ORDERED, &target))
         return PASS;
-    int open_flags = fcntl(fd, F_GETFL);
-    if (size < 0 || !is_writable(open_flags))
+    if (size < 0 || !is_for_writing(fd))
         return (int)leave_with(PASS);
-    bool defers = target.role == ROLE_CACHED && !refusal_of(&target, open_flags);
+    bool defers = target.role == ROLE_CACHED && !refusal_of(&target, fcntl(fd, F_GETFL));
     return (int)leave_with(defers ? defer_change(&target, DIO_TRUNCATE, (uint64_t)size)
                                   : then_pass(cache_await_all(&target)));
 }

@@ -49,9 +49,9 @@ class Gate:
     """A server, whose writes to files under `held` wait until the gate is opened."""
 
     def __init__(self, rig, *flags, prefix=()):
-        self.path = rig.home / "gate"
+        self.path = rig.contact.with_suffix(".gate")
         self.path.touch()
-        (rig.out / "held").mkdir(parents=True)
+        (rig.out / "held").mkdir(parents=True, exist_ok=True)
         variables = preloading(BUILD / "lib" / "libholder.so")
         variables |= {"HOLDER_CALL": "write", "HOLDER_GATE": self.path}
         holding = ["env", *(f"{key}={value}" for key, value in variables.items())]

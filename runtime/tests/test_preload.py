@@ -55,6 +55,7 @@ def test_a_shell_may_take_any_low_descriptor_and_reopen_it_by_number(rig):
     script = """echo a >first.ckpt; exec 3>3.ckpt 4>4.ckpt 5>5.ckpt
         for round in 1 2; do for fd in 3 4 5; do echo $round $fd >&$fd; done; done
         { echo a; echo b >>/dev/stdout; } >reopened.ckpt
+        for fd in {48..52}; do eval "exec $fd>$fd.ckpt"; echo high >&$fd; done
         head -c 5000 /dev/zero >redirected.ckpt"""
     rig.server(*LOCAL, "--uplink", "100kB/s")
     assert compare(rig, ["bash", "-ec", script]) == set()
@@ -88,6 +89,9 @@ def test_nothing_that_a_checkpoint_usually_does_waits_and_all_of_it_shows(rig):
         "inode = os.stat('latest.ckpt').st_ino",
     )
     assert delivered(rig.out) == before | {"held/data.ckpt": b""}
+    other.do(
+        "assert os.listdir('held') == ['data.ckpt'] and error_of(os.readlink, 'done.ckpt') == 'EINVAL'"
+    )
     other.block_in("assert sorted(os.listdir())[2:4] == ['done.ckpt', 'held']")
     gate.open()
     other.finish()

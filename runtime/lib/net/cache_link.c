@@ -161,6 +161,6 @@ bool dio_peer_is_same_user(int socket)
 struct dio_descriptor_path dio_descriptor_path(int fd)
 {
     struct dio_descriptor_path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    snprintf(path.text, sizeof path.text, "/proc/thread-self/fd/%d", fd);
     return path;
 }

@@ -79,9 +79,10 @@ void dio_cache_close_descriptors(struct dio_cache_packet *packet);
 
 bool dio_peer_is_same_user(int socket);
 
-/* The path by which a descriptor's file can be opened afresh. */
+/* The path by which a descriptor's file can be opened afresh. /proc/self would be empty once the
+ * program's first thread has ended. */
 struct dio_descriptor_path {
-    char text[32];
+    char text[40];
 };
 
 struct dio_descriptor_path dio_descriptor_path(int fd);

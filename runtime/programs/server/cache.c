@@ -192,7 +192,7 @@ static struct cache *create(const struct server_options *options)
         .listener = -1,
         .on_caller = {callers_accept},
         .on_done = {finish_tasks},
-        .descriptors_max = dio_descriptor_limit() / 8,
+        .descriptors_max = dio_descriptor_limit() / 4,
         .workers = dio_must_create_thread_pool("landing", WORKERS_MAX, perform, cache),
     };
     struct dio_list *lists[] = {&cache->callers, &cache->stalled, &cache->finished_callers,

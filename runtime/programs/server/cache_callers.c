@@ -268,6 +268,8 @@ static void start_landing(struct cache *cache, struct caller *caller, uint64_t c
     const struct pending_change *next =
         dio_list_next(&cache->changes, last, struct pending_change, in_cache);
     landing->is_followed = next && next->file == last->file && dio_changes_contents(next->kind);
+    dio_list_each (change, &landing->changes, struct pending_change, in_caller)
+        files_make_room(cache, change->size_bytes);
     landing->is_dropped = error != 0;
     landing->task.error = error;
     cache_submit(cache, &landing->task);
@@ -287,8 +289,10 @@ static void settle(struct cache *cache, struct caller *caller, struct pending_ch
         file_count_failure(cache, change->file);
     else
         cache->bytes_landed += change->size_bytes;
-    if (!error && dio_changes_contents(change->kind))
+    if (!error && dio_changes_contents(change->kind)) {
         change->file->is_dirty = true;
+        change->file->landed_bytes += change->size_bytes;
+    }
     if (change->payload) {
         struct dio_ring_header *ring = ring_of(caller);
         ring->lag_max_ns = dio_max(ring->lag_max_ns, dio_now_ns() - change->taken_ns);

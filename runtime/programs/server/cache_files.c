@@ -13,15 +13,11 @@
 #include <unistd.h>
 
 #define SYNC_DELAY_NS DIO_SECOND_NS
-
-static struct dio_stream_id table_key(struct dio_key key)
-{
-    return (struct dio_stream_id){key.high, key.low};
-}
+#define ROOMY_BYTES (256 * DIO_KIB)
 
 struct held_file *file_find(struct cache *cache, struct dio_key key)
 {
-    struct dio_table_entry *entry = dio_table_find(&cache->files_by_key, table_key(key));
+    struct dio_table_entry *entry = dio_table_find(&cache->files_by_key, dio_table_key(key));
     return entry ? DIO_CONTAINER(entry, struct held_file, by_key) : NULL;
 }
 
@@ -53,7 +49,7 @@ static void finish_sync(struct cache *cache, struct task *task)
     struct held_file *file = DIO_CONTAINER(task, struct held_file, sync);
     file->is_syncing = false;
     if (task->error) {
-        struct dio_key key = {file->by_key.key.client, file->by_key.key.serial};
+        struct dio_key key = dio_key_of_entry(&file->by_key);
         file_count_failure(cache, file);
         cache_tell_sequencer(cache, (struct dio_cache_message){DIO_CACHE_LATE_ERROR,
                                                                .error = (uint16_t)-task->error,
@@ -69,7 +65,7 @@ static struct held_file *add_file(struct cache *cache, struct dio_key key, int p
         .path_fd = path_fd, .sync = {.perform = perform_sync, finish_sync}, .fd = -1};
     dio_list_init(&file->sync.in_queue);
     pthread_mutex_init(&file->lock, NULL);
-    dio_table_insert(&cache->files_by_key, &file->by_key, table_key(key));
+    dio_table_insert(&cache->files_by_key, &file->by_key, dio_table_key(key));
     cache->descriptors += 2;
     return file;
 }
@@ -147,6 +143,30 @@ void file_count_failure(struct cache *cache, struct held_file *file)
     cache->files_failed += !file || !file->is_damaged;
     if (file)
         file->is_damaged = true;
+}
+
+static bool is_removed(const struct held_file *file)
+{
+    struct statx status;
+    return statx(file->path_fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_NLINK, &status) ==
+               0 &&
+           status.stx_nlink == 0;
+}
+
+/* A removed file keeps its space while it is held, and the program may count on having it. */
+void files_make_room(struct cache *cache, uint64_t size_bytes)
+{
+    if ((cache->unchecked_bytes += size_bytes) < ROOMY_BYTES)
+        return;
+    cache->unchecked_bytes = 0;
+    dio_list_each (file, &cache->unsynced, struct held_file, sync.in_queue) {
+        if (file->landed_bytes < ROOMY_BYTES || !is_removed(file))
+            continue;
+        dio_list_remove(&file->sync.in_queue);
+        file->users++;
+        file->is_dirty = false;
+        file_let_go(cache, file);
+    }
 }
 
 uint64_t files_sync_due(struct cache *cache)

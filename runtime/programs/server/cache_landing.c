@@ -72,6 +72,21 @@ static int apply_to_contents(struct cache *cache, int fd, const struct landing *
     return write_parts(cache, fd, first, parts, count);
 }
 
+/* Another process may have made it read-only since the write returned. The program's descriptor
+ * would still have served, so the owner's right is borrowed for a moment, as NFS servers do. */
+static int open_for_writing(const struct held_file *file)
+{
+    struct dio_descriptor_path path = dio_descriptor_path(file->path_fd);
+    struct stat status;
+    int fd = open(path.text, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0 || errno != EACCES || fstat(file->path_fd, &status) != 0 ||
+        chmod(path.text, status.st_mode | S_IWUSR) != 0)
+        return fd;
+    fd = open(path.text, O_WRONLY | O_CLOEXEC);
+    chmod(path.text, status.st_mode);
+    return fd;
+}
+
 /* Returns the descriptor that the workers share. It is the server's own, so that the program's
  * locks end at its close. */
 static int begin_writing(struct held_file *file, bool needs_descriptor)
@@ -79,7 +94,7 @@ static int begin_writing(struct held_file *file, bool needs_descriptor)
     pthread_mutex_lock(&file->lock);
     file->writers++;
     if (file->fd < 0 && needs_descriptor)
-        file->fd = open(dio_descriptor_path(file->path_fd).text, O_WRONLY | O_CLOEXEC);
+        file->fd = open_for_writing(file);
     int fd = file->fd < 0 ? -errno : file->fd;
     pthread_mutex_unlock(&file->lock);
     return fd;

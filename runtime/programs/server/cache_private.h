@@ -4,8 +4,8 @@
 #include "base/queue.h"
 #include "base/shared_memory.h"
 #include "base/thread_pool.h"
+#include "core/cache_table.h"
 #include "core/sequencer.h"
-#include "core/table.h"
 #include "net/acceptor.h"
 #include "net/cache_link.h"
 #include "server/cache.h"
@@ -28,6 +28,7 @@ struct held_file {
     int path_fd;
     uint64_t users;
     bool is_dirty, is_syncing, is_damaged;
+    uint64_t landed_bytes;
     uint64_t sync_at_ns;
     struct task sync; /* in `unsynced` until then */
 
@@ -84,6 +85,7 @@ struct cache {
     struct dio_table files_by_key;
     struct dio_list unsynced; /* files without changes, by their time */
     uint64_t descriptors, descriptors_max;
+    uint64_t unchecked_bytes; /* begun since the last look for removed files */
 
     struct dio_thread_pool *workers;
     struct dio_queue done;
@@ -116,8 +118,9 @@ struct held_file *file_hold(struct cache *cache, struct dio_key key, int *path_f
 void file_let_go(struct cache *cache, struct held_file *file);
 void file_count_failure(struct cache *cache, struct held_file *file);
 void file_stamp(struct cache *cache, const struct dio_cache_message *order);
-int file_sync(const struct held_file *file);  /* on a worker */
-uint64_t files_sync_due(struct cache *cache); /* returns when the next is */
+int file_sync(const struct held_file *file);                    /* on a worker */
+void files_make_room(struct cache *cache, uint64_t size_bytes); /* before those land */
+uint64_t files_sync_due(struct cache *cache);                   /* returns when the next is */
 
 /* cache_landing.c: the `perform` of a landing. */
 void landing_perform(struct cache *cache, struct task *task);

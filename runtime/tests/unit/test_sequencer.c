@@ -216,16 +216,16 @@ TEST(a_name_has_one_claimant_and_another_node_waits_for_its_file)
 {
     struct job job;
     start(&job, 0);
-    struct dio_cache_request claim = {DIO_CLAIM, .name.low = 7};
+    struct dio_cache_request claim = {DIO_CLAIM, .name = {1, 7}};
     ask(&job, 0, claim);
     ask(&job, 2, claim);
     assert_false(job.callers[2].is_answered);
-    ask(&job, 4, (struct dio_cache_request){DIO_CREATE, .file.low = 1, .new_name.low = 7});
+    ask(&job, 4, (struct dio_cache_request){DIO_CREATE, .file.low = 1, .new_name = {1, 7}});
     tell(&job, 0, (struct dio_cache_message){DIO_CACHE_CALLER_GONE, .caller = 0});
     pump(&job);
     assert_int_equal(job.callers[2].answer.outcome, DIO_CLAIMED_BY_ANOTHER);
 
-    struct dio_cache_request look_up = {DIO_LOOK_UP, .name.low = 7};
+    struct dio_cache_request look_up = {DIO_LOOK_UP, .name = {1, 7}};
     assert_int_equal(ask(&job, 2, look_up).file.low, 1);
     ask(&job, 1, look_up);
     assert_false(job.callers[1].is_answered);

@@ -119,7 +119,9 @@ void bypassed()
     end(fd);
 
     fd = begin("sendfile.ckpt");
-    must(sendfile(fd, open("ofstream.ckpt", O_RDONLY), nullptr, 20) == 20);
+    int source = open("ofstream.ckpt", O_RDONLY);
+    must(sendfile(fd, source, nullptr, 10) == 10);
+    must(syscall(SYS_copy_file_range, source, nullptr, fd, nullptr, 10L, 0L) == 10);
     end(fd);
 }
 
@@ -145,6 +147,15 @@ int main()
     in_child([] {
         end(begin("exec.ckpt"));
         execlp("grep", "grep", "-q", "end", "exec.ckpt", nullptr);
+    });
+    in_child([] {
+        std::thread([main = pthread_self()] {
+            pthread_join(main, nullptr);
+            end(begin("last-thread.ckpt"));
+            must(access("last-thread.ckpt", F_OK) == 0);
+            std::exit(0);
+        }).detach();
+        pthread_exit(nullptr);
     });
     in_child([] {
         dup2(begin("stdout.ckpt"), STDOUT_FILENO);

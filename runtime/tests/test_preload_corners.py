@@ -1,0 +1,89 @@
+"""Interception where the file system or the process is in an unusual state."""
+
+import pytest
+from intercepting import LOCAL, Gate, Program
+from rig import delivered
+
+BUSY = "Path('held/busy.ckpt').write_text('busy')"
+
+# Root without the right to pass over modes.
+MERE_OWNER = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
+AS_OWNER = [*OWN_MOUNTS, *MERE_OWNER]
+
+
+def test_a_file_below_a_closed_directory_is_appended_to(rig):
+    gate = Gate(rig, prefix=AS_OWNER)
+    (rig.out / "a/b (deleted)").mkdir(parents=True)
+    (rig.out / "a/b (deleted)/log.ckpt").write_text("kept")
+    program = Program(rig, AS_OWNER)
+    program.do("os.chdir('a/b (deleted)'); os.chmod('..', 0)")
+    Program(rig, AS_OWNER).do(BUSY)
+    program.do("open('log.ckpt', 'a').write(' and more')")
+    gate.open()
+    assert program.exit() == 0
+    (rig.out / "a").chmod(0o700)
+    assert (rig.out / "a/b (deleted)/log.ckpt").read_text() == "kept and more"
+
+
+def test_what_is_done_while_a_rename_and_a_chmod_wait_is_kept(rig):
+    """A second node holds the later changes back until both calls have been made."""
+    first = Gate(rig, "--order-with", rig.home / "order", prefix=AS_OWNER)
+    mover, closer = Program(rig, AS_OWNER), Program(rig, AS_OWNER)
+    rig.contact = rig.home / "second.contact"
+    second = Gate(rig, "--order-with", rig.home / "order", prefix=AS_OWNER)
+    writer = Program(rig, AS_OWNER)
+    writer.do("os.mkdir('run'); f = open('a.ckpt', 'wb', 0); os.chdir('run')")
+    mover.do(BUSY)
+    mover.block_in("os.rename('run', 'moved')")
+    closer.block_in("os.chmod('a.ckpt', 0o444)")
+    append = "open('b.ckpt', 'a').write('b')"
+    writer.do("Path('../held/next.ckpt').write_text('x'); f.write(b'a')", append)
+    first.open()
+    mover.finish()
+    closer.finish()
+    writer.do(append)
+    second.open()
+    assert writer.exit() == 0
+    assert [delivered(rig.out)[name] for name in ("a.ckpt", "moved/b.ckpt")] == [b"a", b"bb"]
+    assert (rig.out / "a.ckpt").stat().st_mode & 0o777 == 0o444
+
+
+def test_a_size_does_not_outlive_a_direct_truncation(rig):
+    gate = Gate(rig)
+    program = Program(rig)
+    program.do(
+        "import mmap; f = os.open('a.ckpt', os.O_RDWR | os.O_CREAT); os.write(f, bytes(9000))",
+        "other = open('held/busy.ckpt', 'wb', 0); mmap.mmap(f, 0).close(); os.ftruncate(f, 10)",
+        "other.write(b'busy'); os.rename('a.ckpt', 'b.ckpt'); f = os.open('b.ckpt', os.O_RDWR)",
+        "os.pwrite(f, b'x', 0); assert os.lseek(f, 0, os.SEEK_END) == 10",
+    )
+    gate.open()
+
+
+def test_a_process_without_descriptors_to_spare_is_told_no_wrong_size(rig):
+    gate = Gate(rig)
+    program = Program(rig, ["prlimit", "--nofile=100"])
+    program.do(
+        "f = os.open('held/a.ckpt', os.O_RDWR | os.O_CREAT); os.write(f, b'data')",
+        "while not error_of(os.dup, 0): pass",
+        "assert os.fstat(f).st_size == os.lseek(f, 0, os.SEEK_END) == 4",
+    )
+    program.block_in("assert os.stat('held/a.ckpt').st_size == 4")
+    gate.open()
+    program.finish()
+
+
+@pytest.mark.parametrize("settle", ["pass", "os.fsync(f.fileno())"])
+def test_a_removed_checkpoints_space_is_free_for_the_next(rig, settle):
+    rig.out.mkdir()
+    mount = f'mount -t tmpfs -o size=10m small {rig.out} && exec "$@"'
+    server = rig.server(*LOCAL, prefix=[*OWN_MOUNTS, "sh", "-c", mount, "sh"])
+    inside = ["nsenter", f"--target={server.pid}", "--user", "--mount", "--preserve-credentials"]
+    program = Program(rig, inside, buffer="32MiB")
+    for step in range(4):
+        program.do(
+            f"Path('{step - 1}.ckpt').unlink(missing_ok=True)",
+            f"with open('{step}.ckpt', 'wb', 0) as f: f.write(bytes(6_000_000)); {settle}",
+        )
+    assert (program.exit(), server.drain()) == (0, 0)
