@@ -90,7 +90,8 @@ def test_nothing_that_a_checkpoint_usually_does_waits_and_all_of_it_shows(rig):
     )
     assert delivered(rig.out) == before | {"held/data.ckpt": b""}
     other.do(
-        "assert os.listdir('held') == ['data.ckpt'] and error_of(os.readlink, 'done.ckpt') == 'EINVAL'"
+        "assert os.listdir('held') == ['data.ckpt']",
+        "assert error_of(os.readlink, 'done.ckpt') == 'EINVAL'",
     )
     other.block_in("assert sorted(os.listdir())[2:4] == ['done.ckpt', 'held']")
     gate.open()
