@@ -100,6 +100,8 @@ void dio_sequencer_node_lost(struct dio_sequencer *sequencer, struct dio_sequenc
         dio_order_abandon(sequencer, caller);
         part_with(sequencer, caller);
     }
+    if (sequencer->mode == DIO_CACHE_BUSY && !node->owes_busy_shown)
+        dio_order_fail(sequencer, sequencer->last_serial, EIO);
     hear_busy_shown(sequencer, node);
     sequencer->is_draining = true;
     dio_list_remove(&node->in_sequencer);

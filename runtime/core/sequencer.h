@@ -28,8 +28,8 @@ struct dio_sequencer *dio_sequencer_create(uint64_t linger_ns);
 struct dio_sequencer_node *dio_sequencer_add_node(struct dio_sequencer *sequencer, void *user);
 void dio_sequencer_destroy(struct dio_sequencer *sequencer);
 
-/* Its pending changes fail the job. Even without any, the cache closes: that node's processes can
- * no longer keep to the order. */
+/* If it showed the cache as busy, its processes' changes now fail, and so must everyone's. If as
+ * idle, they write directly, and so the cache closes. */
 void dio_sequencer_node_lost(struct dio_sequencer *sequencer, struct dio_sequencer_node *node);
 
 /* After -EPROTO or -ENOMEM, the node must be given up as lost. */

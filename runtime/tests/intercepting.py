@@ -83,8 +83,9 @@ class Program:
     def __init__(self, rig, prefix=(), **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         environment = preloaded(rig, **{"trace": rig.home / "traces"} | options)
-        command = [*prefix, *PYTHON, "-c", self.LOOP]
-        self.process = rig.spawn("python", command, env=environment, **pipes)
+        added = (f"{key}={value}" for key, value in environment.items() - os.environ.items())
+        command = [*prefix, "env", *added, *PYTHON, "-c", self.LOOP]
+        self.process = rig.spawn("python", command, **pipes)
 
     def start(self, line):
         self.process.stdin.write(f"{line}\n".encode())

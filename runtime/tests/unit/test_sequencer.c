@@ -180,7 +180,7 @@ TEST(after_a_failure_later_changes_are_dropped_and_new_ones_refused)
     dio_sequencer_destroy(job.sequencer);
 }
 
-TEST(a_lost_node_fails_the_job_only_with_changes_pending)
+TEST(a_lost_node_fails_a_busy_job_and_closes_an_idle_one)
 {
     for (uint64_t writer = 0; writer < NODES; writer++) {
         struct job job;
@@ -193,9 +193,15 @@ TEST(a_lost_node_fails_the_job_only_with_changes_pending)
             land(&job, 0, 0);
         assert_int_equal(job.callers[2].landing.error, writer ? EIO : 0);
         land(&job, 2, job.callers[2].landing.error);
-        assert_int_equal(job.modes[0], writer ? DIO_CACHE_FAILED : DIO_CACHE_CLOSED);
+        assert_int_equal(job.modes[0], DIO_CACHE_FAILED);
         dio_sequencer_destroy(job.sequencer);
     }
+    struct job idle;
+    start(&idle, 0);
+    dio_sequencer_node_lost(idle.sequencer, idle.nodes[1]);
+    pump(&idle);
+    assert_int_equal(idle.modes[0], DIO_CACHE_CLOSED);
+    dio_sequencer_destroy(idle.sequencer);
 }
 
 TEST(an_append_that_lands_while_another_measures_is_counted)
@@ -325,7 +331,7 @@ int main(void)
         cmocka_unit_test(ranks_that_began_to_open_together_land_together),
         cmocka_unit_test(no_change_is_taken_until_every_node_shows_that_the_cache_is_busy),
         cmocka_unit_test(after_a_failure_later_changes_are_dropped_and_new_ones_refused),
-        cmocka_unit_test(a_lost_node_fails_the_job_only_with_changes_pending),
+        cmocka_unit_test(a_lost_node_fails_a_busy_job_and_closes_an_idle_one),
         cmocka_unit_test(an_append_that_lands_while_another_measures_is_counted),
         cmocka_unit_test(a_name_has_one_claimant_and_another_node_waits_for_its_file),
         cmocka_unit_test(random_changes_all_land_and_never_before_what_they_follow),
