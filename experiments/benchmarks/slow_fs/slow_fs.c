@@ -18,6 +18,7 @@
 
 #define SECOND_NS 1000000000
 #define OWN_LINKS "/proc/self/fd/"
+#define THREAD_LINKS "/proc/thread-self/fd/"
 
 /* Shared by every process under the library, and laid out as _Control in slow_fs.py. */
 struct control {
@@ -76,12 +77,18 @@ static struct link link_to(int fd)
     return link;
 }
 
+static const char *after(const char *prefix, const char *path)
+{
+    return path && strncmp(path, prefix, strlen(prefix)) == 0 ? path + strlen(prefix) : NULL;
+}
+
 /* A path that goes by way of a descriptor's link names what the descriptor does. */
 static struct place through_link(struct place place)
 {
-    if (!place.path || strncmp(place.path, OWN_LINKS, strlen(OWN_LINKS)) != 0)
+    const char *number = after(THREAD_LINKS, place.path);
+    number = number ? number : after(OWN_LINKS, place.path);
+    if (!number)
         return place;
-    const char *number = place.path + strlen(OWN_LINKS);
     char *rest;
     int fd = (int)strtol(number, &rest, 10);
     return rest == number ? place : (struct place){fd, rest + strspn(rest, "/")};
