@@ -181,14 +181,17 @@ class Trial:
     def _last(self):
         return self.turns[self.returned - 1]
 
+    def _synced(self):
+        return self._last().synced if self.options["fsync"] == "wait" else frozenset()
+
     def _judge(self, found, begun, required):
-        is_possible = self.history.allows(found, self.history.before(begun), frozenset(required))
+        is_possible = self.history.allows(found, self.history.before(begun), required)
         sizes = {name: len(data) for name, data in found.items()}
         self.insist(is_possible, f"no plain run leaves such files: {sizes}", ImpossibleStateError)
 
     def _judge_crash(self, found, begun):
         """Returns whether a change that had returned is missing."""
-        self._judge(found, begun, self._last().synced if self.options["fsync"] == "wait" else ())
+        self._judge(found, begun, self._synced())
         return not any(
             found == turn.state.visible() for turn in self.turns[self.returned - 1 : begun]
         )
@@ -246,15 +249,13 @@ class Trial:
         )
 
     def kill_one_server(self):
-        """The program goes on until a result differs, where a careful one would stop."""
+        """The program goes on to its end, and heeds no error."""
         self._play(self.chance.randint(len(self.turns) // 2, len(self.turns) - 1))
         self.chance.choice(self.nodes.servers).crash()
-        begun = self.returned
         for turn in self.turns[self.returned :]:
-            begun += 1
-            if self._differences(turn, self.actors.make(turn.calls)):
-                break
-            self.returned += 1
+            self.actors.make(turn.calls)
         self.actors.kill()
         self.nodes.drain()
-        self.met["kills_with_pending"] += self._judge_crash(delivered(self.rig.out), begun)
+        found = delivered(self.rig.out)
+        self._judge(found, len(self.turns), self._synced())
+        self.met["kills_with_pending"] += found != self.turns[-1].state.visible()

@@ -108,6 +108,8 @@ def answer(verb, *arguments):
         return CALLS[verb](*arguments)
     except OSError as error:
         return errno.errorcode[error.errno]
+    except KeyError:  # the slot's open has failed
+        return "EBADF"
 
 
 def main(directory):
