@@ -121,8 +121,10 @@ class Chooser:
     def _file_arguments(self, verb, file):
         chance, offset = self.chance, self._offset(len(self.model.state.of(file)))
         match verb:
-            case "write" | "writev" | "fwrite":
+            case "write" | "writev":
                 return (chance.randbytes(self._size()),)
+            case "fwrite":  # where the cache would cut a larger one depends on glibc
+                return (chance.randbytes(min(self._size(), 100_000)),)
             case "pwrite":
                 return chance.randbytes(self._size()), offset
             case "read":

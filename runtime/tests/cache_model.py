@@ -37,7 +37,10 @@ def is_error(result):
 
 
 class Model:
-    def __init__(self):
+    """The cache takes a write of more than `piece_bytes` as several changes, unless it appends."""
+
+    def __init__(self, piece_bytes):
+        self.piece_bytes = piece_bytes
         self.state, self.history = State(), History()
         self.open_files = {}  # by process and slot
         self.modified = {}  # for each file, the turn in which it last was
@@ -88,10 +91,11 @@ class Model:
 
     def _put(self, slot, data, offset, **how):
         """Returns the end. Linux appends even what pwrite() gives an offset."""
-        opened = self._at(slot)
+        opened, size = self._at(slot), self.piece_bytes
         if opened.flags & os.O_APPEND:
-            offset = len(self.state.of(opened.file))
-        self._change(Write(opened.file, offset, data), **how)
+            offset, size = len(self.state.of(opened.file)), len(data)
+        for start in range(0, len(data), size):
+            self._change(Write(opened.file, offset + start, data[start : start + size]), **how)
         return offset + len(data)
 
     _pwrite = _put

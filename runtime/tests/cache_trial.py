@@ -15,7 +15,7 @@ from cache_calls import FOLDERS, GLOBS, Chooser
 from cache_model import Model, is_error
 from cache_nodes import PROGRAMS, Nodes
 from cache_states import State
-from rig import PATIENCE_S, delivered
+from rig import MIB, PATIENCE_S, delivered
 
 FATAL_SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGXCPU]
 
@@ -103,9 +103,9 @@ def brief(result):
     return f"<{len(result)} bytes>" if isinstance(result, bytes) else repr(result)
 
 
-def play_plainly(rig, chance, processes):
+def play_plainly(rig, chance, processes, piece_bytes):
     """Makes the program up as it goes. Returns its turns, and the history of its changes."""
-    directory, model, turns = rig.home / "plain", Model(), []
+    directory, model, turns = rig.home / "plain", Model(piece_bytes), []
     actors, chooser = Actors(rig, directory, [{}] * processes), Chooser(chance, model, processes)
     for model.turn in range(chance.randint(20, 80)):
         calls = chooser.turn()
@@ -123,12 +123,12 @@ def play_plainly(rig, chance, processes):
 class Trial:
     def __init__(self, rig, seed, node_count, server="dartio-server"):
         self.rig, self.seed, self.chance = rig, seed, random.Random(seed)
-        processes = self.chance.randint(2, 4)
-        self.turns, self.history = play_plainly(rig, self.chance, processes)
+        processes, buffer_bytes = self.chance.randint(2, 4), self.chance.choice([MIB, 16 * MIB])
+        self.turns, self.history = play_plainly(rig, self.chance, processes, buffer_bytes // 4)
         uplinks = [self.chance.choice(["5MB/s", "12MB/s"]), self.chance.choice(["12MB/s", "1GB/s"])]
         self.nodes = Nodes(rig, self.chance.sample(uplinks[:node_count], node_count), server)
         self.options = {
-            "buffer": self.chance.choice(["1MiB", "16MiB"]),
+            "buffer": f"{buffer_bytes}B",
             "fsync": self.chance.choice(["wait", "order"]),
         }
         on_node = [self.nodes.variables(n, GLOBS, **self.options) for n in range(node_count)]
