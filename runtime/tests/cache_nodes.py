@@ -2,11 +2,8 @@
 
 import json
 from contextlib import contextmanager
-from pathlib import Path
 
 from rig import BUILD, PATIENCE_S, preloading
-
-PROGRAMS = Path(__file__).with_name("unmodified")
 
 
 class Nodes:

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 
 from cache_calls import FOLDERS, GLOBS, Chooser
 from cache_model import Model, is_error
-from cache_nodes import PROGRAMS, Nodes
+from cache_nodes import Nodes
 from cache_states import State
+from intercepting import PROGRAMS
 from rig import MIB, PATIENCE_S, delivered
 
 FATAL_SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGXCPU]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from cache_nodes import PROGRAMS
+from intercepting import PROGRAMS
 from rig import PATIENCE_S, ROOT, eventually
 
 RANKS = 4

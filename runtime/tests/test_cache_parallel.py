@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 
 import pytest
-from cache_nodes import PROGRAMS, Nodes
+from cache_nodes import Nodes
+from intercepting import PROGRAMS
 from mishaps import Namespace
 from mpi_jobs import RANKS, Job, Program, build_bp5_steps, on_nodes, require
 from restarts import VALUES, bp5_line, read_bp5

@@ -7,7 +7,7 @@ import pytest
 from cache_model import Call
 from cache_nodes import Nodes
 from cache_trial import Actors
-from rig import delivered
+from rig import MIB, delivered
 
 PROCESSES = range(4)
 ROUNDS = range(40)
@@ -73,3 +73,17 @@ def test_each_append_lands_whole_where_its_writer_was_told(race):
     assert len(ending_at) == len(ROUNDS) * len(PROCESSES)
     assert len(log) == sum(map(len, ending_at.values()))
     assert all(log[end - len(record) : end] == record for end, record in ending_at.items())
+
+
+def test_no_marker_lands_after_a_dead_node_has_refused_data(race):
+    """That node has nothing pending of its own. Its processes may heed no error."""
+    race.run(lambda p: ("open", 0, f"{p}.ckpt", os.O_WRONLY | os.O_CREAT))
+    race.run(lambda _: ("list", "."))  # waits for the names
+    race.actors.make([Call(0, "write", (0, bytes(4 * MIB)))])
+    race.nodes.servers[1].crash()
+    race.actors.make([Call(1, "write", (0, b"data"))])
+    race.actors.make([Call(0, "touch", ("done.ckpt",))])
+    race.actors.kill()
+    race.nodes.drain()
+    files = delivered(race.rig.out)
+    assert "done.ckpt" not in files or files["1.ckpt"] == b"data"

@@ -13,7 +13,8 @@ from contextlib import closing
 from functools import partial
 
 import pytest
-from cache_nodes import PROGRAMS, Nodes
+from cache_nodes import Nodes
+from intercepting import PROGRAMS
 from mishaps import Namespace
 from mpi_jobs import Job, build_bp5_steps, build_fortran, on_nodes
 from restarts import VALUES, BadRestartError, Bp5Steps, Checkpoints
