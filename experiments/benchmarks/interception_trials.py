@@ -14,7 +14,7 @@ from trials import Job, Readings, Trial, application, built, daemon, parse_gauge
 
 from dartio_testbed.errors import RunError
 
-# The ranks talk through shared memory, and Open MPI listens on loopback only.
+# The ranks talk through shared memory, and to mpirun over loopback.
 MPI_ENVIRONMENT = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",

@@ -21,7 +21,7 @@ PYTHON = f"{sys.executable} -I -S"
 PATIENCE_S = 300
 SLOWLY = "--server-option=--uplink=1MB/s"  # so that writes are pending when the next call comes
 
-# One process, or ranks on shared memory: Open MPI listens on loopback only.
+# One process, or ranks on shared memory, which talk to mpirun over loopback.
 MPI = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",

@@ -387,9 +387,6 @@ static void pack_fields(struct dio_packer *packer, struct dio_message *message)
     case DIO_LINK:
         pack_hello(packer, &message->hello);
         break;
-    case DIO_CACHE:
-        dio_pack_cache_message(packer, &message->cache);
-        break;
     case DIO_PERMIT:
         pack_amount(packer, &message->turn);
         break;
@@ -409,7 +406,10 @@ static void pack_message(struct dio_packer *packer, struct dio_message *message)
     message->type = (enum dio_message_type)type;
     if ((type >= DIO_OPEN && type <= DIO_RESULT) || type == DIO_FETCH || type == DIO_FETCHED)
         pack_stream_id(packer, &message->stream);
-    pack_fields(packer, message);
+    if (type == DIO_CACHE)
+        dio_pack_cache_message(packer, &message->cache);
+    else
+        pack_fields(packer, message);
     dio_pack_text(packer, &message->text, DIO_NAME_MAX_BYTES);
 }
 

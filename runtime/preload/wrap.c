@@ -8,7 +8,9 @@ extern struct symbol symbols_end[] __asm__("__stop_real_symbols");
 
 void *find_symbol(struct symbol *symbol)
 {
-    return symbol->address = dlsym(RTLD_NEXT, symbol->name);
+    void *address = dlsym(RTLD_NEXT, symbol->name);
+    symbol->address = address;
+    return address;
 }
 
 void find_all_symbols(void)

@@ -36,7 +36,7 @@ SYSTEM_CALLS = {
 KIND_OF = {call: kind for kind, calls in SYSTEM_CALLS.items() for call in calls.split()}
 LOCAL = re.compile(r"SEEK_(SET|CUR)\)|F_[GS]ETF[DL]|F_DUPFD|^dup|^execve")
 # A descriptor's link is read from memory. strace shows where it leads only if it is opened.
-LINK = re.compile(r'^(?!open).*"/proc/self/fd/')
+LINK = re.compile(r'^(?!open).*"/proc/(thread-)?self/fd/')
 FROM_MEMORY = re.compile(r"^statx.*AT_STATX_DONT_SYNC")
 
 EVERY_KIND = """
