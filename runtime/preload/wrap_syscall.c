@@ -4,6 +4,7 @@
 #include "preload/status.h"
 #include "preload/wrap.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <stdio.h>
@@ -28,11 +29,35 @@ static void before_io_uring(void)
     leave();
 }
 
+/* liburing may have come with a plug-in, and then only that plug-in's own search finds it. */
+static void *find_for(const void *caller, const char *name)
+{
+    Dl_info object;
+    void *handle =
+        dladdr(caller, &object) ? dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *function = handle ? dlsym(handle, name) : NULL;
+    if (handle)
+        dlclose(handle);
+    return function;
+}
+
+#define SETS_UP_RING(name, parameters, arguments)                                                  \
+    WRAP(int, name, parameters)                                                                    \
+    {                                                                                              \
+        __typeof__(&wrap_##name) real = REAL(name);                                                \
+        if (!real)                                                                                 \
+            real = find_for(__builtin_return_address(0), #name);                                   \
+        if (!real || real == wrap_##name)                                                          \
+            return -ENOSYS;                                                                        \
+        before_io_uring();                                                                         \
+        return real(UNPACK arguments);                                                             \
+    }
+
 // clang-format off
-BEFORE(before_io_uring(), int, io_uring_queue_init, (unsigned entries, void *ring, unsigned flags),
-       (entries, ring, flags))
-BEFORE(before_io_uring(), int, io_uring_queue_init_params,
-       (unsigned entries, void *ring, void *parameters), (entries, ring, parameters))
+SETS_UP_RING(io_uring_queue_init, (unsigned entries, void *ring, unsigned flags),
+             (entries, ring, flags))
+SETS_UP_RING(io_uring_queue_init_params, (unsigned entries, void *ring, void *parameters),
+             (entries, ring, parameters))
 // clang-format on
 
 // NOLINTBEGIN(performance-no-int-to-ptr)

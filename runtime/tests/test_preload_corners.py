@@ -1,7 +1,9 @@
 """Interception where the file system or the process is in an unusual state."""
 
+import subprocess
+
 import pytest
-from intercepting import LOCAL, Gate, Program
+from intercepting import LOCAL, Gate, Program, noted
 from rig import delivered
 
 BUSY = "Path('held/busy.ckpt').write_text('busy')"
@@ -87,3 +89,33 @@ def test_a_removed_checkpoints_space_is_free_for_the_next(rig, settle):
             f"with open('{step}.ckpt', 'wb', 0) as f: f.write(bytes(6_000_000)); {settle}",
         )
     assert (program.exit(), server.drain()) == (0, 0)
+
+
+def test_a_plug_in_that_sets_up_io_uring_ends_the_offloading_and_is_named(rig):
+    sources = {
+        "uring": "int io_uring_queue_init(unsigned n, void *r, unsigned f) { return 7; }",
+        "plug": "int io_uring_queue_init(); int go() { return io_uring_queue_init(1, 0L, 0); }",
+    }
+    for name, source in sources.items():
+        needs = [rig.home / "uring.so"] if name == "plug" else []
+        command = [
+            "cc",
+            "-shared",
+            "-fPIC",
+            "-xc",
+            "-",
+            "-xnone",
+            *needs,
+            f"-o{rig.home}/{name}.so",
+        ]
+        subprocess.run(command, input=source, text=True, check=True)
+    rig.server(*LOCAL)
+    program = Program(rig)
+    program.do(
+        "f = open('a.ckpt', 'wb', 0); import ctypes; assert ctypes.CDLL('../plug.so').go() == 7"
+    )
+    program.do("f.write(b'abc')")
+    assert [(n["name"], n["bytes"]) for n in noted(rig, "direct")] == [
+        ("a.ckpt", "0"),
+        ("a.ckpt", "3"),
+    ]
