@@ -30,6 +30,9 @@ def headlines(summary: Summary) -> dict[str, str | None]:
     }
     if not summary.communicate_s:
         del figures["Communication slowdown"], figures["Communication, per client"]
+    if summary.goodput_pct is not None and summary.expected_node_hours is not None:
+        figures["Goodput, with failures"] = percent(summary.goodput_pct)
+        figures["Node-hours, with failures"] = rounded_number(summary.expected_node_hours)
     if summary.interference_s:
         figures["Interference, per client"] = rounded_seconds(summary.interference_s)
     if summary.server_cpu_s:

@@ -90,6 +90,7 @@ def summarize(
             "communicate_slowdown_pct": _longer_pct(
                 measured.communicate_s, origin.baseline_communicate_s
             ),
+            "steady_slowdown_pct": _longer_pct(_until_last_step_s(clients), origin.baseline_s),
             "backlog_grows": origin.backlog_grows,
             "derive_lag_s": origin.derive_lag_s,
             "derive_load": origin.derive_load,
@@ -100,6 +101,10 @@ def summarize(
 
 def _longer_pct(actual_s: float, baseline_s: float) -> float:
     return round(100 * (actual_s / baseline_s - 1), 9) + 0.0 if baseline_s else 0.0
+
+
+def _until_last_step_s(clients: pd.DataFrame) -> float:
+    return float((clients["finish_s"] - clients["drain_s"]).max() - clients["start_s"].min())
 
 
 def _steps_s(clients: pd.DataFrame) -> float:

@@ -48,6 +48,9 @@ class Summary(BaseModel):
     derive_lag_s: float | None = None
     derive_load: float | None = None
     server_cpu_s: float | None = None
+    steady_slowdown_pct: float | None = None
+    goodput_pct: float | None = None
+    expected_node_hours: float | None = None
 
     @property
     def steps_s(self) -> float:

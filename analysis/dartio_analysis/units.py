@@ -32,6 +32,8 @@ _DURATION_SPELLINGS = {
         ("min minute", 60 * NS_PER_S),
         ("h hr hour", 3600 * NS_PER_S),
         ("d day", 86400 * NS_PER_S),
+        ("week", 7 * 86400 * NS_PER_S),
+        ("y yr year", 8766 * 3600 * NS_PER_S),
     ]
     for word in spellings.split()
     for spelling in ([word] if word.endswith("s") or len(word) == 1 else [word, word + "s"])

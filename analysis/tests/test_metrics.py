@@ -87,6 +87,8 @@ def test_the_summary_follows_its_definitions():
             "uplink_utilization": 600 / (2 * 100 * 15),
             **dict.fromkeys(["restart_s", "restart_max_s", "bytes_read", "interference_s"], 0),
             **dict.fromkeys(["derive_lag_s", "derive_load", "server_cpu_s"]),
+            "steady_slowdown_pct": 100 * (13 / 12 - 1),
+            **dict.fromkeys(["goodput_pct", "expected_node_hours"]),
         }
     )
 
@@ -116,6 +118,7 @@ def test_the_cost_of_synchronous_writes(changes, blocked_s):
 
 def test_a_measured_run_lacks_only_what_needs_a_run_without_output():
     unknown = ["slowdown_pct", "sync_slowdown_pct", "communicate_slowdown_pct", "backlog_grows"]
+    unknown += ["steady_slowdown_pct"]
     own = {"kind": "emulated", "fidelity": "full", "provider": "tcp"} | dict.fromkeys(unknown)
     assert result("tcp").summary.model_dump() == result().summary.model_dump() | own
 

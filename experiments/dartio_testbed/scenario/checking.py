@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import InputError
+from . import shorthands
 from .document import Document, Key, dotted
 from .fields import ConflictError, Section, nearest
 from .route_map import QUERY_KEYS
@@ -52,7 +53,7 @@ def _nearest_key(key: Key) -> str:
         return "inside { } a comma ends the value, so write numbers without one"
     if section[:2] == ["platform", "operators"]:
         del section[2:]  # the operator's name
-    known = [*_keys(Scenario), ("platform", "base")]
+    known = [*_keys(Scenario), ("platform", "base"), *shorthands.KEYS]
     known += [("platform", "route", key) for key in QUERY_KEYS]
     siblings = [k[-1] for k in known if list(k[:-1]) == section]
     elsewhere = [k for k in known if word in (k[-1], dotted(k))]

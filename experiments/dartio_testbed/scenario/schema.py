@@ -9,7 +9,8 @@ from dartio_analysis import units
 from dartio_analysis.operators import Codec, Per, in_series, name_of
 from dartio_analysis.uplink import MAX_STREAMS, Uplink
 
-from . import shapes
+from . import shapes, shorthands
+from .failures import Failures
 from .fields import (
     AS_SIZE,
     Chain,
@@ -21,10 +22,11 @@ from .fields import (
     between,
     count_from,
     line_of,
+    nearest,
     one_of,
 )
 from .platform import OperatorCost, Platform
-from .workload import Workload
+from .workload import MAX_STEPS, Output, Workload
 
 MAX_CLIENTS = 1_000_000
 
@@ -82,6 +84,13 @@ class Scenario(Section):
     platform: Platform
     workload: Workload
     staging: Staging = Staging()
+    failures: Failures | None = None
+
+    @field_validator("workload", mode="before")
+    @classmethod
+    def _shorthands_are_expanded(cls, workload: object, info: ValidationInfo) -> object:
+        sharers = min(info.data.get("clients", 1), info.data.get("clients_per_node", 1))
+        return shorthands.expand(workload, sharers, MAX_STEPS)
 
     @field_validator("staging")
     @classmethod
@@ -155,6 +164,29 @@ class Scenario(Section):
                     f"or add platform.operators.{name}: {{rate: 300 MB/s, ratio: 40%}}",
                 )
         return self
+
+    @model_validator(mode="after")
+    def _the_checkpoint_is_an_output(self) -> Self:
+        names = [output.name for output in self.workload.outputs]
+        if self.failures and (name := self.failures.checkpoint) and name not in names:
+            raise ConflictError(
+                ("failures", "checkpoint"), f"no output is named {name}; {nearest(name, names)}"
+            )
+        return self
+
+    @property
+    def checkpoint(self) -> Output:
+        """The output that is read back after a failure."""
+        name = self.failures and self.failures.checkpoint
+        return max(self.workload.outputs, key=lambda output: (output.name == name, output.size))
+
+    @property
+    def mtbf_s(self) -> float:
+        return self.failures.job_mtbf_s(self.nodes) if self.failures else math.inf
+
+    @property
+    def recovery_s(self) -> float:
+        return self.failures.recovery / units.NS_PER_S if self.failures else 0
 
     @property
     def operators(self) -> list[tuple[str, OperatorCost]]:

@@ -7,6 +7,10 @@ from .document import Document, Key, dotted, read_value
 from .fields import letters, nearest
 from .includes import drop_outdated
 
+# Two ways to say one thing. Setting either drops the other.
+_EITHER_OR = [("steps", "duration"), ("size", "size_per_node"), ("mtbf", "node_mtbf")]
+_RIVALS = {key: rival for pair in _EITHER_OR for key, rival in (pair, pair[::-1])}
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -38,6 +42,8 @@ class Setting:
         if key == ("staging", "placement"):
             is_local = letters(str(self.value.values)) == "local"
             parent.pop("servers" if is_local else "spare_cores", None)  # of the other placement
+        if key[-1] in _RIVALS and self.value.values is not None:
+            parent.pop(_RIVALS[str(key[-1])], None)
         parent[key[-1]] = self.value.values
         if self.value.values is None and isinstance(key[-1], int):
             del parent[key[-1]]

@@ -3,6 +3,7 @@
 import json
 import math
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -17,6 +18,7 @@ from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
 from .cost import Estimate, refuse_if_too_costly, warning
+from .failures import with_goodput
 from .model_input import Json, model_input, rough_makespan_s
 
 MAX_BYTES = 10**18
@@ -85,4 +87,5 @@ def simulate(scenario: Scenario, scratch: Path, fidelity: str = "auto") -> Resul
 def read_result(scenario: Scenario, scratch: Path) -> Result:
     clients, timeline = (pd.read_csv(scratch / name) for name in ("clients.csv", "timeline.csv"))
     run = ModelRun.model_validate_json((scratch / "run.json").read_bytes())
-    return Result.from_tables(dump(scenario), clients, timeline, run)
+    result = Result.from_tables(dump(scenario), clients, timeline, run)
+    return replace(result, summary=with_goodput(result.summary, scenario))
