@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from difflib import get_close_matches
+from itertools import pairwise
 
 NS_PER_S = 10**9
 
@@ -16,6 +17,7 @@ _DECIMAL_SIZES = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12, "
 _BINARY_SIZES = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 _SIZES = _DECIMAL_SIZES | _BINARY_SIZES
 _RATES = {f"{unit}/s": factor for unit, factor in _DECIMAL_SIZES.items()}
+_COUNTS = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6, "Ki": 2**10, "ki": 2**10, "Mi": 2**20}
 _DURATIONS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": NS_PER_S}
 
 _PREFIX_WORDS = ("", "kilo", "mega", "giga", "tera", "peta", "kibi", "mebi", "gibi", "tebi", "pebi")
@@ -41,14 +43,18 @@ _DURATION_SPELLINGS = {
 
 _QUANTITY = re.compile(r"([+-]?[.,]?\d(?:[\d_.,' ]{0,40}\d)?\.?)(e[+-]?\d{1,3})? *(\D*)", re.I)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,' ])\d{3}(\1\d{3})*(\.\d+)?")
+_CLOCK = re.compile(r"(?:(\d{1,9})-)?(\d{1,9}):([0-5]\d):([0-5]\d(?:\.\d{1,9})?)")
+_TERM = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([^\W\d_]+) ?")
 _DATA_UNIT = re.compile(r"([a-z]*?)(bytes?|bits?|b)", re.I)
 _RATE_UNIT = re.compile(r"(.*?) *(/ *(?:s|sec|second)|ps|per second)", re.I)
 
 
 def parse_count(text: str) -> int:
     number, unit = _split(text, "1024", whole=True)
-    if unit:
-        raise ValueError(f"'{text}' is not a plain number; write it like 1024, 100_000 or 1e5")
+    if unit not in _COUNTS:
+        raise ValueError(f"'{text}' is not a plain number; write it like 1024, 100_000, 1e5 or 16k")
+    if unit:  # a fraction makes sense now, so 1,500k has two readings
+        number = _split(text, "16k")[0] * _COUNTS[unit]
     if number != number.to_integral_value():
         raise ValueError(f"'{text}' is not a whole number")
     return int(number)
@@ -91,14 +97,18 @@ def parse_rate(text: str) -> int:
 
 
 def parse_duration(text: str) -> int:
-    number, unit = _split(text, "8 s")
+    plain = _normalized(text)
+    if ":" in plain:
+        return _clock_ns(plain)
+    terms = _TERM.findall(plain)
+    if len(terms) > 1 and not _TERM.sub("", plain) and not _QUANTITY.fullmatch(plain):
+        return _sum_ns(plain, terms)
+    number, unit = _split(text, "8 s, 1h30min or 1:30:00")
     if not unit:
         return _zero_or_refuse(number, f"'{text} s' or '{text} ms'")
     if unit.lower() == "m":
         raise ValueError(f"'{text}' could be minutes or milliseconds; write min or ms")
-    if unit.lower() not in _DURATION_SPELLINGS:
-        raise _unknown_unit(unit, "duration", [*_DURATIONS, "min", "h", "seconds", "minutes"])
-    return _whole(number * _DURATION_SPELLINGS[unit.lower()], text, "nanosecond")
+    return _whole(number * _unit_ns(unit), text, "nanosecond")
 
 
 def parse_percent(text: str) -> float:
@@ -152,9 +162,40 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _split(text: str, example: str, *, whole: bool = False) -> tuple[Decimal, str]:
+def _unit_ns(unit: str) -> int:
+    if unit.lower() not in _DURATION_SPELLINGS:
+        raise _unknown_unit(unit, "duration", [*_DURATIONS, "min", "h", "seconds", "minutes"])
+    return _DURATION_SPELLINGS[unit.lower()]
+
+
+def _clock_ns(text: str) -> int:
+    """As batch systems write a time limit."""
+    if re.fullmatch(r"\d{1,9}:[0-5]\d", text):
+        raise ValueError(
+            f"'{text}' could be hours and minutes, or minutes and seconds; write "
+            f"{text.replace(':', 'h')}min or {text.replace(':', 'min')}s"
+        )
+    if not (clock := _CLOCK.fullmatch(text)):
+        raise ValueError(f"cannot read '{text[:60]}'; write it like 1:30:00 or 2-12:00:00")
+    days, hours, minutes, seconds = map(Decimal, clock.groups("0"))
+    return round((((days * 24 + hours) * 60 + minutes) * 60 + seconds) * NS_PER_S)
+
+
+def _sum_ns(text: str, terms: list[tuple[str, str]]) -> int:
+    """Of 1h30min. Beside hours or before seconds, m can only be minutes."""
+    factors = [_unit_ns("min" if unit == "m" else unit) for _, unit in terms]
+    if any(larger <= smaller for larger, smaller in pairwise(factors)):
+        raise ValueError(f"'{text[:60]}' must go from larger units to smaller, like 1h30min")
+    return round(sum(Decimal(n) * factor for (n, _), factor in zip(terms, factors, strict=True)))
+
+
+def _normalized(text: str) -> str:
     # NFKC turns no-break spaces into spaces, and the micro sign into a Greek mu.
-    match = _QUANTITY.fullmatch(" ".join(unicodedata.normalize("NFKC", text).split()))
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def _split(text: str, example: str, *, whole: bool = False) -> tuple[Decimal, str]:
+    match = _QUANTITY.fullmatch(_normalized(text))
     digits = _plain_digits(match[1].replace("_", ""), whole) if match else ""
     if not match or not re.fullmatch(r"[+-]?\d*\.?\d*", digits):
         raise ValueError(f"cannot read '{text[:60]}'; write it like {example}")

@@ -32,7 +32,7 @@ def test_exact_spellings_read_back(value, percent):
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.text("0159eE.,_' +-/%kMiBbpsm", max_size=9))
+@given(st.text("0159eE.,_' +-/%:hkMiBbpsm", max_size=9))
 def test_any_text_gives_a_number_or_a_value_error(text):
     for parse in (parse_count, parse_size, parse_rate, parse_duration, parse_percent):
         try:

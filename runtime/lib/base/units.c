@@ -1,6 +1,7 @@
 #include "base/units.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,11 @@ static const struct unit size_prefixes[] = {
     {"M", 1e6L},     {"G", 1e9L},     {"T", 1e12L},    {"", 1},
 };
 
+static const struct unit count_units[] = {
+    {"", 1},         {"k", 1e3L},     {"K", 1e3L},     {"M", 1e6L},
+    {"Ki", 0x1p10L}, {"ki", 0x1p10L}, {"Mi", 0x1p20L},
+};
+
 /* Case tells bytes from bits. "40mb" can only be a size, but "5gb/s" could be either. */
 static const struct unit size_units[] = {{"B", 1}, {"b", 1}, {"byte", 1}, {"bytes", 1}};
 static const struct unit rate_units[] = {
@@ -27,7 +33,7 @@ static const struct unit time_units[] = {
     {"ns", 1},         {"us", 1e3L},       {"µs", 1e3L},      {"μs", 1e3L},       {"ms", 1e6L},
     {"s", 1e9L},       {"sec", 1e9L},      {"secs", 1e9L},    {"second", 1e9L},   {"seconds", 1e9L},
     {"min", 60e9L},    {"mins", 60e9L},    {"minute", 60e9L}, {"minutes", 60e9L}, {"h", 3600e9L},
-    {"hour", 3600e9L}, {"hours", 3600e9L},
+    {"hour", 3600e9L}, {"hours", 3600e9L}, {"d", 86400e9L},
 };
 
 static long double factor_in(const struct unit *units, size_t count, const char *name)
@@ -64,7 +70,7 @@ static long double factor_of(const char *unit, enum dio_quantity kind)
     case DIO_QUANTITY_PARTS_PER_MILLION:
         return strcmp(unit, "%") == 0 ? 1e4L : 0;
     default:
-        return unit[0] == '\0';
+        return factor_in(count_units, DIO_COUNT(count_units), unit);
     }
 }
 
@@ -108,21 +114,82 @@ static bool may_be_grouped(const char *text)
            strspn(text + whole + 1, "0123456789") == 3;
 }
 
-bool dio_parse_quantity(const char *text, enum dio_quantity kind, uint64_t *value)
+static bool parse_with_unit(const char *text, enum dio_quantity kind, long double *scaled)
 {
     long double number;
-    text += strspn(text, " \t");
     const char *unit = parse_number(text, &number);
     if (!unit || (kind == DIO_QUANTITY_COUNT && may_be_grouped(text)))
         return false;
     long double factor = factor_of(unit + strspn(unit, " \t"), kind);
-    long double scaled = number * factor;
-    if (factor == 0 || !(scaled < 0x1p63L))
+    *scaled = number * factor;
+    return factor != 0;
+}
+
+/* A colon, and two digits below 60. */
+static bool is_clock_field(const char *text)
+{
+    return text[0] == ':' && strspn(text + 1, "0123456789") == 2 && text[1] < '6';
+}
+
+/* [DAYS-]HOURS:MM:SS. "1:30" is refused, for it is 90 s to Slurm and 90 min to LSF. */
+static bool parse_clock(const char *text, long double *total_ns)
+{
+    long double days = 0, hours, minutes, seconds;
+    size_t digits = strspn(text, "0123456789");
+    if (digits > 0 && text[digits] == '-') {
+        text = parse_number(text, &days) + 1;
+        digits = strspn(text, "0123456789");
+    }
+    const char *fields = text + digits;
+    if (digits == 0 || !is_clock_field(fields) || !is_clock_field(fields + 3))
+        return false;
+    parse_number(text, &hours);
+    parse_number(fields + 1, &minutes);
+    const char *rest = strpbrk(fields, "eE_") ? NULL : parse_number(fields + 4, &seconds);
+    if (!rest || *rest)
+        return false;
+    *total_ns = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1e9L;
+    return true;
+}
+
+/* "1h30min", from larger units to smaller. Beside another unit, "m" can only be minutes. */
+static bool parse_terms(const char *text, long double *total_ns)
+{
+    long double previous = LDBL_MAX;
+    size_t terms = 0;
+    for (*total_ns = 0; *text; terms++) {
+        long double number;
+        if (!(text = parse_number(text, &number)))
+            return false;
+        text += strspn(text, " \t");
+        char unit[16];
+        size_t length = strcspn(text, " \t0123456789");
+        snprintf(unit, sizeof unit, "%.*s", (int)length, text);
+        long double factor =
+            factor_of(strcmp(unit, "m") == 0 ? "min" : unit, DIO_QUANTITY_NANOSECONDS);
+        if (factor == 0 || factor >= previous)
+            return false;
+        *total_ns += number * factor;
+        previous = factor;
+        text += length + strspn(text + length, " \t");
+    }
+    return terms > 1;
+}
+
+bool dio_parse_quantity(const char *text, enum dio_quantity kind, uint64_t *value)
+{
+    long double scaled;
+    text += strspn(text, " \t");
+    bool parsed = parse_with_unit(text, kind, &scaled);
+    if (!parsed && kind == DIO_QUANTITY_NANOSECONDS)
+        parsed = parse_clock(text, &scaled) || parse_terms(text, &scaled);
+    if (!parsed || !(scaled < 0x1p63L))
         return false;
     if (scaled > 0 && scaled < 1 && kind != DIO_QUANTITY_PARTS_PER_MILLION)
         return false; /* "0.1 B" is a mistake, and must not pass for 0 */
     *value = (uint64_t)(scaled + 0.5L);
-    return kind != DIO_QUANTITY_COUNT || (long double)*value == scaled;
+    long double off = (long double)*value - scaled; /* "1.1k" is whole but for rounding */
+    return kind != DIO_QUANTITY_COUNT || (off < 0 ? -off : off) <= scaled * 2 * LDBL_EPSILON;
 }
 
 const char *dio_quantity_hint(enum dio_quantity kind)

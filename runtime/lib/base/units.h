@@ -1,4 +1,4 @@
-/* Quantities as people type them: "64MiB", "40 MB", "5 Gb/s", "8s", "1e5", "100_000", "5%". */
+/* Quantities as people type them: "64MiB", "40 MB", "5 Gb/s", "8s", "1h30min", "16k", "5%". */
 #pragma once
 
 #include "core/base.h"
