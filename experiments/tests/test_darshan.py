@@ -1,6 +1,7 @@
 """From Darshan logs to scenarios: the package's own logs, and made-up ones for what they lack."""
 
 import os
+import random
 import signal
 import struct
 import sys
@@ -64,6 +65,7 @@ def test_every_shipped_log_gives_its_bytes_or_says_why_not(imported):
             clients, size_bytes = written(log)
             assert scenario.clients == clients, log
             assert scenario.total_bytes == pytest.approx(size_bytes, rel=1e-3), log
+            assert "reasons below" not in Path("job.yaml").read_text(), log
         else:
             with pytest.raises(InputError, match="records no writes to files"):
                 imported(log)
@@ -185,3 +187,74 @@ def test_numbered_files_give_the_period_without_either():
     ]
     log = Log("job", ranks=3, run_s=66, incomplete=False, records=records)
     assert periodicity_of(log) == (3, 150, 0.4, [Output("state", MB, 50)])
+
+
+def test_dfs_records_are_read_from_a_log(imported):
+    """No shipped log has any, so this adds one to a log of format 3.41 that it makes."""
+    counters, times = [0] * 52, [0.0] * 15
+    counters[6], counters[7], counters[9], counters[15] = (
+        3,
+        1,
+        4,
+        80 * MB,
+    )  # 4 writes, none blocking
+    times[2], times[6], times[9], times[14] = 90, 100, 40, 10  # each of 10 s, from 90 s to 100 s
+    job = struct.pack("<7q1024x", 0, 1000, 0, 1100, 0, 8, 1) + b"ior\n"
+    names = struct.pack("<Q", 7) + b"/state\0"
+    record = struct.pack("<Qq52q15d32x", 7, SHARED, *counters, *times)
+    job, names, record = map(zlib.compress, (job, names, record))
+    header, module = bytearray(1328), 16
+    struct.pack_into("<8sq", header, 0, b"3.41", 6567223)
+    struct.pack_into("<QQ", header, 32, len(header) + len(job), len(names))
+    struct.pack_into("<QQ", header, 48 + 16 * module, len(header + job + names), len(record))
+    struct.pack_into("<I", header, 1072 + 4 * module, 1)
+    Path("log").write_bytes(header + job + names + record)
+    scenario = imported("log")
+    assert (scenario.clients, scenario.total_bytes, scenario.workload.compute) == (4, 80 * MB, 90e9)
+
+
+def test_what_passes_through_several_layers_counts_once():
+    log = periodic_job()
+    log.records.append(Record("DFS", "/state", SHARED, log.records[0].span, 40))
+    assert periodicity_of(log) == periodicity_of(periodic_job())
+
+
+def totals_of(log):
+    """Bytes and compute time of the scenario, the recorded time in writing, and the notes."""
+    recording, _ = recording_of(log, Given())
+    found = infer(recording)
+    size_bytes = found.clients * sum(output.run_bytes(found.steps) for output in found.outputs)
+    return size_bytes, found.steps * found.compute_s, recording.writing_s, " ".join(found.notes)
+
+
+def test_a_job_that_writes_throughout_computes_between_its_calls_and_keeps_its_files_apart():
+    def history(number, size_bytes, busy_s):
+        span = Span(20, 720, size_bytes, 512 * busy_s / 2)
+        return Record("MPI-IO", f"/s/out_h{number}.nc", SHARED, span, 300 * 512, slowest_s=busy_s)
+
+    log = Log("job", 512, 727, False, [history(0, 76_800 * MB, 200), history(1, 512 * MB, 100)])
+    outputs = [Output("out-h-nc", 15 * MB, 1), Output("out-h-nc-small", MB // 10, 1)]
+    assert periodicity_of(log) == (512, 10, 42.7, outputs)
+    assert totals_of(log)[2] == pytest.approx(300)
+
+
+def test_a_run_of_days_keeps_its_length():
+    record = Record("POSIX", "/s/state", 0, Span(200_000, 200_010, MB, 10), 1)
+    log = Log("job", 1, 200_010, False, [record])
+    assert periodicity_of(log) == (1, 3, 200_000 / 3, [Output("state", MB, 3)])
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_any_job_keeps_its_bytes_and_length_or_says_what_is_left_out(seed):
+    draw, records = random.Random(seed), []
+    for kind in draw.sample(["mesh", "plot", "restart", "probe"], draw.randint(1, 4)):
+        for number, start_s in enumerate(sorted(draw.sample(range(900), draw.randint(1, 8)))):
+            length_s, size_bytes = draw.choice([1, 5, 100]), MB * draw.choice([1, 50, 70])
+            span = Span(start_s, start_s + length_s, size_bytes, length_s * draw.random())
+            ranks = draw.sample(range(4), draw.randint(1, 4))
+            records += [Record("POSIX", f"/{kind}.{number}.{r}", r, span, 50) for r in ranks]
+    size_bytes, compute_s, writing_s, notes = totals_of(Log("job", 4, 1000, False, records))
+    if "written before the first step" not in notes:
+        assert size_bytes == pytest.approx(sum(r.span.size_bytes for r in records), rel=0.05)
+    if "belongs to no step" not in notes:
+        assert compute_s + writing_s == pytest.approx(1000, rel=0.05)

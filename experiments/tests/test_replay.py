@@ -122,6 +122,8 @@ def test_set_up_is_left_out_and_a_last_output_kept(imported):
     comments = Path("app.yaml").read_text()
     assert "Left out 20 MB written before the first step" in comments
     assert "Left out 100 s of set-up" in comments
+    assert "Bytes: 34 MB recorded, 14 MB in the scenario (-59%" in comments
+    assert "Computing: 140 s recorded, 40 s in the scenario (-71%" in comments
 
 
 def test_many_steps_of_a_restarted_run_are_taken_together(imported):
@@ -155,7 +157,8 @@ def test_a_program_that_a_script_repeats_is_one_client(imported):
         application.write(f"state.{turn + 1}", MB)
         application.finalize()
     scenario = imported()
-    assert (scenario.clients, *periodicity(scenario)) == (1, 4, 4, {"state": (MB, 1)})
+    # The first turn is seen for only 3 s, and the scenario keeps the total.
+    assert (scenario.clients, *periodicity(scenario)) == (1, 4, 15 / 4, {"state": (MB, 1)})
 
 
 def test_the_newest_run_is_taken_with_its_writers_and_layout(imported, capsys):
@@ -182,13 +185,13 @@ def test_more_outputs_than_a_scenario_holds_lose_no_bytes(imported):
     assert (len(workload.outputs), workload.bytes_per_client) == (16, 2 * 210 * MB)
 
 
-def test_a_scenario_says_so_if_it_misses_the_recorded_bytes(imported):
+def test_a_client_that_stops_early_adds_no_bytes(imported):
     play({"state.{step}.{rank}": (MB, 1)}, steps=10, ranks=1)
     straggler = Application(rank=1)
     straggler.spend(2)
     straggler.write("state.1.1", MB)
-    imported()
-    assert "writes 20 MB for the recorded 11 MB" in Path("app.yaml").read_text()
+    assert imported().total_bytes == 11 * MB
+    assert "state is written irregularly" in Path("app.yaml").read_text()
 
 
 def test_what_cannot_be_imported_is_refused(imported):

@@ -16,6 +16,8 @@ from .recording import Write
 _PAUSE_SHARE = 0.1
 # Gaps within this share of the median are regular.
 _REGULAR = 0.25
+# Files whose sizes are this many times apart, with none between, are not of one output.
+_UNLIKE = 8
 _NUMBER = re.compile(r"(?<!\.h)(?<!\.hdf)(?<!\.bp)(?<!\.nc)[0-9]+")
 
 
@@ -55,10 +57,17 @@ class OutputBursts:
     @property
     def regular_gaps_s(self) -> list[float]:
         """Without the odd one, such as before a last checkpoint; or all, if there is no rule."""
+        return self._usual_gaps_s if self.is_regular else self.gaps_s
+
+    @property
+    def is_regular(self) -> bool:
+        return len(self._usual_gaps_s) >= 2 / 3 * len(self.gaps_s)
+
+    @property
+    def _usual_gaps_s(self) -> list[float]:
         gaps_s = self.gaps_s
         usual_s = median(gaps_s)
-        regular = [gap_s for gap_s in gaps_s if abs(gap_s - usual_s) <= _REGULAR * usual_s]
-        return regular if len(regular) >= 2 / 3 * len(gaps_s) else gaps_s
+        return [gap_s for gap_s in gaps_s if abs(gap_s - usual_s) <= _REGULAR * usual_s]
 
     @property
     def period_s(self) -> float:
@@ -67,11 +76,6 @@ class OutputBursts:
     @property
     def sizes_bytes(self) -> list[float]:
         return [burst.size_bytes for bursts in self.bursts for burst in bursts]
-
-    @property
-    def burst_bytes(self) -> float:
-        """Of all clients together."""
-        return sum(fmean(b.size_bytes * b.sharers for b in bursts) for bursts in self.bursts)
 
     @property
     def total_bytes(self) -> float:
@@ -87,7 +91,7 @@ def pattern_of(name: str) -> str:
 
 
 def find_outputs(writes: list[Write], compute_s: float) -> list[OutputBursts]:
-    by_pattern = grouped(sorted(writes, key=lambda w: w.end_s), lambda w: pattern_of(w.name))
+    by_pattern = _by_pattern(sorted(writes, key=lambda write: write.end_s))
     # In one directory, with names that begin with the same three letters.
     similar = grouped(by_pattern, lambda pattern: pattern[: pattern.rfind("/") + 4])
     found = []
@@ -100,6 +104,27 @@ def find_outputs(writes: list[Write], compute_s: float) -> list[OutputBursts]:
             apart = [together] if _alternate(apart, together) else apart
         found += apart
     return found
+
+
+def _by_pattern(writes: list[Write]) -> dict[str, list[Write]]:
+    """A number may also tell two outputs apart, as in the history files h0.nc and h1.nc."""
+    found: dict[str, list[Write]] = {}
+    for pattern, alike in grouped(writes, lambda write: pattern_of(write.name)).items():
+        by_client = grouped(alike, lambda write: write.client)
+        small = {client: _small_files(own) for client, own in by_client.items()}
+        for write in alike:
+            kind = f"{pattern} small" if write.name in small[write.client] else pattern
+            found.setdefault(kind, []).append(write)
+    return found
+
+
+def _small_files(writes: list[Write]) -> set[str]:
+    """Those below the widest gap in size, if it is wide."""
+    files = grouped(writes, lambda write: write.name)
+    sizes = {name: max(1, sum(w.size_bytes for w in parts)) for name, parts in files.items()}
+    gaps = [(larger / smaller, smaller) for smaller, larger in pairwise(sorted(sizes.values()))]
+    ratio, most_bytes = max(gaps, default=(1, 0))
+    return {name for name in sizes if sizes[name] <= most_bytes} if ratio >= _UNLIKE else set()
 
 
 def _alternate(apart: list[OutputBursts], together: OutputBursts) -> bool:

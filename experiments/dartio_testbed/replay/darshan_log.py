@@ -19,16 +19,22 @@ from ..errors import InputError
 
 SHARED = -1  # the rank of a record that sums up all ranks
 
-_PREFIXES = {"POSIX": "POSIX", "MPI-IO": "MPIIO", "STDIO": "STDIO"}
+_PREFIXES = {"POSIX": "POSIX", "MPI-IO": "MPIIO", "STDIO": "STDIO", "DFS": "DFS"}
 _DXT_MODULES = {"POSIX": "DXT_POSIX", "MPI-IO": "DXT_MPIIO"}
-_OTHER_MODULES = ("H5F", "H5D", "PNETCDF_FILE", "PNETCDF_VAR", "BG/Q", "LUSTRE", "DFS", "DAOS")
-_WRITE_COUNTERS = ("WRITES", "INDEP_WRITES", "COLL_WRITES", "SPLIT_WRITES", "NB_WRITES")
+_OTHER_MODULES = ("H5F", "H5D", "PNETCDF_FILE", "PNETCDF_VAR", "BG/Q", "LUSTRE", "DAOS")
+_WRITE_COUNTERS = {
+    "POSIX": ("WRITES",),
+    "MPI-IO": ("INDEP_WRITES", "COLL_WRITES", "SPLIT_WRITES", "NB_WRITES"),
+    "STDIO": ("WRITES",),
+    "DFS": ("WRITES", "WRITEXS"),  # which include its NB_WRITES
+}
 # A record's id is a hash of its name, and outlasts the name in an anonymized log.
 _STDOUT_AND_STDERR = (15920181672442173319, 7238257241479193519)
 _HEATMAPS = {
     16592106915301738621: "POSIX",
     3668870418325792824: "MPI-IO",
     3989511027826779520: "STDIO",
+    1597927878319380788: "DFS",
 }
 
 
@@ -50,6 +56,7 @@ class Record:
     rank: int
     span: Span
     writes: int
+    slowest_s: float = 0  # in write calls, if the record is of all ranks
 
 
 @dataclass
@@ -122,6 +129,15 @@ def _child(backend: Any, file: IO[bytes], printed: IO[bytes], to_parent: Connect
         os._exit(0)
 
 
+def _slowest_writer_s(times: dict[str, float], prefix: str) -> float:
+    """The log has the slowest rank's time in all calls. Writing is given its share of that."""
+    write_s, read_s, meta_s, slowest_s = (
+        max(0.0, float(times[f"{prefix}_F_{what}_TIME"]))
+        for what in ("WRITE", "READ", "META", "SLOWEST_RANK")
+    )
+    return slowest_s * write_s / (write_s + read_s + meta_s) if write_s else 0.0
+
+
 class _Reader:
     def __init__(self, backend: Any, path: str) -> None:
         self._backend = backend
@@ -166,9 +182,10 @@ class _Reader:
                 max(0.0, float(times[f"{prefix}_F_WRITE_{what}"]))
                 for what in ("START_TIMESTAMP", "END_TIMESTAMP", "TIME")
             )
-            writes = sum(int(counters.get(f"{prefix}_{name}", 0)) for name in _WRITE_COUNTERS)
+            writes = max(1, sum(int(counters[f"{prefix}_{n}"]) for n in _WRITE_COUNTERS[layer]))
             span = Span(start_s, max(start_s, end_s), size_bytes, busy_s)
-            yield Record(layer, self._name(record), record["rank"], span, max(1, writes))
+            slowest_s = _slowest_writer_s(times, prefix)
+            yield Record(layer, self._name(record), record["rank"], span, writes, slowest_s)
 
     def _add_segments(self, log: Log) -> None:
         for layer, module in _DXT_MODULES.items():

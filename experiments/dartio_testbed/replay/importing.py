@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dartio_analysis.units import exact_size
 
 from ..errors import InputError
-from . import darshan_bursts
+from ..scenario.schema import Scenario
+from . import darshan_bursts, totals
 from .darshan_log import read_log
 from .inferred_scenario import Choice, check_output, infer_scenario, printable
 from .periodicity import Periodicity, infer
+from .recording import Recording
 from .traces import Client, clients_of, read_traces, recording_of
 
 _PLATFORM = "frontier"
@@ -59,8 +62,8 @@ def import_traces(directory: Path, path: Path, choices: dict[str, Choice]) -> No
                 f"{directory}: {why}, so there is nothing to replay. {' '.join(notes)}"
             ).strip()
         )
-    periodicity = infer(recording_of(clients))
-    _save(path, "traces of the application", periodicity, as_recorded(clients) | choices, notes)
+    recording = recording_of(clients)
+    _save(path, "traces of the application", recording, as_recorded(clients) | choices, notes)
 
 
 def as_recorded(clients: list[Client]) -> dict[str, Choice]:
@@ -76,7 +79,7 @@ def as_recorded(clients: list[Client]) -> dict[str, Choice]:
 
 def import_darshan(
     log_path: Path, path: Path, given: darshan_bursts.Given, choices: dict[str, Choice]
-) -> None:
+) -> tuple[Recording, Scenario]:
     check_output(path)
     log = read_log(log_path)
     if given.writers and given.writers > log.ranks:
@@ -89,20 +92,25 @@ def import_darshan(
     if hosts := Counter(host for rank, host in log.hosts.items() if rank in writers):
         choices = {"clients_per_node": Choice("the recorded", str(max(hosts.values())))} | choices
     program = f" of {Path(log.program).name}" if log.program else ""
-    _save(path, f"Darshan log {log_path.name}{program}", infer(recording), choices, notes)
+    if "workload.compute" in choices:
+        notes.append("--compute takes the place of the recorded time.")
+    source = f"Darshan log {log_path.name}{program}"
+    return recording, _save(path, source, recording, choices, notes)
 
 
 def _save(
-    path: Path, source: str, periodicity: Periodicity, choices: dict[str, Choice], notes: list[str]
-) -> None:
+    path: Path, source: str, recording: Recording, choices: dict[str, Choice], notes: list[str]
+) -> Scenario:
+    periodicity = infer(recording)
     assumed = {key: choice for key, choice in _defaults(periodicity).items() if key not in choices}
     if assumed:
         flags = ", ".join(f"{c.flag}={c.value.replace(' ', '')}" for c in assumed.values())
         notes = [*notes, f"Not recorded, and so assumed: {flags}."]
     choices = assumed | choices
-    infer_scenario(path.stem, source, periodicity, choices, notes).save(
-        path, choices["platform"].value
-    )
+    inferred = infer_scenario(path.stem, source, periodicity, choices, notes)
+    notes = [*totals.compared(recording, inferred.scenario), *inferred.notes]
+    replace(inferred, notes=notes).save(path, choices["platform"].value)
+    return inferred.scenario
 
 
 def _defaults(periodicity: Periodicity) -> dict[str, Choice]:

@@ -19,7 +19,7 @@ from ..scenario import PLATFORMS, shipped
 from ..scenario.loading import load
 from ..scenario.schema import Scenario
 from ..terminal import plain_console
-from .periodicity import Periodicity
+from .periodicity import LONGEST_STEP_S, Periodicity
 
 _HEADING = "# Inferred by dartio"
 
@@ -106,10 +106,10 @@ def printable(text: str) -> str:
 
 
 def _workload(periodicity: Periodicity) -> dict[str, Any]:
-    compute_ns = float(f"{periodicity.compute_s:.4g}") * units.NS_PER_S
+    compute_s = min(max(float(f"{periodicity.compute_s:.4g}"), 1e-6), LONGEST_STEP_S)
     return {
         "steps": periodicity.steps,
-        "compute": units.exact_duration(round(min(max(compute_ns, 1e3), 86400e9))),
+        "compute": units.exact_duration(round(compute_s * units.NS_PER_S)),
         "jitter": f"{periodicity.jitter_pct}%",
         "outputs": [
             {"name": output.name, "size": f"{output.size_bytes} B", "every": output.every}

@@ -10,13 +10,14 @@ from dartio_analysis.units import rounded_seconds, rounded_size
 
 from ..scenario.workload import MAX_OUTPUTS, MAX_STEPS
 from .bursts import Burst, OutputBursts, find_outputs
-from .recording import Recording
+from .recording import TOLERANCE, Recording
 
 # The model pays for every step of every client, so steps beyond this many are taken together.
 _FEW_STEPS = 200
 _MOST_STEPS_A_PERIOD = 16
 _PERIOD_TOLERANCE = 0.015
 _UNEVEN = 1.25
+LONGEST_STEP_S = 86400  # that a scenario allows
 
 
 @dataclass(frozen=True)
@@ -55,22 +56,41 @@ def infer(recording: Recording) -> Periodicity:
         periods = _periods(periodic, notes)
         pace = max(periodic, key=lambda one: one.count)
         pace_steps = periods[periodic.index(pace)]
-        compute_s = pace.period_s / pace_steps
-        steps = _steps(periodic, periods, compute_s, recording.compute_s)
+        step_s = pace.period_s / pace_steps
+        steps = _steps(periodic, periods, step_s, recording.compute_s)
         # Each step draws evenly from within the jitter, and a period is the sum of its steps.
-        spread = pstdev(pace.regular_gaps_s) * math.sqrt(3 / pace_steps) / max(compute_s, 1e-9)
+        spread = pstdev(pace.regular_gaps_s) * math.sqrt(3 / pace_steps) / max(step_s, 1e-9)
+        compute_s = _step_that_keeps_the_length(pace, step_s, steps, recording.compute_s, notes)
     else:
         periods, compute_s, steps, spread = [], recording.compute_s, 1, 0
         notes.append("No output is repeated, so the run is one step that ends with all of them.")
-    if recording.compute_s > 1.1 * steps * compute_s:
-        rest = rounded_seconds(recording.compute_s - steps * compute_s)
-        notes.append(f"Left out {rest} of set-up and other time that belongs to no step.")
+    if (parts := math.ceil(compute_s / LONGEST_STEP_S)) > 1:
+        steps, compute_s, periods = steps * parts, compute_s / parts, [p * parts for p in periods]
 
     every = {one.pattern: period for one, period in zip(periodic, periods, strict=True)}
     outputs = _outputs(series, every, steps, clients, notes)
     communicate_s = recording.communicate_s / steps
     jitter_pct = min(100, round(100 * spread))
     return Periodicity(clients, steps, compute_s, communicate_s, jitter_pct, outputs, notes)
+
+
+def _step_that_keeps_the_length(
+    pace: OutputBursts, step_s: float, steps: int, compute_s: float, notes: list[str]
+) -> float:
+    """Only a regular period shows that the time beyond it belongs to no step."""
+    rest_s = compute_s - steps * step_s
+    if abs(rest_s) <= 0.98 * TOLERANCE * compute_s:  # with room for rounding the step
+        return step_s
+    if rest_s > 0 and pace.is_regular:
+        notes.append(
+            f"Left out {rounded_seconds(rest_s)} of set-up and other time that belongs to no step."
+        )
+        return step_s
+    notes.append(
+        f"The bursts do not fill the run evenly. To keep its length, a step takes "
+        f"{rounded_seconds(compute_s / steps)}, not the {rounded_seconds(step_s)} that they show."
+    )
+    return compute_s / steps
 
 
 def _without_set_up(series: list[OutputBursts], notes: list[str]) -> list[OutputBursts]:
@@ -180,11 +200,8 @@ def _outputs(
     notes += remarks[:MAX_OUTPUTS]
     recorded_bytes = sum(one.total_bytes for one in series)
     replayed_bytes = clients * sum(output.run_bytes(steps) for output in outputs)
-    if not math.isclose(recorded_bytes, replayed_bytes, rel_tol=0.05):
-        notes.append(
-            f"The outputs are irregular: the scenario writes {rounded_size(replayed_bytes)} "
-            f"for the recorded {rounded_size(recorded_bytes)}."
-        )
+    if replayed_bytes > (1 + TOLERANCE) * recorded_bytes:
+        notes.append("Sizes are rounded up to whole bytes for each client.")
     return _under_distinct_names(_at_most_the_limit(outputs, steps, notes))
 
 
@@ -204,7 +221,10 @@ def _output(series: OutputBursts, every: int, steps: int, clients: int, notes: l
             f"{name} takes from {rounded_size(min(sizes))} to {rounded_size(max(sizes))}, "
             "and is given the mean."
         )
-    return Output(name, math.ceil(round(series.burst_bytes / clients, 3)), every)
+    elif len(sizes) != len(series.bursts) * (steps // every):
+        notes.append(f"{name} is written irregularly, and is given the size that keeps its bytes.")
+    size_bytes = series.total_bytes / clients / (steps // every)
+    return Output(name, math.ceil(round(size_bytes, 3)), every)
 
 
 def _name(pattern: str) -> str:
