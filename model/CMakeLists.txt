@@ -14,7 +14,7 @@ add_subdirectory(network)
 add_subdirectory(drivers)
 
 add_executable(dartio-model
-  baseline.cpp estimate.cpp main.cpp restart.cpp results.cpp simulation.cpp steps.cpp)
+  baseline.cpp direct_run.cpp estimate.cpp main.cpp restart.cpp results.cpp simulation.cpp steps.cpp)
 target_link_libraries(dartio-model PRIVATE model_drivers nlohmann_json::nlohmann_json)
 install(TARGETS dartio-model COMPONENT programs)
 

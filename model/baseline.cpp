@@ -1,6 +1,6 @@
 #include "baseline.hpp"
 
-#include "steps.hpp"
+#include "direct_run.hpp"
 
 #include <algorithm>
 
@@ -16,8 +16,12 @@ Baseline run_without_output(const Context &context)
     quiet.timeline_interval_ns = DIO_NEVER;
     Backlog backlog(quiet);
     Records records(quiet.staging.servers);
-    run_steps({quiet, context.topology, context.solver, context.progress, backlog, context.derived},
-              whole_machine(quiet), records);
+    Context silent{quiet,   context.topology, context.solver, context.progress,
+                   backlog, context.derived};
+    if (quiet.is_direct())
+        records = write_directly(silent, plan_direct_run(quiet));
+    else
+        run_steps(silent, whole_machine(quiet), records);
 
     double communicate_s = 0;
     for (const Record &record : records) {

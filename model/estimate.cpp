@@ -1,6 +1,6 @@
 #include "simulation.hpp"
 
-#include "restart.hpp"
+#include "direct_run.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -75,10 +75,31 @@ Cost cost_of(const Restart &restart, double hops)
                                      std::min<double>(pieces, DIO_FETCH_WINDOW) * fetch_bytes)};
 }
 
+// A file is taken to cost a fifth of a block, and a step without one next to nothing.
+Cost cost_of_direct_run(const Scenario &scenario)
+{
+    auto simulated = static_cast<double>(count_clients(scenario, plan_direct_run(scenario)));
+    double each_step_s = scenario.workload.ring_bytes ? 2 * (step_s + message_s) : step_s / 10;
+    double client_s =
+        scenario.workload.steps * (scenario.files_per_step() * block_s / 5 + each_step_s);
+    return {start_s + simulated * client_s * crowding(simulated) + scenario.clients * row_s,
+            start_bytes + simulated * client_bytes + scenario.staging.servers * row_bytes};
+}
+
+std::string as_json(const std::string &fidelity, const Cost &cost)
+{
+    return nlohmann::ordered_json{{"fidelity", fidelity},
+                                  {"seconds", cost.time_s},
+                                  {"memory_bytes", std::llround(std::min(cost.memory_bytes, 1e18))}}
+        .dump();
+}
+
 } // namespace
 
 std::string estimate(const Scenario &scenario)
 {
+    if (scenario.is_direct())
+        return as_json(plan_direct_run(scenario).fidelity, cost_of_direct_run(scenario));
     Topology topology(scenario);
     Traffic traffic = survey_traffic(scenario, topology);
     Plan plan = make_plan(scenario, traffic);
@@ -111,10 +132,9 @@ std::string estimate(const Scenario &scenario)
         time_s += restart.time_s;
         memory_bytes = std::max(memory_bytes, restart.memory_bytes);
     }
-    return nlohmann::ordered_json{{"fidelity", plan.fidelity},
-                                  {"seconds", time_s},
-                                  {"memory_bytes", std::llround(std::min(memory_bytes, 1e18))}}
-        .dump();
+    if (scenario.direct)
+        time_s += cost_of_direct_run(*scenario.direct).time_s;
+    return as_json(plan.fidelity, {time_s, memory_bytes});
 }
 
 } // namespace dartio

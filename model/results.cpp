@@ -115,7 +115,8 @@ void Results::write_timeline(const Records &records)
 
 void Results::publish(const Records &records, const std::vector<Restart::Totals> &restarts,
                       const Baseline &baseline, bool backlog_grows,
-                      const std::optional<DerivedOutputs::Outcome> &derived)
+                      const std::optional<DerivedOutputs::Outcome> &derived,
+                      std::optional<uint64_t> direct_makespan_ns)
 {
     write_clients(records, restarts);
     write_timeline(records);
@@ -125,6 +126,8 @@ void Results::publish(const Records &records, const std::vector<Restart::Totals>
                                  {"backlog_grows", backlog_grows}};
     if (scenario_.is_local())
         facts["server_cpu_s"] = seconds(most_processor_ns(records));
+    if (direct_makespan_ns)
+        facts["direct_s"] = seconds(*direct_makespan_ns);
     if (derived)
         facts.update({{"derive_lag_s", derived->lag_s}, {"derive_load", derived->load}});
     run_.add_line(facts.dump());

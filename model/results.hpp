@@ -38,7 +38,8 @@ public:
 
     void publish(const Records &records, const std::vector<Restart::Totals> &restarts,
                  const Baseline &baseline, bool backlog_grows,
-                 const std::optional<DerivedOutputs::Outcome> &derived);
+                 const std::optional<DerivedOutputs::Outcome> &derived,
+                 std::optional<uint64_t> direct_makespan_ns);
 
 private:
     void write_clients(const Records &records, const std::vector<Restart::Totals> &restarts);

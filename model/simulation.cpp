@@ -1,5 +1,6 @@
 #include "simulation.hpp"
 
+#include "direct_run.hpp"
 #include "results.hpp"
 
 namespace dartio
@@ -15,10 +16,54 @@ double core_s_per_step(const Scenario &scenario, const Records &records)
     return seconds(most_processor_ns(records)) / scenario.cores_of(0) / scenario.workload.steps;
 }
 
+// All that a run of direct writes needs around it.
+struct DirectRun {
+    DirectRun(const Scenario &scenario, Solver &solver, bool show_progress)
+        : plan(plan_direct_run(scenario)), topology(scenario),
+          progress(count_clients(scenario, plan) * (scenario.workload.ring_bytes ? 2 : 1),
+                   show_progress),
+          backlog(scenario),
+          derived(scenario), context{scenario, topology, solver, progress, backlog, derived}
+    {
+    }
+
+    Plan plan;
+    Topology topology;
+    Progress progress;
+    Backlog backlog;
+    DerivedOutputs derived;
+    Context context;
+};
+
+std::optional<uint64_t> direct_makespan_ns(const Scenario &staged, Solver &solver)
+{
+    if (!staged.direct)
+        return std::nullopt;
+    DirectRun run(*staged.direct, solver, false);
+    return makespan_ns(write_directly(run.context, run.plan));
+}
+
+void simulate_direct(const Scenario &scenario, const std::filesystem::path &directory,
+                     bool show_progress)
+{
+    std::unique_ptr<Solver> solver = make_solver();
+    DirectRun run(scenario, *solver, show_progress);
+    std::filesystem::create_directories(directory);
+    Results results(directory, scenario, run.plan);
+    Records records = write_directly(run.context, run.plan);
+    std::vector<Restart::Totals> restarts(scenario.clients);
+    if (scenario.workload.restart_bytes)
+        restarts = read_directly(run.context, run.plan);
+    results.publish(records, restarts, find_baseline(run.context), false, std::nullopt,
+                    makespan_ns(records));
+}
+
 } // namespace
 
 void simulate(const Scenario &scenario, const std::filesystem::path &directory, bool show_progress)
 {
+    if (scenario.is_direct())
+        return simulate_direct(scenario, directory, show_progress);
     Topology topology(scenario);
     Traffic traffic = survey_traffic(scenario, topology);
     Plan plan = make_plan(scenario, traffic);
@@ -44,7 +89,8 @@ void simulate(const Scenario &scenario, const std::filesystem::path &directory, 
                                scenario.bytes_per_step() / scenario.platform.copy_bytes_per_s +
                                (scenario.ranks_share_cores() ? core_s : 0);
     bool backlog_grows = backlog.grows(traffic, unhindered_step_s) || core_s > unhindered_step_s;
-    results.publish(records, restarts, baseline, backlog_grows, derived.outcome(unhindered_step_s));
+    results.publish(records, restarts, baseline, backlog_grows, derived.outcome(unhindered_step_s),
+                    direct_makespan_ns(scenario, *solver));
 }
 
 } // namespace dartio

@@ -66,6 +66,8 @@ private:
     Record &record_;
 };
 
+} // namespace
+
 void check_timeline_length(const Scenario &scenario, uint64_t time_ns)
 {
     constexpr uint64_t rows_max = 20'000'000;
@@ -73,8 +75,6 @@ void check_timeline_length(const Scenario &scenario, uint64_t time_ns)
         throw InputError("timeline_interval_s is too short: the timeline would pass " +
                          std::to_string(rows_max) + " rows");
 }
-
-} // namespace
 
 void run_steps(const Context &context, const Partition &partition, Records &records)
 {

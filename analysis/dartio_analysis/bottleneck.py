@@ -44,7 +44,7 @@ class Verdict:
 
 
 def diagnose(result: Result) -> Verdict:
-    verdict = _largest_cost(result)
+    verdict = _direct_writes(result) if result.conditions.is_direct else _largest_cost(result)
     sentences = [verdict.sentence]
     if result.summary.backlog_grows:
         sentences.append(
@@ -65,11 +65,11 @@ def _restart(result: Result) -> str:
     conditions, summary = result.conditions, result.summary
     bytes_per_s = summary.bytes_read / summary.restart_max_s
     limit = "the uplinks carry"
-    most_bytes_per_s: float = summary.servers * conditions.uplink.line_bytes_per_s
+    most_bytes_per_s: float = len(result.servers) * conditions.uplink.line_bytes_per_s
     modelled = {
         "the destination gives": conditions.read_bytes_per_s,
         "the route carries": conditions.uplink.shared_bytes_per_s,
-        "one stream's window allows": summary.servers * conditions.uplink.read_bytes_per_s,
+        "one stream's window allows": len(result.servers) * conditions.uplink.read_bytes_per_s,
     }
     for name, allowed_bytes_per_s in modelled.items():
         if not result.measured and allowed_bytes_per_s < most_bytes_per_s:
@@ -77,6 +77,27 @@ def _restart(result: Result) -> str:
     return (
         f"Before the first step, the restart takes {rounded_seconds(summary.restart_max_s)} at "
         f"{rounded_rate(bytes_per_s)}, {bytes_per_s / most_bytes_per_s:.0%} of what {limit}."
+    )
+
+
+def _direct_writes(result: Result) -> Verdict:
+    conditions, summary = result.conditions, result.summary
+    busiest_bytes = result.servers["bytes_delivered"].max()
+    uplink_s = busiest_bytes / min(conditions.uplink.bytes_per_s, conditions.node_bytes_per_s)
+    shared_s = (
+        0 if result.measured else summary.bytes_delivered / conditions.destination_bytes_per_s
+    )
+    bottleneck, cause = Bottleneck.DESTINATION, "its syncs and other calls take the time"
+    if shared_s >= max(uplink_s, summary.wait_s / 2):
+        cause = f"all ranks share its {rounded_rate(conditions.destination_bytes_per_s)}"
+    elif uplink_s >= summary.wait_s / 2:
+        rate = rounded_rate(busiest_bytes / uplink_s)
+        ranks = counted(result.servers["clients"].max(), "rank")
+        bottleneck, cause = Bottleneck.UPLINK, f"it carries {rate} for {ranks}"
+    return Verdict(
+        bottleneck,
+        f"The bottleneck is {bottleneck}: {cause}, and with direct writes the average client "
+        f"stands still for {rounded_seconds(summary.wait_s)}.",
     )
 
 

@@ -30,9 +30,7 @@ class Conditions:
     uplink: Uplink
     destination_bytes_per_s: float
     read_bytes_per_s: float  # of the destination
-    direct: bool  # whether compute nodes could write to the destination themselves
-    latency_s: float  # from a client to the destination
-    sync_s: float
+    is_direct: bool  # whether the ranks write for themselves
     extrapolation: str | None
     codec: Codec | None
     local_cores: int | None  # on which a local server works; None with staging nodes
@@ -48,7 +46,8 @@ class Conditions:
         clients_per_node = min(scenario["clients_per_node"], scenario["clients"])
         uplink = _uplink(platform, staging)
         is_local = staging.get("placement") == "local"
-        staging_nodes = 0 if is_local else staging["servers"]
+        is_direct = staging.get("placement") == "none"
+        staging_nodes = 0 if is_local or is_direct else staging["servers"]
         local_cores = (staging.get("spare_cores") or clients_per_node) if is_local else None
         return Conditions(
             text=text,
@@ -68,9 +67,7 @@ class Conditions:
             uplink=uplink,
             destination_bytes_per_s=_rate(destination.get("bandwidth")),
             read_bytes_per_s=_rate(destination.get("read_bandwidth", destination.get("bandwidth"))),
-            direct=destination.get("direct", "bandwidth" in destination),
-            latency_s=_seconds(platform["latency"]) + uplink.latency_ns / units.NS_PER_S,
-            sync_s=_seconds(destination["sync"]),
+            is_direct=is_direct,
             extrapolation=_extrapolation(platform, compute_nodes + staging_nodes),
             codec=_codec(platform, staging, local_cores or platform.get("server_cores")),
             local_cores=local_cores,
@@ -82,7 +79,7 @@ class Conditions:
 
     @property
     def is_local(self) -> bool:
-        return not self.staging_nodes
+        return self.local_cores is not None
 
     @property
     def payload_bytes_per_s(self) -> float:

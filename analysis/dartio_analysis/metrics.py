@@ -3,7 +3,6 @@
 import pandas as pd
 from pydantic import BaseModel
 
-from . import synchronous
 from .conditions import Conditions
 from .summary import Summary
 
@@ -25,6 +24,7 @@ class ModelRun(BaseModel):
     baseline_s: float  # what the steps take without output
     baseline_communicate_s: float
     backlog_grows: bool
+    direct_s: float | None = None  # what they take with direct writes
     derive_lag_s: float | None = None
     derive_load: float | None = None
     server_cpu_s: float | None = None
@@ -56,7 +56,7 @@ def summarize(
         fidelity="full",
         provider=origin if isinstance(origin, str) else None,
         clients=len(clients),
-        servers=len(servers),
+        servers=0 if conditions.is_direct else len(servers),
         bytes_written=sum(clients["bytes_written"].tolist()),
         bytes_delivered=sum(servers["bytes_delivered"].tolist()),
         compute_s=mean["compute_s"],
@@ -80,13 +80,13 @@ def summarize(
     if isinstance(origin, str):
         return measured
     # Only the model knows the run without output: real compute phases are themselves disturbed.
-    sync_blocked_s = synchronous.blocked_s(conditions, len(clients), int(servers["clients"].max()))
     return measured.model_copy(
         update={
             "kind": "simulated",
             "fidelity": origin.fidelity,
             "slowdown_pct": _longer_pct(steps_s, origin.baseline_s),
-            "sync_slowdown_pct": 100 * sync_blocked_s / origin.baseline_s,
+            "sync_slowdown_pct": origin.direct_s
+            and _longer_pct(origin.direct_s, origin.baseline_s),
             "communicate_slowdown_pct": _longer_pct(
                 measured.communicate_s, origin.baseline_communicate_s
             ),

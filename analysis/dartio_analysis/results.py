@@ -84,7 +84,7 @@ class Result:
         delivered = timeline.groupby("server")["bytes_delivered"].last()
         for name, agrees in {
             "clients.csv": len(clients) == summary.clients,
-            "servers.csv": len(servers) == summary.servers,
+            "servers.csv": len(servers) == summary.servers or conditions.is_direct,
             "timeline.csv": delivered.sum() == summary.bytes_delivered,
         }.items():
             if not agrees:
@@ -111,6 +111,8 @@ class Result:
 
     @property
     def provenance(self) -> str:
+        if self.measured and self.conditions.is_direct:
+            return "measured with direct writes"
         if self.summary.provider == "local":
             return f"measured with {'local servers' if len(self.servers) > 1 else 'a local server'}"
         if self.measured:

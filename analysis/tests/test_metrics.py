@@ -25,7 +25,9 @@ workload:
 staging: {servers: 2, phase_aware: false, buffers: 4, client_buffer: 4 KiB}
 """
 EPOCH_S = 1_700_000_000
-MODEL = ModelRun(fidelity="folded", baseline_s=12, baseline_communicate_s=0.4, backlog_grows=True)
+MODEL = ModelRun(
+    fidelity="folded", baseline_s=12, baseline_communicate_s=0.4, backlog_grows=True, direct_s=18
+)
 
 
 def result(origin=MODEL, scenario=SCENARIO):
@@ -79,8 +81,7 @@ def test_the_summary_follows_its_definitions():
             "makespan_s": 15,
             "overhead_pct": 7.5,
             "slowdown_pct": 25,
-            # 400 B through the busier uplink, and a sync after steps 2, 3, 4 and 6.
-            "sync_slowdown_pct": 100 * (4 + 4 * 0.5) / 12,
+            "sync_slowdown_pct": 50,
             "communicate_slowdown_pct": 25,
             "backlog_grows": True,
             "node_hours": (2 + 2) * 15 / 3600,
@@ -91,29 +92,6 @@ def test_the_summary_follows_its_definitions():
             **dict.fromkeys(["goodput_pct", "expected_node_hours"]),
         }
     )
-
-
-# A client writes 60, 10, 60 and 70 B after steps 2, 3, 4 and 6, and each time syncs for 0.5 s.
-@pytest.mark.parametrize(
-    ("changes", "blocked_s"),
-    [
-        ({"ms}": "ms, bandwidth: 50 B/s}"}, 2 + 600 / 50),
-        ({"latency: 0 s": "latency: 1 s\n  uplink_latency: 2 s"}, 2 + 4 + 4 * 6),
-        # With a node each, they need not share a server's uplink if they reach the destination.
-        ({"node: 2": "node: 1", "ms}": "ms, bandwidth: 1 GB/s}"}, 2 + 2),
-        ({"node: 2": "node: 1", "ms}": "ms, bandwidth: 1 GB/s, direct: false}"}, 2 + 4),
-        ({"node: 2": "node: 1"}, 2 + 4),
-        # The first client may be 0.2 s a step ahead of the last, which still writes its own bytes.
-        ({"0%": "5%", "barrier: false": "barrier: true"}, 2 + 1.0 + 0.1 + 1.0 + 1.2),
-        ({"0%": "5%"}, 2 + 0.8 + 0.1 + 1.0 + 1.0),
-    ],
-)
-def test_the_cost_of_synchronous_writes(changes, blocked_s):
-    scenario = SCENARIO
-    for old, new in changes.items():
-        scenario = scenario.replace(old, new)
-    summary = result(scenario=scenario).summary
-    assert summary.sync_slowdown_pct == pytest.approx(100 * blocked_s / MODEL.baseline_s)
 
 
 def test_a_measured_run_lacks_only_what_needs_a_run_without_output():

@@ -49,6 +49,7 @@ double Backlog::least_service_s() const
     return scenario_.clients_of(0) *
            std::max({blocks * seconds(platform.block_ns),
                      bytes / platform.storage.write_bytes_per_s.value_or(INFINITY),
+                     scenario_.files_per_step() * seconds(platform.storage.metadata_ns),
                      pull_s / scenario_.staging.max_pulls,
                      (pull_s + send_s) / scenario_.staging.buffers});
 }

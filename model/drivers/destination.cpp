@@ -125,7 +125,8 @@ uint64_t Destination::book_storage_ns(const dio_job &job)
         return wait_for(metadata_free_ns_, storage_.sync_per_file_ns) + storage_.sync_ns +
                storage_.commit_ns / 2;
     case DIO_JOB_PUBLISH:
-        return wait_for(metadata_free_ns_, storage_.commit_per_file_ns) + storage_.commit_ns / 2;
+        return wait_for(metadata_free_ns_, storage_.commit_per_file_ns + storage_.metadata_ns) +
+               storage_.commit_ns / 2;
     default:
         return 0;
     }

@@ -37,7 +37,8 @@ double longest_round_s(const Scenario &scenario)
     const Scenario::Storage &storage = scenario.platform.storage;
     auto files = static_cast<double>(scenario.clients_of(0) * scenario.workload.outputs.size());
     return std::ceil(files / double{DIO_JOBS_MAX}) * seconds(storage.sync_ns + storage.commit_ns) +
-           files * seconds(storage.sync_per_file_ns + storage.commit_per_file_ns);
+           files *
+               seconds(storage.sync_per_file_ns + storage.commit_per_file_ns + storage.metadata_ns);
 }
 
 // Whether all outputs fit in a client's buffer, and are stored well before the next is written.

@@ -31,6 +31,11 @@ double Scenario::blocks_per_step() const
         workload, [&](double size_bytes) { return std::ceil(size_bytes / staging.block_bytes); });
 }
 
+double Scenario::files_per_step() const
+{
+    return mean_per_step(workload, [](double) { return 1.0; });
+}
+
 uint64_t Scenario::total_files() const
 {
     uint64_t files = 0;

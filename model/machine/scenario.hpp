@@ -4,6 +4,7 @@
 #include "machine/core.hpp"
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -24,13 +25,15 @@ struct Scenario {
     enum class Placement : uint8_t {
         spread,
         packed,
-        local
+        local,
+        none // the ranks write directly, and a "server" is only an uplink
     };
 
     // What the destination at the end of one uplink spends on its files.
     struct Storage {
         std::optional<double> write_bytes_per_s;
         uint64_t sync_ns, sync_per_file_ns, commit_ns, commit_per_file_ns;
+        uint64_t metadata_ns; // for a file's calls, at this uplink's share of the metadata rate
     };
 
     // The processor time that a server on a compute node spends on draining.
@@ -97,18 +100,22 @@ struct Scenario {
     Operators operators;
     uint64_t timeline_interval_ns;
     uint32_t timeline_stride; // servers whose number is a multiple of this are sampled
+    std::shared_ptr<const Scenario> direct; // the same without staging, if that is to be compared
 
+    bool is_direct() const { return staging.placement == Placement::none; }
     bool is_local() const { return staging.placement == Placement::local; }
     bool ranks_share_cores() const { return is_local() && staging.spare_cores == 0; }
-    uint32_t staging_nodes() const { return is_local() ? 0 : staging.servers; }
+    uint32_t staging_nodes() const { return is_local() || is_direct() ? 0 : staging.servers; }
 
     uint32_t node_of(uint32_t rank) const { return rank / clients_per_node; }
     // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): read_scenario requires a server
     uint32_t compute_nodes() const { return node_of(clients - 1) + 1; }
 
+    bool groups_are_nodes() const { return !staging_nodes() && staging.servers == compute_nodes(); }
+
     uint32_t server_of(uint32_t rank) const
     {
-        if (is_local())
+        if (groups_are_nodes())
             return node_of(rank);
         return static_cast<uint32_t>(uint64_t{rank} * staging.servers / clients);
     }
@@ -116,7 +123,7 @@ struct Scenario {
     // A server's clients are those from its first rank up to the next server's.
     uint32_t first_rank_of(uint32_t server) const
     {
-        if (is_local())
+        if (groups_are_nodes())
             return static_cast<uint32_t>(dio_min(uint64_t{server} * clients_per_node, clients));
         return static_cast<uint32_t>((uint64_t{server} * clients + staging.servers - 1) /
                                      staging.servers);
@@ -167,6 +174,7 @@ struct Scenario {
     // Of one client, over a long run.
     double bytes_per_step() const;
     double blocks_per_step() const;
+    double files_per_step() const;
 
     uint64_t total_files() const;
     uint64_t total_bytes() const;

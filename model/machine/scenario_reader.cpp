@@ -56,6 +56,7 @@ Scenario::Storage read_storage(JsonObject &section)
     storage.sync_per_file_ns = section.duration_ns_or_zero("sync_per_file_s");
     storage.commit_ns = section.duration_ns_or_zero("commit_s");
     storage.commit_per_file_ns = section.duration_ns_or_zero("commit_per_file_s");
+    storage.metadata_ns = section.duration_ns_or_zero("metadata_s");
     return storage;
 }
 
@@ -153,7 +154,7 @@ Scenario::Staging read_staging(JsonObject &section, uint32_t clients)
     staging.phase_aware = section.flag("phase_aware");
     staging.max_defer_ns = section.duration_ns("max_defer_s");
     staging.placement = static_cast<Scenario::Placement>(
-        section.choice("placement", {"spread", "packed", "local"}));
+        section.choice("placement", {"spread", "packed", "local", "none"}));
     if (section.has("spare_cores"))
         staging.spare_cores = section.whole<uint32_t>("spare_cores", 0, spare_cores_max);
     staging.ack_mode =
@@ -208,6 +209,10 @@ Scenario read_document(JsonObject &section)
                                    : 1;
     if (scenario.is_local())
         place_on_compute_nodes(scenario);
+    if (section.is_given("direct"))
+        scenario.direct = std::make_shared<Scenario>(section.object("direct", read_document));
+    if (scenario.direct && !scenario.direct->is_direct())
+        section.refuse("direct", "must have the placement none");
     return scenario;
 }
 

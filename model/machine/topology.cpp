@@ -35,7 +35,7 @@ Topology::Topology(const Scenario &scenario) : scenario_(scenario), platform_(sc
         nodes_before_server_.push_back(packed ? scenario.compute_nodes()
                                               : scenario.node_of(middle_rank));
     }
-    if (mean_hops_to_server() * scenario.clients > hops_max)
+    if (scenario.staging_nodes() && mean_hops_to_server() * scenario.clients > hops_max)
         throw InputError("the clients' paths to their servers come to more than a billion hops; "
                          "give platform.shape shorter sides, or spread the servers");
 }

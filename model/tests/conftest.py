@@ -37,6 +37,7 @@ BASE = {
         "sync_per_file_s": 0,
         "commit_s": 0,
         "commit_per_file_s": 0,
+        "metadata_s": 0,
         "local_server": None,
     },
     "workload": {

@@ -58,11 +58,13 @@ def calibrate(path: Path, provider: str, rounds: int, sample: Path | None = None
 def to_calibrated(path: Path, scenario: Scenario) -> list[str]:
     """The settings that predict an emulation, which imposes only the uplink and the ratio."""
     codecs = [(name, cost) for name, cost in scenario.operators if cost.per == Per.BLOCK]
+    reachable = scenario.platform.destination.is_reachable
     return [
         f"platform={path}",
         *(f"platform.operators.{name}.ratio={cost.ratio:g}%" for name, cost in codecs),
         f"platform.uplink={units.exact_rate(scenario.platform.uplink)}",
         "platform.sources.uplink=imposed by the emulation",
+        *(["platform.destination.direct=true"] if reachable else []),
     ]
 
 
@@ -106,6 +108,7 @@ def _platform_file(
             sources[section] = f"{sources.get(section, 'measured')}; {name} is {_SOURCES[key]}"
         else:
             values[name], sources[name] = figure, f"measured; {_SOURCES[key]}"
+    values["destination"]["direct"] = False  # one machine has no uplink for each of its ranks
     values["server_cores"] = cores()
     sources["server_cores"] = "counted; here the clients and the receiver use them too"
     if operators:

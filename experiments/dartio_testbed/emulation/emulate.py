@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from dartio_analysis import units
+from dartio_analysis.metrics import COUNTERS
 from dartio_analysis.operators import Per
 from dartio_analysis.results import Result
 
@@ -23,6 +24,7 @@ from .launchers import LauncherName
 from .launchers.base import ANY_SERVER, Launcher, RankRange, Role, Task, check_count
 
 LOCAL_PROVIDER = "local"
+NO_PROVIDER = "none"
 MAX_FILES = 1_000_000
 MAX_SHM_CLIENTS_PER_SERVER = 250
 
@@ -67,7 +69,7 @@ def emulate(launcher: Launcher) -> Result:
         if scenario.workload.restart:
             run.prepare_restart()
         receiver = run.start_receiver() if launcher.has_receiver else []
-        servers = run.start_servers()
+        servers = [] if scenario.staging.is_direct else run.start_servers()
         run.run_workload(servers)
         run.stop(servers)
         run.stop(receiver)
@@ -76,6 +78,10 @@ def emulate(launcher: Launcher) -> Result:
 
 
 def _provider_for(scenario: Scenario, wanted: str | None) -> str:
+    if scenario.staging.is_direct:
+        if wanted:
+            raise InputError(f"--provider {wanted}: direct writes use none; leave it out")
+        return NO_PROVIDER
     is_local = scenario.staging.is_local
     if wanted and (wanted.lower() == LOCAL_PROVIDER) != is_local:
         raise InputError(
@@ -100,12 +106,31 @@ def _as_it_can_run(launcher: Launcher) -> Scenario:
 
 def _check_limits(launcher: Launcher) -> None:
     scenario = launcher.scenario
+    if scenario.staging.is_direct and launcher.shapes_uplink:
+        raise InputError(
+            f"{scenario.name}: staging.placement is none, and direct writes cross no link that "
+            "could be shaped; use dartio emulate --on local"
+        )
     files = scenario.clients * scenario.workload.files_per_client
     check_count(scenario, files, MAX_FILES, "files", "lower workload.steps")
     if launcher.provider == "shm":
         most, what = MAX_SHM_CLIENTS_PER_SERVER, "clients a server on shm"
         check_count(scenario, scenario.clients_per_server, most, what, "raise staging.servers")
     launcher.check_limits()
+
+
+def _totals_of_uplinks(clients: pd.DataFrame, files_per_client: int) -> pd.DataFrame:
+    """Direct writes have no server to sample, so their timeline has only a start and an end."""
+    uplinks = clients.groupby("server")
+    idle = dict.fromkeys(["requests", "empty", "pending", "full", *COUNTERS], 0)
+    first = uplinks.size().to_frame("clients").assign(time_s=clients["start_s"].min(), **idle)
+    moved = uplinks["bytes_written"].sum()
+    last = first.assign(
+        time_s=clients["finish_s"].max(),
+        streams_committed=first["clients"] * files_per_client,
+        **dict.fromkeys(["bytes_pulled", "bytes_sent", "bytes_delivered"], moved),
+    )
+    return pd.concat([first, last]).reset_index()
 
 
 class _Emulation:
@@ -211,10 +236,7 @@ class _Emulation:
             pd.read_csv(self._clients_csv(part)).assign(server=part.server)
             for part in self._launcher.rank_ranges
         )
-        timeline = pd.concat(
-            pd.read_csv(self._timeline_csv(server)).assign(server=server)
-            for server in range(self._scenario.staging.servers)
-        )
+        timeline = self._timeline(clients)
         result = Result.from_tables(
             dump(self._scenario), clients, timeline, self._launcher.provider
         )
@@ -222,6 +244,14 @@ class _Emulation:
             return result
         most_clients = result.servers["server"].map(timeline.groupby("server")["clients"].max())
         return replace(result, servers=result.servers.assign(clients=most_clients))
+
+    def _timeline(self, clients: pd.DataFrame) -> pd.DataFrame:
+        if self._scenario.staging.is_direct:
+            return _totals_of_uplinks(clients, self._scenario.workload.files_per_client)
+        return pd.concat(
+            pd.read_csv(self._timeline_csv(server)).assign(server=server)
+            for server in range(self._scenario.staging.servers)
+        )
 
     def _start_together(
         self, workloads: list[Process], word: str, activity: str, timeout_s: float
@@ -257,6 +287,8 @@ class _Emulation:
 
     def _start_workload(self, index: int, part: RankRange) -> Process:
         staging, workload = self._scenario.staging, self._scenario.workload
+        uplink = f"{self._scenario.platform.uplink}B/s"
+        direct = ["--direct", self._launcher.files, "--uplink", uplink]
         arguments = [
             *self._contents(part.ranks),
             *("--ranks", self._scenario.clients),
@@ -266,6 +298,7 @@ class _Emulation:
             *(["--spin"] if staging.shares_cores else []),
             *("--jitter", units.exact_percent(workload.jitter)),
             *("--options", f"buffer={staging.client_buffer}B,ack={staging.ack}"),
+            *(direct if staging.is_direct else []),
             *("--csv", self._clients_csv(part)),
             *("--progress", "--wait-for-start"),
         ]

@@ -86,7 +86,8 @@ def _as_values(scenario: Scenario) -> dict[str, Any]:
     for section in (values["platform"], values["staging"]):
         if not section.get("operators"):
             section.pop("operators", None)
-    if scenario.staging.is_local:  # so that the servers follow a change of clients
+    reaches = scenario.staging.is_direct and scenario.platform.destination.is_reachable
+    if scenario.staging.is_local or reaches:  # so that the servers follow a change of clients
         del values["staging"]["servers"]
     return values
 

@@ -45,7 +45,13 @@ class Destination(Section):
     sync_per_file: Nanoseconds | None = None
     commit: Nanoseconds | None = None
     commit_per_file: Nanoseconds | None = None
+    metadata_rate: Annotated[int, count_from(1, 10**12)] | None = None  # calls a second
     direct: Switch | None = None
+
+    @property
+    def is_reachable(self) -> bool:
+        """Whether each compute node has an uplink of its own to it."""
+        return self.bandwidth is not None if self.direct is None else self.direct
 
     @property
     def read_bytes_per_s(self) -> int | None:

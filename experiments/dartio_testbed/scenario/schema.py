@@ -37,7 +37,7 @@ class Staging(Section):
     """The defaults and ranges are those of dartio-server and the client."""
 
     servers: Annotated[int, count_from(1, MAX_CLIENTS)] = 1
-    placement: Annotated[str, one_of("spread", "packed", "local")] = "spread"
+    placement: Annotated[str, one_of("spread", "packed", "local", "none")] = "spread"
     spare_cores: Annotated[int, count_from(0, 1024)] | None = None
     buffers: Annotated[int, count_from(1, 2**20)] = 64
     buffer_size: Annotated[int, between(units.parse_size, "4 KiB", "1 GiB"), AS_SIZE] = 2**20
@@ -64,6 +64,11 @@ class Staging(Section):
     @property
     def is_local(self) -> bool:
         return self.placement == "local"
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the ranks write for themselves. `servers` then counts their uplinks."""
+        return self.placement == "none"
 
     @property
     def shares_cores(self) -> bool:
@@ -106,6 +111,17 @@ class Scenario(Section):
             )
         return staging.model_copy(update={"servers": nodes})
 
+    @field_validator("staging")
+    @classmethod
+    def _direct_writes_use_what_uplinks_there_are(
+        cls, staging: Staging, info: ValidationInfo
+    ) -> Staging:
+        if not staging.is_direct or not {"clients", "clients_per_node", "platform"} <= {*info.data}:
+            return staging
+        nodes = -(-info.data["clients"] // info.data["clients_per_node"])
+        uplinks = nodes if info.data["platform"].destination.is_reachable else staging.servers
+        return staging.model_copy(update={"servers": uplinks, "operators": None})
+
     @model_validator(mode="after")
     def _local_servers_have_figures(self) -> Self:
         if self.staging.is_local and not self.platform.local_server:
@@ -123,6 +139,8 @@ class Scenario(Section):
             raise ConflictError(
                 ("staging", "servers"), f"leaves a server with no client; at most {self.clients}"
             )
+        if staging.is_direct:
+            return self
         sharers, spare = self.clients_on_a_node, platform.spare_memory
         if spare is not None and sharers * staging.client_buffer > spare:
             raise ConflictError(
@@ -188,6 +206,18 @@ class Scenario(Section):
     def recovery_s(self) -> float:
         return self.failures.recovery / units.NS_PER_S if self.failures else 0
 
+    def direct(self) -> "Scenario":
+        """The same run on the same storage, without dartio."""
+        platform, uplinks = self.platform, self.staging.servers
+        if self.staging.is_local and not platform.destination.is_reachable:
+            destination = platform.destination.model_copy(update={"direct": True})
+            platform = platform.model_copy(update={"destination": destination})
+        if platform.destination.is_reachable:
+            uplinks = self.compute_nodes
+        changes = {"placement": "none", "servers": uplinks, "spare_cores": None, "operators": None}
+        staging = self.staging.model_copy(update=changes)
+        return self.model_copy(update={"platform": platform, "staging": staging})
+
     @property
     def operators(self) -> list[tuple[str, OperatorCost]]:
         """Those that the staging runs, in order."""
@@ -223,7 +253,12 @@ class Scenario(Section):
 
     @property
     def staging_nodes(self) -> int:
-        return 0 if self.staging.is_local else self.staging.servers
+        return 0 if self.staging.is_local or self.staging.is_direct else self.staging.servers
+
+    @property
+    def groups_are_nodes(self) -> bool:
+        """Whether each compute node has a server, or an uplink, to itself."""
+        return not self.staging_nodes and self.staging.servers == self.compute_nodes
 
     @property
     def nodes(self) -> int:
@@ -273,6 +308,6 @@ class Scenario(Section):
     @property
     def clients_per_server(self) -> int:
         """Of the busiest server."""
-        if self.staging.is_local:
+        if self.groups_are_nodes:
             return self.clients_on_a_node
         return -(-self.clients // self.staging.servers)

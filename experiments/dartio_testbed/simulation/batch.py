@@ -17,11 +17,10 @@ from ..errors import RunError
 from ..processes import Supervisor, cores
 from ..scenario.schema import Scenario
 from ..terminal import ProgressBar
-from .model_input import Json, model_input
+from .model_input import NEVER_S, Json, model_input
 from .simulate import read_result, start_model
 
 _POLL_S = 0.005
-_NEVER_S = 1e9
 
 Digest = TypeVar("Digest")
 
@@ -54,8 +53,8 @@ class Batch:
                 running = {index: run for index, run in running.items() if index not in ended}
                 while waiting and len(running) < self._width:
                     index, scenario = waiting.popleft()
-                    values = model_input(scenario, self._fidelity)
-                    values |= {} if timeline else {"timeline_interval_s": _NEVER_S}
+                    values = model_input(scenario, self._fidelity, compared=timeline)
+                    values |= {} if timeline else {"timeline_interval_s": NEVER_S}
                     running[index] = _Run(scenario, values, self._scratch, cleanup)
                 for index, run in ended.items():
                     digests[index] = digest(run.collect())

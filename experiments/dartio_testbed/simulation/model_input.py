@@ -10,11 +10,34 @@ from ..scenario.schema import Scenario
 
 Json = dict[str, Any]
 
+NEVER_S = 1e9
+
 _SAMPLES_PER_SERVER = 1000
 _MAX_SAMPLED_SERVERS = 200
 
+# Calls on the file system for each file, but for its writes, and with its removal two steps later.
+# The store's are a line through the rows calls-parts-* of docs/results/performance.md.
+_DIRECT_CALLS = 4  # open, fsync, close, unlink
+_STORE_CALLS, _STORE_CALLS_PER_STEP = 5.4, 41
 
-def model_input(scenario: Scenario, fidelity: str) -> Json:
+
+def model_input(scenario: Scenario, fidelity: str, *, compared: bool = True) -> Json:
+    """If `compared`, the model also runs the direct writes that a staged run replaces."""
+    values = _one_run(scenario, fidelity)
+    if compared and not scenario.staging.is_direct:
+        values["direct"] = _one_run(scenario.direct(), fidelity) | {"timeline_interval_s": NEVER_S}
+    return values
+
+
+def metadata_s(scenario: Scenario) -> float:
+    """What a file's calls take, at one uplink's equal share of the metadata rate."""
+    calls = _STORE_CALLS + _STORE_CALLS_PER_STEP / scenario.clients_per_server
+    calls = _DIRECT_CALLS if scenario.staging.is_direct else calls
+    rate = scenario.platform.destination.metadata_rate
+    return calls * scenario.staging.servers / rate if rate else 0
+
+
+def _one_run(scenario: Scenario, fidelity: str) -> Json:
     platform, workload, staging = scenario.platform, scenario.workload, scenario.staging
     communication, destination = workload.communication, platform.destination
     return {
@@ -39,6 +62,7 @@ def model_input(scenario: Scenario, fidelity: str) -> Json:
             "sync_per_file_s": _seconds(destination.sync_per_file),
             "commit_s": _seconds(destination.commit),
             "commit_per_file_s": _seconds(destination.commit_per_file),
+            "metadata_s": metadata_s(scenario),
             "local_server": _local_server(scenario),
         },
         "workload": {
@@ -169,8 +193,11 @@ def rough_makespan_s(scenario: Scenario) -> float:
     block_s += _seconds(platform.block_cost) + _seconds(platform.send_cost)
     pulls_s = block_s * scenario.clients_per_server * scenario.blocks_per_client
     file_s = _seconds(destination.sync_per_file) + _seconds(destination.commit_per_file)
+    file_s += metadata_s(scenario)
     files_s = file_s * scenario.clients_per_server * workload.files_per_client
     refill_s = 2 * round_trip_s + (sync_s if staging.ack == "durable" or staging.is_local else 0)
     refills_s = refill_s * workload.bytes_per_client / staging.client_buffer
     stages_s = transfer_s, pulls_s, files_s, refills_s, _rough_processor_s(scenario)
+    if staging.is_direct:  # where nothing overlaps
+        return application_s + transfer_s + files_s + workload.files_per_client * sync_s
     return max(application_s, *stages_s) + round_trip_s + sync_s

@@ -84,6 +84,14 @@ def simulate(scenario: Scenario, scratch: Path, fidelity: str = "auto") -> Resul
     return read_result(scenario, scratch)
 
 
+def direct_slowdown_pct(scenario: Scenario) -> float:
+    """Of the same run without dartio."""
+    with tempfile.TemporaryDirectory() as scratch:
+        slowdown_pct = simulate(scenario.direct(), Path(scratch)).summary.slowdown_pct
+    assert slowdown_pct is not None
+    return slowdown_pct
+
+
 def read_result(scenario: Scenario, scratch: Path) -> Result:
     clients, timeline = (pd.read_csv(scratch / name) for name in ("clients.csv", "timeline.csv"))
     run = ModelRun.model_validate_json((scratch / "run.json").read_bytes())

@@ -4,15 +4,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from dartio_analysis.bottleneck import Verdict, diagnose
-from dartio_analysis.conditions import Conditions
 from dartio_analysis.results import Result
 from dartio_analysis.summary import Summary
-from dartio_analysis.synchronous import blocked_s
 from dartio_analysis.units import NS_PER_S
 
-from ..scenario.loading import dump
 from ..scenario.schema import Scenario
 from ..simulation.batch import Batch
+from ..simulation.simulate import direct_slowdown_pct
 from .bounds import overloaded
 from .replica import replica
 
@@ -43,10 +41,8 @@ class Trial:
     @property
     def sync_slowdown_pct(self) -> float:
         """Of the full size: a replica's narrow uplinks stand for servers, not for direct writes."""
-        scenario = self.scenario
-        conditions = Conditions.parse(dump(scenario))
-        blocked = blocked_s(conditions, scenario.clients, scenario.clients_per_server)
-        return 100 * blocked / self.summary.baseline_s
+        known_pct = None if self.is_replica else self.summary.sync_slowdown_pct
+        return direct_slowdown_pct(self.scenario) if known_pct is None else known_pct
 
     @property
     def node_hours(self) -> float:

@@ -1,6 +1,7 @@
 /* dartio-workload: a synthetic application that computes, writes outputs, and can check them. */
 #include "base/error.h"
 #include "base/options.h"
+#include "workload/direct.h"
 #include "workload/encoding.h"
 #include "workload/player.h"
 #include "workload/team.h"
@@ -20,6 +21,7 @@ static const char usage[] =
 struct arguments {
     struct plan plan;
     struct team_options team;
+    struct direct direct;
     const char *csv_path, *barrier_path, *verify_directory, *sample_path, *codec;
     bool prepare;
 };
@@ -60,6 +62,11 @@ static void parse(int argc, char **argv, struct arguments *arguments)
         {"lend", NULL, "use dart_lend rather than dart_write", .flag = &plan->lend},
         {"options", "TEXT", "for dart_init, like contact=FILE,buffer=64MiB",
          .text = &plan->client_options},
+        {"direct", "DIR", "use no server: each client writes and syncs its own files there",
+         .text = &arguments->direct.directory},
+        {"uplink", "RATE", "that the clients of this process share, with --direct (no limit)",
+         .number = &arguments->direct.uplink_bytes_per_s, .quantity = DIO_QUANTITY_BYTES_PER_S,
+         .least = 1, .most = UINT64_MAX},
         {"csv", "FILE", "write each client's times here", .text = &arguments->csv_path},
         {"progress", NULL, "print \"step K\" when all clients have finished step K",
          .flag = &arguments->team.show_progress},
@@ -87,6 +94,10 @@ static void complete(struct arguments *arguments)
         dio_exit_usage("--compute is required; see --help");
     if ((plan->restart || arguments->prepare) && !plan_restart_file(plan, 0, &(struct file){0}))
         dio_exit_usage("--restart must give the NAME of an --output; see --help");
+    if (arguments->direct.uplink_bytes_per_s && !arguments->direct.directory)
+        dio_exit_usage("--uplink needs --direct; a server has an --uplink of its own");
+    if (arguments->direct.directory)
+        plan->direct = &arguments->direct;
     uint64_t ranks_needed = plan->first_rank + plan->clients;
     if (plan->ranks == NOT_GIVEN)
         plan->ranks = ranks_needed;

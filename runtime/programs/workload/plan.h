@@ -23,6 +23,7 @@ struct plan {
     size_t output_count;
     const char *restart; /* the output that is read back before the first step, or NULL */
     const char *client_options;
+    struct direct *direct; /* NULL unless the ranks write without dartio */
     bool spin, lend;
 };
 

@@ -3,12 +3,18 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "core/jitter.h"
+#include "workload/direct.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+static double seconds(uint64_t duration_ns)
+{
+    return (double)duration_ns / (double)DIO_SECOND_NS;
+}
 
 /* Processes that play one plan are one run, however they were launched: they write the same. */
 static int init_client(struct player *player)
@@ -37,6 +43,8 @@ static void claim_rank(const struct player *player)
 
 int player_join(struct player *player)
 {
+    if (player->plan->direct)
+        return 0;
     player->tickets = calloc(plan_files_per_client(player->plan) + 1, sizeof(dart_ticket));
     if (!player->tickets)
         return dio_fail(-ENOMEM, "out of memory");
@@ -52,7 +60,8 @@ int player_join(struct player *player)
 static bool succeeds(struct player *player, int result)
 {
     if (result != 0 && !player->failed)
-        dio_log("rank %" PRIu64 ": %s", player->rank, dart_last_error());
+        dio_log("rank %" PRIu64 ": %s", player->rank,
+                player->client ? dart_last_error() : dio_error_text());
     player->failed |= result != 0;
     return result == 0;
 }
@@ -94,9 +103,11 @@ static void compute(struct player *player, uint64_t step)
 static void communicate(struct player *player)
 {
     uint64_t start_ns = dio_now_ns();
-    succeeds(player, dart_phase(player->client, DART_COMMUNICATE));
+    if (player->client)
+        succeeds(player, dart_phase(player->client, DART_COMMUNICATE));
     dio_sleep_until(start_ns + player->plan->communicate_ns);
-    succeeds(player, dart_phase(player->client, DART_COMPUTE));
+    if (player->client)
+        succeeds(player, dart_phase(player->client, DART_COMPUTE));
     player->communicate_ns += dio_now_ns() - start_ns;
 }
 
@@ -169,13 +180,26 @@ void player_restart(struct player *player)
         return;
     }
     uint64_t start_ns = dio_now_ns();
-    if (succeeds(player, dart_read(player->client, file.name, state, file.size_bytes, 0))) {
+    struct direct *direct = player->plan->direct;
+    if (succeeds(player, direct
+                             ? direct_read(direct, &file, state)
+                             : dart_read(player->client, file.name, state, file.size_bytes, 0))) {
         player->restart_ns = dio_now_ns() - start_ns;
         player->bytes_read = file.size_bytes;
         if (!is_as_written(player->contents, &file, state))
             give_up_restart(player, &file, "is not what a run with this seed writes");
     }
     free(state);
+}
+
+/* All of its time is wait, as in the model. */
+static void write_directly(struct player *player, const struct file *file)
+{
+    uint64_t start_ns = dio_now_ns();
+    if (succeeds(player, direct_write(player->plan->direct, player->contents, file)))
+        player->stats.bytes_written += file->size_bytes;
+    player->output_ns += dio_now_ns() - start_ns;
+    player->stats.wait_s = seconds(player->output_ns);
 }
 
 static void write_output(struct player *player, const struct file *file)
@@ -198,7 +222,7 @@ void player_step(struct player *player, uint64_t step)
     for (size_t output = 0; output < player->plan->output_count && !player->failed; output++) {
         struct file file;
         if (plan_file(player->plan, output, step, player->rank, &file))
-            write_output(player, &file);
+            (player->client ? write_output : write_directly)(player, &file);
     }
 }
 
@@ -218,6 +242,8 @@ void player_leave(struct player *player)
         succeeds(player, dart_wait(player->client, player->tickets[i], -1));
     player->drain_ns = dio_now_ns() - start_ns;
     player->finish_s = dio_unix_time_s();
+    if (!player->client)
+        return;
     succeeds(player, dart_get_stats(player->client, &player->stats, sizeof player->stats));
     succeeds(player, dart_finalize(player->client));
     free(player->tickets);
@@ -228,11 +254,6 @@ void player_print_header(FILE *csv)
     fputs("rank,compute_s,communicate_s,wait_s,send_s,drain_s,bytes_written,commit_lag_max_s,"
           "start_s,finish_s,restart_s,bytes_read,interference_s\n",
           csv);
-}
-
-static double seconds(uint64_t duration_ns)
-{
-    return (double)duration_ns / (double)DIO_SECOND_NS;
 }
 
 /* The part of `busy_s` for which others had the core. A rank that sleeps loses none. */

@@ -12,7 +12,7 @@ struct player {
     const struct contents *contents;
     uint64_t rank;
 
-    dart_client *client;
+    dart_client *client; /* NULL if it writes directly */
     dart_ticket *tickets;
     size_t ticket_count;
     bool failed;

@@ -83,7 +83,7 @@ class Launcher(ABC):
         """Local servers write to the directory themselves, unless the run is about their links."""
         staging = self.scenario.staging
         has_links = self.shapes_uplink or staging.streams > 1 or staging.socket_buffer is not None
-        return has_links or not staging.is_local
+        return not staging.is_direct and (has_links or not staging.is_local)
 
     @abstractmethod
     def why_ranks_cannot_compute(self) -> str | None:
@@ -117,6 +117,8 @@ class Launcher(ABC):
 
     @cached_property
     def rank_ranges(self) -> list[RankRange]:
+        if self.scenario.staging.is_direct:  # an uplink is shared within a process
+            return [RankRange(*numbered) for numbered in enumerate(self.ranks_of_servers)]
         return [
             RankRange(server, ranks[offset : offset + self.clients_per_process])
             for server, ranks in enumerate(self.ranks_of_servers)
@@ -127,7 +129,7 @@ class Launcher(ABC):
     def ranks_of_servers(self) -> list[range]:
         """As in the model: those of its node, or else an equal share."""
         scenario, everyone = self.scenario, range(self.scenario.clients)
-        if not scenario.staging.is_local:
+        if not scenario.groups_are_nodes:
             return split(scenario.clients, scenario.staging.servers)
         per_node = scenario.clients_per_node
         return [everyone[first : first + per_node] for first in everyone[::per_node]]

@@ -26,10 +26,12 @@ class Local(Launcher):
     def check_limits(self) -> None:
         scenario, staging = self.scenario, self.scenario.staging
         check_count(scenario, scenario.clients, MAX_CLIENTS, "clients", "lower clients")
-        remedy = "raise clients_per_node" if staging.is_local else "lower staging.servers"
-        check_count(scenario, staging.servers, MAX_SERVERS, "servers", remedy)
+        remedy = "raise clients_per_node" if scenario.groups_are_nodes else "lower staging.servers"
+        what = "uplinks" if staging.is_direct else "servers"
+        check_count(scenario, staging.servers, MAX_SERVERS, what, remedy)
 
         buffers = scenario.clients * staging.client_buffer + staging.servers * staging.pool_bytes
+        buffers = 0 if staging.is_direct else buffers
         files = scenario.clients * scenario.workload.files_per_client
         disk = next(path for path in (self.files, *self.files.parents) if path.exists())
         needs = [
