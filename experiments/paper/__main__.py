@@ -6,7 +6,7 @@ from dartio_testbed.__main__ import main
 from dartio_testbed.cli.app import app
 from dartio_testbed.simulation import study, sweep_config
 
-from . import catalog, headline, report, studies
+from . import catalog, headline, report
 
 
 @app.command()
@@ -20,7 +20,7 @@ def judge(directory: Path, only: str = "", config: str = "") -> None:
 @app.command()
 def draw_headline(image: Path) -> None:
     """Draw the README's figure."""
-    headline.save(studies.GTC.by_servers.read(), image)
+    headline.save(image)
 
 
 main()

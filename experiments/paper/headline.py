@@ -1,56 +1,92 @@
-"""The README's figure: what checkpoints cost GTC on 100,000 nodes, staged and synchronous."""
+"""The README's figure: what staging saves XGC on Frontier, or costs it, against direct writes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dartio_analysis.figures import BLUE, GREY, RED, save_figure, titled_figure
-from dartio_analysis.units import rounded_percent, rounded_rate, rounded_size
-from dartio_testbed.simulation.points import Run
+from dartio_analysis.figures import GREY, save_figure, titled_figure
+from dartio_analysis.units import rounded_rate
+from dartio_testbed.planning.alternatives import NAMES
+from dartio_testbed.planning.options import Option, Simulator
+from dartio_testbed.planning.page import STYLES
+from dartio_testbed.planning.plan import CONFIRM_S, screened_options, simulating
+from dartio_testbed.scenario.loading import load
+from dartio_testbed.simulation import study
 
-from .quantities import compute_s, slowdown_pct, sync_slowdown_pct
+SCENARIO = Path(__file__).with_name("scenarios") / "xgc-campaign.yaml"
 
-_CURVES = [
-    ("synchronous writes through\nthe same servers (estimate)", sync_slowdown_pct, RED, "s-"),
-    ("dartio", slowdown_pct, BLUE, "o-"),
-]
+_RATES = (100 * 10**9, 250 * 10**9, 600 * 10**9, 1600 * 10**9, 4600 * 10**9)
+_SPARE_MEMORY = {"64 GB": "Each node can spare 64 GB", "4 GB": "Each node can spare only 4 GB"}
 
-
-def save(runs: Sequence[Run], image: Path) -> None:
-    """`runs` go from the fewest servers to the most."""
-    save_figure(partial(_draw, runs), [image])
+# For each of the rates, the best of each alternative, with direct writes first.
+Plans = Sequence[Sequence[Option]]
 
 
-def _draw(runs: Sequence[Run]) -> Figure:
-    figure = titled_figure("What checkpoints cost the GTC fusion code on 100,000 nodes", (8, 3.9))
-    axes = figure.subplots()
-    axes.set_title(
-        f"Simulated: {_load(runs[0])}, on an extrapolated Jaguar with a fitted copy rate",
-        color=GREY,
-        loc="left",
-        size=10,
+def save(image: Path) -> None:
+    """Its numbers go beside it, as CSV."""
+    with simulating("headline") as simulator:
+        plans = {spare: [_best(spare, r, simulator) for r in _RATES] for spare in _SPARE_MEMORY}
+    rows = [
+        {
+            "spare_memory": spare,
+            "bandwidth_bytes_per_s": rate,
+            "placement": option.placement,
+            "servers": option.servers,
+            "interval_s": option.interval_s,
+            "node_hours": option.node_hours,
+            "over_direct_pct": _over_pct(option, options[0]),
+            "simulated_clients": option.summary.clients,
+        }
+        for spare, by_rate in plans.items()
+        for rate, options in zip(_RATES, by_rate, strict=True)
+        for option in options
+    ]
+    study.write_table(image.with_suffix(".csv"), rows)
+    save_figure(partial(_draw, plans), [image])
+
+
+def _best(spare: str, bytes_per_s: int, simulator: Simulator) -> list[Option]:
+    settings = [
+        f"platform.spare_memory={spare}",
+        f"platform.destination.bandwidth={bytes_per_s}B/s",
+    ]
+    screened = screened_options(load(str(SCENARIO), settings), (), simulator)
+    return simulator.confirm([option.scenario for option in screened], CONFIRM_S)
+
+
+def _over_pct(option: Option, direct: Option) -> float:
+    return 100 * (option.node_hours / direct.node_hours - 1)
+
+
+def _draw(plans: Mapping[str, Plans]) -> Figure:
+    figure = titled_figure(
+        "XGC on 2,048 Frontier nodes: 49 GB a node, a failure every 4 hours (simulated)", (9, 4)
     )
-    servers = [run.summary.servers for run in runs]
-    # The fewest servers that leave only the copy.
-    hidden = next(run for run in runs if not run.summary.wait_max_s and not run.summary.drain_s)
-    for label, slowdown, color, style in _CURVES:
-        values = [slowdown(run) for run in runs]
-        axes.loglog(servers, values, style, color=color, markersize=5)
-        end, marked = (servers[-1], values[-1]), (hidden.summary.servers, slowdown(hidden))
-        text = partial(axes.annotate, textcoords="offset points", color=color)
-        text(label, end, (9, 0), va="center")
-        text(rounded_percent(marked[1]), marked, (2, 8), weight="bold")
-    axes.minorticks_off()
-    axes.set_xticks(servers, map(str, servers))
-    axes.yaxis.set_major_formatter("{x:g}%")
-    uplink = rounded_rate(hidden.point.scenario.platform.uplink)
-    axes.set(xlabel=f"Staging servers, of {uplink} each", ylabel="Slowdown of the whole run")
+    panels = figure.subplots(1, len(plans), sharey=True)
+    for axes, (spare, by_rate) in zip(panels, plans.items(), strict=True):
+        _draw_panel(axes, by_rate)
+        axes.set_title(_SPARE_MEMORY[spare])
+    low, high = panels[0].get_ylim()
+    high = max(high, -low / 4)
+    for axes in panels:
+        axes.axhspan(0, high, color="#fde3cf", zorder=0)
+        axes.text(0.02, 0.97, "dartio loses", transform=axes.transAxes, va="top", color=GREY)
+        axes.set_ylim(low - 1, high)
+    panels[0].yaxis.set_major_formatter(lambda pct, _: f"{pct:+g}%" if pct else "0")
+    panels[0].set_ylabel("Node-hours against direct writes,\nstaging nodes included")
+    panels[1].legend(loc="lower right", title="Each at its best interval", alignment="left")
+    figure.supxlabel("The rate that the job gets from the file system", size=10)
     return figure
 
 
-def _load(run: Run) -> str:
-    (output,) = run.point.scenario.workload.outputs
-    burst = rounded_size(output.size * run.summary.clients)
-    return f"{burst} every {output.every * compute_s(run):g} s"
+def _draw_panel(axes: Axes, by_rate: Plans) -> None:
+    for index, placement in enumerate(option.placement for option in by_rate[0]):
+        color, marker = STYLES[placement]
+        over_pct = [_over_pct(options[index], options[0]) for options in by_rate]
+        style = f"{marker}-" if index else "-"
+        axes.semilogx(_RATES, over_pct, style, color=color, ms=5, label=NAMES[placement])
+    axes.minorticks_off()
+    axes.set_xticks(_RATES, map(rounded_rate, _RATES))

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 from dartio_analysis.grouping import grouped
 from dartio_analysis.tradeoffs import Plot, PlotSet, Point
-from dartio_testbed.simulation.points import Run, Sweep
+from dartio_testbed.simulation.points import Run
 
 from .experiment import Experiment, Simulated, sweep
 from .quantities import compute_s, overhead_pct, slowdown_pct
@@ -36,16 +35,12 @@ class Study:
     servers: str
     heavy_computes: str
 
-    @cached_property
-    def by_servers(self) -> Sweep:
-        return sweep(self.scenario, over=[f"staging.servers={self.servers}"])
-
     @property
     def experiment(self) -> Experiment[list[Run]]:
         heavy = f"workload.compute={self.heavy_computes}"
         evidence = Simulated(
             sweep(self.scenario, over=[f"workload.compute={self.computes}"]),
-            self.by_servers,
+            sweep(self.scenario, over=[f"staging.servers={self.servers}"]),
             sweep(self.scenario, over=[heavy, "staging.buffers=1,2,8,64,512"]),
             sweep(self.scenario, over=[heavy, f"staging.scheduler={','.join(_SCHEDULERS)}"]),
         )

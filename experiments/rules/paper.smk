@@ -1,6 +1,6 @@
 """`snakemake paper`: the published experiments, and the studies at 100,000 nodes."""
 
-from paper import catalog, studies
+from paper import catalog
 from paper.experiment import MEASUREMENTS
 
 
@@ -75,8 +75,10 @@ rule paper_measurement:
 rule headline:
     input:
         PAPER_CODE,
-        lambda _: studies.GTC.by_servers.files,
+        PAPER / "scenarios" / "xgc-campaign.yaml",
+        find_program("dartio-model"),
     output:
-        "results/paper/headline.svg",
+        image="results/paper/headline.svg",
+        table="results/paper/headline.csv",
     shell:
-        "{sys.executable:q} -m paper draw-headline {output:q}"
+        "{sys.executable:q} -m paper draw-headline {output.image:q}"

@@ -18,6 +18,7 @@ LAYERS = [
     {"destination", "scenario"},
     {"emulation", "replay", "simulation"},
     {"run", "tuning"},
+    {"planning"},
     {"cli"},
     {"__main__"},
     {"workflow"},

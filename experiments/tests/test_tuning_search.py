@@ -13,7 +13,7 @@ from dartio_testbed.terminal import ProgressBar
 from dartio_testbed.tuning.bounds import Bounds, overloaded
 from dartio_testbed.tuning.grid import read_grid, with_staging
 from dartio_testbed.tuning.search import search
-from dartio_testbed.tuning.trials import Trial, Trials
+from dartio_testbed.tuning.trials import Rules, Trial, Trials
 
 NO_TIME_LIMIT_S = 1e9
 
@@ -76,15 +76,19 @@ def every_candidate(grid, scenario):
 
 def exhaustive(grid, trials, budget_pct):
     """The rule as docs/reference/tuning.md states it, on the model's own figures."""
+    counts_last_drain, lag_s = trials.rules.counts_last_drain, trials.rules.most_commit_lag_s
+    slowdown = "slowdown_pct" if counts_last_drain else "steady_slowdown_pct"
     for workload in grid.workloads():
         fitting = [
             trial
             for trial in trials.screen(list(every_candidate(grid, workload)), "")
-            if trial.summary.slowdown_pct <= budget_pct and not trial.summary.backlog_grows
+            if getattr(trial.summary, slowdown) <= budget_pct
+            and not trial.summary.backlog_grows
+            and trial.summary.commit_lag_max_s <= lag_s
         ]
         if fitting:
-            fewest = min(trial.summary.node_hours for trial in fitting)
-            tied = [trial for trial in fitting if trial.summary.node_hours <= fewest * 1.001]
+            fewest = min(trial.cost for trial in fitting)
+            tied = [trial for trial in fitting if trial.cost <= fewest * 1.001]
             return min(tied, key=lambda trial: tie_break(grid.axes(workload), trial)).scenario
     return None
 
@@ -92,7 +96,7 @@ def exhaustive(grid, trials, budget_pct):
 def tie_break(axes, trial):
     staging = trial.scenario.staging
     places = [axis.index(getattr(staging, key)) for key, axis in axes.items() if key != "servers"]
-    return staging.client_buffer, staging.pool_bytes, places, trial.summary.node_hours
+    return staging.client_buffer, staging.pool_bytes, places, trial.cost
 
 
 def check_against_exhaustive(grid, trials, budgets_pct):
@@ -119,6 +123,10 @@ def test_no_run_beats_its_bounds(seed, batch):
             staging.servers, staging.client_buffer, staging.pool_bytes
         )
         assert least_s <= trial.summary.makespan_s, scenario
+        steady_s = Bounds(scenario, summary.baseline_s, last_drain=False).least_makespan_s(
+            staging.servers, staging.client_buffer, staging.pool_bytes
+        )
+        assert steady_s <= summary.baseline_s * (1 + summary.steady_slowdown_pct / 100), scenario
         tight += least_s > 0.98 * trial.summary.makespan_s
         if overloaded(scenario, staging.servers, trial.summary.baseline_s):
             assert trial.summary.backlog_grows, scenario
@@ -132,7 +140,8 @@ def test_the_search_matches_an_exhaustive_one_on_part_of_the_grid(seed, batch):
     write_case(random.Random(seed), most_clients=6)
     pinned = ["staging.buffers=8", "staging.max_pulls=4", "staging.buffer_size=128KiB"]
     grid = read_grid("case.yaml", pinned, ["staging.scheduler=priority,fifo"])
-    check_against_exhaustive(grid, Trials(batch), [1, 5, 20, 100])
+    rules = [Rules(), Rules(counts_last_drain=True), Rules(most_commit_lag_s=1)][seed % 3]
+    check_against_exhaustive(grid, Trials(batch, rules=rules), [1, 5, 20, 100])
 
 
 @pytest.mark.slow

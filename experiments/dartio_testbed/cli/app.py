@@ -4,6 +4,7 @@ Every command imports what it runs only when it is called. pandas and matplotlib
 load, and `dartio run`, `ls` and `verify` must not wait for them.
 """
 
+import math
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -128,15 +129,47 @@ def sweep(
 
 
 @app.command()
+def plan(
+    reference: ScenarioArgument,
+    directory: OutputOption,
+    settings: SetOption = None,
+    confirm_limit: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION",
+            help="An alternative is confirmed at full size if that is estimated to take no longer.",
+        ),
+    ] = "20s",
+) -> None:
+    """Decide whether to stage, where, and how often to checkpoint.
+
+    It compares direct writes, a server on each compute node, and staging nodes, each at its best
+    under the scenario's failures. What --set gives is not searched.
+    """
+    from ..planning.command import plan
+
+    confirm_s = _positive(units.parse_duration, "--confirm-limit", confirm_limit) / units.NS_PER_S
+    plan(reference, settings or [], directory, confirm_s)
+
+
+@app.command()
 def tune(
     reference: ScenarioArgument,
     directory: OutputOption,
     max_slowdown: Annotated[
         str,
         typer.Option(
-            metavar="PERCENT", help="How much longer than without output the run may take."
+            metavar="PERCENT", help="How much longer than without output the steps may take."
         ),
     ] = "1%",
+    max_commit_lag: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="How long after its close a file must be durable."),
+    ] = None,
+    count_last_drain: Annotated[
+        bool,
+        typer.Option("--count-last-drain", help="Count it in the slowdown and in the node-hours."),
+    ] = False,
     settings: SetOption = None,
     variations: Annotated[
         list[str] | None,
@@ -156,11 +189,16 @@ def tune(
     It searches servers, buffers, buffer_size, client_buffer, scheduler, max_pulls and phase_aware,
     except those that --set gives.
     """
+    from ..tuning.trials import Rules
     from ..tuning.tune import tune
 
+    lag_ns = math.inf
+    if max_commit_lag is not None:
+        lag_ns = _positive(units.parse_duration, "--max-commit-lag", max_commit_lag)
+    rules = Rules(count_last_drain, lag_ns / units.NS_PER_S)
     budget_pct = _positive(units.parse_percent, "--max-slowdown", max_slowdown)
     time_limit_s = _positive(units.parse_duration, "--time-limit", time_limit) / units.NS_PER_S
-    tune(reference, settings or [], variations or [], budget_pct, time_limit_s, directory)
+    tune(reference, settings or [], variations or [], budget_pct, time_limit_s, directory, rules)
 
 
 def _positive(parse: Callable[[str], float], option: str, text: str) -> float:

@@ -32,9 +32,10 @@ def cautions(scenario: Scenario) -> list[str]:
     return [extrapolation, *notes] if extrapolation else notes
 
 
-def print_findings(title: str, findings: Sequence[Finding]) -> None:
+def print_findings(title: str | None, findings: Sequence[Finding]) -> None:
     console = plain_console()
-    console.print(title, style="bold")
+    if title:
+        console.print(title, style="bold")
     for finding in findings:
         console.print(f"\n{finding.heading}", style="bold")
         if finding.figures:

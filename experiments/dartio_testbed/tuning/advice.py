@@ -1,5 +1,6 @@
 """The tuner's answer in words, the same for the terminal and the report."""
 
+import math
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -49,7 +50,9 @@ class Advice:
 
     @property
     def budget(self) -> str:
-        return f"{exact_percent(self.budget_pct)} slowdown"
+        slowdown = f"{exact_percent(self.budget_pct)} slowdown"
+        lag_s = self.trial.rules.most_commit_lag_s
+        return slowdown if math.isinf(lag_s) else f"{rounded_seconds(lag_s)} of lag and {slowdown}"
 
     @property
     def failure(self) -> str:
@@ -62,12 +65,14 @@ class Advice:
         configuration = _figures(self.trial)
         either_way = self.compression
         compression = [Finding(either_way.heading, [*either_way.sentences()])] if either_way else []
+        direct = _without_staging(self.trial)
         if not self.fits:
             sentences = [shortage.sentence for shortage in self.shortages]
             closest = f"The closest configuration, {provenance(self.trial)}"
             return [
                 Finding(self.failure.capitalize(), sentences),
                 Finding(closest, figures=configuration),
+                direct,
                 *compression,
                 overlap,
                 searched,
@@ -75,6 +80,7 @@ class Advice:
         heading = f"The cheapest configuration within {self.budget}, {provenance(self.trial)}"
         return [
             Finding(heading, [*self._chosen_frequency(), self._bottleneck()], configuration),
+            direct,
             *compression,
             overlap,
             _how_to_run(self.trial.scenario),
@@ -92,7 +98,8 @@ class Advice:
             )
             yield (
                 f"The most frequent output in the range that fits is {outputs}, "
-                f"with a compute phase of {exact_duration(workload.compute)}."
+                f"with a compute phase of {exact_duration(workload.compute)}. "
+                "To find the interval that costs least under failures, use dartio plan."
             )
 
     def _bottleneck(self) -> str:
@@ -141,7 +148,7 @@ class Advice:
         else:
             yield f"{counts} Bounds rule out every candidate that it did not run."
         if self.fits:
-            saving_pct = 100 * (1 - outcome.least_node_hours / outcome.trial.node_hours)
+            saving_pct = 100 * (1 - outcome.least_node_hours / outcome.trial.cost)
             tie = (
                 f"Node-hours within {TIE:.1%} of the fewest count as equal, "
                 "and then the smallest client buffer and pool and the fewest streams win."
@@ -184,15 +191,29 @@ def staging_of(trial: Trial) -> dict[str, str]:
 def _figures(trial: Trial) -> dict[str, str]:
     summary = trial.summary
     return staging_of(trial) | {
-        "Slowdown": rounded_percent(trial.slowdown_pct),
+        "Steady slowdown": rounded_percent(summary.steady_slowdown_pct or 0),
+        "Slowdown": rounded_percent(summary.slowdown_pct or 0),
         "Slowdown if synchronous": rounded_percent(trial.sync_slowdown_pct),
         "I/O overhead": rounded_percent(summary.overhead_pct),
+        "Commit lag": rounded_seconds(summary.commit_lag_max_s),
         "Last drain": rounded_seconds(trial.last_drain_s),
         **({"Restart": rounded_seconds(summary.restart_max_s)} if summary.restart_max_s else {}),
         "Makespan": rounded_seconds(summary.makespan_s),
         "Node-hours": rounded_number(trial.node_hours),
         "Memory, all buffers": rounded_size(trial.memory_bytes),
     }
+
+
+def _without_staging(trial: Trial) -> Finding:
+    direct_hours = trial.direct_node_hours
+    verdict = "cost less" if direct_hours < trial.cost else "cost more"
+    drain = "" if trial.rules.counts_last_drain else " without its last drain"
+    sentence = (
+        f"They slow the run by {rounded_percent(trial.sync_slowdown_pct)} and take "
+        f"{rounded_number(direct_hours)} node-hours, against {rounded_number(trial.cost)} for the "
+        f"configuration above{drain}. dartio plan also weighs local servers and failures."
+    )
+    return Finding(f"Direct writes {verdict}", [sentence])
 
 
 def server_flags(scenario: Scenario) -> str:
@@ -212,8 +233,6 @@ def server_flags(scenario: Scenario) -> str:
     flags += [f"--operator {shlex.quote(operator)}" for operator in staging.operators or ()]
     if scenario.clients_per_server > _DEFAULT_MAX_CLIENTS:
         flags.append(f"--max-clients {scenario.clients_per_server}")
-    if staging.servers > 1:
-        flags.append("--join")
     return " ".join(flags)
 
 
@@ -221,9 +240,9 @@ def client_options(staging: Staging) -> str:
     return f"buffer={_word(exact_size(staging.client_buffer))},ack={staging.ack}"
 
 
-def _how_to_run(scenario: Scenario) -> Finding:
+def deployment_notes(scenario: Scenario) -> list[str]:
     staging, notes = scenario.staging, []
-    if staging.servers > _MAX_GROUP:
+    if scenario.staging_nodes > _MAX_GROUP:
         groups = -(-staging.servers // _MAX_GROUP)
         notes.append(
             f"One contact file names at most {_MAX_GROUP:,} servers, so divide the servers and "
@@ -243,14 +262,19 @@ def _how_to_run(scenario: Scenario) -> Finding:
             f"own give a stream about {exact_size(AUTOTUNED_WINDOW_BYTES)}, so it takes {streams} "
             "streams or more to fill it. To have the fewest chosen, set staging.socket_buffer."
         )
+    return notes
+
+
+def _how_to_run(scenario: Scenario) -> Finding:
+    staging = scenario.staging
     nodes = f"each of {staging.servers:,} nodes" if staging.servers > 1 else "a node of its own"
     routes = ", --routes" if scenario.platform.route else ""
     server = f"On {nodes}, with your --contact, --listen{routes} and destination:"
     commands = {
-        server: f"dartio-server {server_flags(scenario)}",
+        server: f"dartio-server {server_flags(scenario)}" + " --join" * (staging.servers > 1),
         "Client options, for dart_init:": client_options(staging),
     }
-    return Finding("How to run it", notes, verbatim=commands)
+    return Finding("How to run it", deployment_notes(scenario), verbatim=commands)
 
 
 def _word(quantity: str) -> str:

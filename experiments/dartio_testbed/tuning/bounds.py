@@ -91,8 +91,9 @@ def overloaded(scenario: Scenario, servers: int, baseline_s: float) -> bool:
 class Bounds:
     """For one workload, whose steps without output take `baseline_s`. They leave out a restart."""
 
-    def __init__(self, scenario: Scenario, baseline_s: float) -> None:
-        self._scenario, self._baseline_s = scenario, baseline_s
+    def __init__(self, scenario: Scenario, baseline_s: float, *, last_drain: bool = True) -> None:
+        """Without `last_drain`, a makespan ends with the last step."""
+        self._scenario, self._baseline_s, self._last_drain = scenario, baseline_s, last_drain
         written = bytes_by_step(scenario.workload)
         # Every write gives a bound, so leaving some out can only loosen the best of them.
         writes = np.flatnonzero(written)
@@ -119,6 +120,11 @@ class Bounds:
         """Takes every step to be a mean one. It is no bound, and only guides the search."""
         mean_step_s = self._baseline_s / self._scenario.workload.steps
         return self._makespan_s(mean_step_s, servers, client_buffer, pool_bytes)
+
+    def likely_commit_lag_s(self, servers: int, client_buffer: int) -> float:
+        """The time in which full buffers drain. It too only guides the search."""
+        held_bytes = min(client_buffer, float(self._size_bytes.max(initial=0)))
+        return held_bytes / busiest_links(self._scenario, servers)[0].bytes_per_client_s
 
     def _makespan_s(
         self, step_s: float, servers: int, client_buffer: int, pool_bytes: int
@@ -154,6 +160,7 @@ class Bounds:
             rate = link.bytes_per_client_s
             origin_s = np.maximum.accumulate(start_s - self._bytes_before / rate)
             due_bytes = self._bytes_before + self._size_bytes - held_bytes(link, link.clients)
-            least_s = (origin_s + total_bytes / rate).max(initial=least_s)
+            if self._last_drain:
+                least_s = (origin_s + total_bytes / rate).max(initial=least_s)
             least_s = (origin_s + due_bytes / rate + rest_s).max(initial=least_s)
         return float(least_s)

@@ -62,10 +62,12 @@ class Candidates:
         # The order in which settings win a tie. The number of servers is no part of it.
         settings = np.vstack([client_buffer, pool_bytes, self._places[KEYS.index("streams") :]])
         self._rank = np.unique(settings, axis=1, return_inverse=True)[1].ravel()
-        restart_s, self._least_s, self._likely_s, keeps_up = self._bounds(
+        restart_s, self._least_s, self._likely_s, lag_s, keeps_up = self._bounds(
             column["streams"][allowed], servers, client_buffer, pool_bytes
         )
-        self._may_fit = keeps_up & (self._least_s <= self._most_s)
+        self._may_fit = keeps_up.astype(bool) & (self._least_s <= self._most_s)
+        self._likely_late_s = np.maximum(0, lag_s - trials.rules.most_commit_lag_s)
+        self._likely_fits = (self._likely_s <= self._most_s) & (self._likely_late_s == 0)
         # A restart costs node-hours, and is no part of the slowdown.
         self._least_hours = self._nodes * (restart_s + self._least_s) / 3600
         self._likely_hours = self._nodes * (restart_s + self._likely_s) / 3600
@@ -95,7 +97,7 @@ class Candidates:
 
     def try_strongest(self) -> None:
         """The fewest servers that come within a hundredth of the least likely slowdown."""
-        lost_s = self._likely_s - self._baseline_s
+        lost_s = self._likely_s - self._baseline_s + self._likely_late_s
         strongest = lost_s <= lost_s.min() * 1.01 + 1e-9 * self._baseline_s
         if (strongest & self._may_fit).any():
             strongest &= self._may_fit
@@ -107,7 +109,7 @@ class Candidates:
         """Moves from neighbour to better neighbour, starting where the closed forms point."""
         if not self._may_fit.any():
             return
-        likely = self._may_fit & (self._likely_s <= self._most_s)
+        likely = self._may_fit & self._likely_fits
         if likely.any():
             self._try([self._winner(np.where(likely, self._likely_hours, np.inf))])
         if self.best() is None:
@@ -132,27 +134,31 @@ class Candidates:
         servers: np.ndarray,
         client_buffer: np.ndarray,
         pool_bytes: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    ) -> np.ndarray:
         scenarios = {n: with_staging(self._scenario, streams=n) for n in self._axes["streams"]}
-        by_streams = {n: Bounds(scenario, self._baseline_s) for n, scenario in scenarios.items()}
+        last_drain = self._trials.rules.counts_last_drain
+        by_streams = {
+            n: Bounds(scenario, self._baseline_s, last_drain=last_drain)
+            for n, scenario in scenarios.items()
+        }
 
         @functools.cache
         def figures(
             streams: int, servers: int, *sizes_bytes: int
-        ) -> tuple[float, float, float, bool]:
+        ) -> tuple[float, float, float, float, bool]:
             bounds = by_streams[streams]
             return (
                 bounds.least_restart_s(servers),
                 bounds.least_makespan_s(servers, *sizes_bytes),
                 bounds.likely_makespan_s(servers, *sizes_bytes),
+                bounds.likely_commit_lag_s(servers, sizes_bytes[0]),
                 not overloaded(scenarios[streams], servers, self._baseline_s),
             )
 
         # A durable client keeps its data whatever the pool holds, so one bound serves all pools.
         pools = pool_bytes * (self._scenario.staging.ack == "staged")
         rows = np.column_stack([streams, servers, client_buffer, pools]).tolist()
-        restart_s, least_s, likely_s, keeps_up = np.array([figures(*row) for row in rows]).T
-        return restart_s, least_s, likely_s, keeps_up.astype(bool)
+        return np.array([figures(*row) for row in rows]).T
 
     def _leader(self) -> int | None:
         return None if np.isinf(self._hours.min()) else self._winner(self._hours)
@@ -162,8 +168,10 @@ class Candidates:
         return int(tied[np.lexsort([hours[tied], self._rank[tied]])[0]])
 
     def _closest(self) -> int:
-        def miss(row: int) -> tuple[bool, float]:
-            return self._tried[row].backlog_grows, self._tried[row].slowdown_pct
+        def miss(row: int) -> tuple[bool, float, float]:
+            trial = self._tried[row]
+            late_s = trial.summary.commit_lag_max_s if trial.commits_late else 0
+            return trial.backlog_grows, late_s, trial.slowdown_pct
 
         return min(sorted(self._tried), key=miss)
 
@@ -192,7 +200,7 @@ class Candidates:
         if self._leader() is None:
             hours = self._likely_s
         hours = np.maximum(hours, hours[self._may_fit].min() * (1 + TIE))[rows]
-        looks_slow = self._likely_s[rows] > self._most_s
+        looks_slow = ~self._likely_fits[rows]
         return np.flatnonzero(rows)[np.lexsort([self._rank[rows], hours, looks_slow])]
 
     def _with_largest_buffer(self, rows: np.ndarray) -> int:
@@ -206,7 +214,7 @@ class Candidates:
         for row, trial in zip(rows, self._trials.screen(scenarios, "searching"), strict=True):
             self._tried[row], self._untried[row] = trial, False
             if trial.fits(self._budget_pct):
-                self._hours[row] = trial.node_hours
+                self._hours[row] = trial.cost
 
     def _candidate(self, row: int) -> Scenario:
         places = zip(self._axes.items(), self._places[:, row], strict=True)

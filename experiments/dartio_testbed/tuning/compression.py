@@ -45,9 +45,9 @@ class Compression:
             return _miss(compressed, 1 + TIE) < _miss(plain, 1)
         if _output_rate(compressed) != _output_rate(plain):
             return _output_rate(compressed) > _output_rate(plain)
-        cheaper, dearer = sorted([plain.node_hours, compressed.node_hours])
+        cheaper, dearer = sorted([plain.cost, compressed.cost])
         if dearer > cheaper * (1 + TIE):
-            return compressed.node_hours == cheaper
+            return compressed.cost == cheaper
         return _memory(compressed) < _memory(plain)
 
     @property

@@ -25,7 +25,7 @@ _SLOWDOWN, _OVERHEAD, _NODE_HOURS = "Slowdown (%)", "I/O overhead (%)", "Node-ho
 _FIGURES: dict[str, Callable[[Trial], float]] = {
     _SLOWDOWN: lambda trial: trial.slowdown_pct,
     _OVERHEAD: lambda trial: trial.summary.overhead_pct,
-    _NODE_HOURS: lambda trial: trial.node_hours,
+    _NODE_HOURS: lambda trial: trial.cost,
 }
 
 
@@ -88,7 +88,7 @@ class Curves:
     def _by_interval(self, key: str, intervals: Sequence[int]) -> PlotSet:
         return self._plot_set(
             "How often to write",
-            "The curve is ragged because the steps after the last output hide its drain.",
+            "The curve is ragged because a run holds a whole number of outputs.",
             key,
             self._vary_workload(
                 key, _around(workload_value(self._chosen.scenario, key), intervals)

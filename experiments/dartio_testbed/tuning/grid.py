@@ -82,15 +82,8 @@ def read_grid(reference: str, settings: Sequence[str], options: Sequence[str]) -
     variations = vary.parse(options, settings)
     _refuse_local_servers(reference, settings)
     pinned = [key for key in KEYS if f"staging.{key}" in vary.set_keys(settings)]
-    stand_ins = [f"staging.{key}={value}" for key, value in _SMALLEST.items() if key not in pinned]
-    fitting = [*settings, *stand_ins]
-    try:
-        base = load(reference, fitting)
-    except InputError as error:
-        origin, _, message = str(error).partition(": ")
-        if origin.removeprefix("--set ") in stand_ins:
-            raise InputError(f"{reference}: has no room for the least {message}") from None
-        raise
+    base = load_for_search(reference, settings, _SMALLEST)
+    fitting = [*settings, *_stand_ins(settings, _SMALLEST)]
 
     chosen: dict[str, Sequence[Any]] = {key: [getattr(base.staging, key)] for key in pinned}
     varied: dict[str, Sequence[int]] = {}
@@ -111,6 +104,23 @@ def read_grid(reference: str, settings: Sequence[str], options: Sequence[str]) -
     return Grid(base, chosen, varied, "staging.operators" in vary.set_keys(settings))
 
 
+def load_for_search(reference: str, settings: Sequence[str], searched: Iterable[str]) -> Scenario:
+    """The scenario, whether or not its own values of the `searched` staging keys fit."""
+    stand_ins = _stand_ins(settings, searched)
+    try:
+        return load(reference, [*settings, *stand_ins])
+    except InputError as error:
+        origin, _, message = str(error).partition(": ")
+        if origin.removeprefix("--set ") in stand_ins:
+            raise InputError(f"{reference}: has no room for the least {message}") from None
+        raise
+
+
+def _stand_ins(settings: Sequence[str], searched: Iterable[str]) -> list[str]:
+    pinned = vary.set_keys(settings)
+    return [f"staging.{key}={_SMALLEST[key]}" for key in searched if f"staging.{key}" not in pinned]
+
+
 def _refuse_local_servers(reference: str, settings: Sequence[str]) -> None:
     """Before anything else is checked, for the search would replace values that do not fit."""
     if is_placed_locally(reference, settings):
@@ -128,7 +138,7 @@ def with_staging(scenario: Scenario, **values: Any) -> Scenario:
 def with_workload(scenario: Scenario, values: Mapping[str, int]) -> Scenario:
     workload = scenario.workload
     outputs = [
-        output.model_copy(update={"every": values.get(_every(output.name), output.every)})
+        output.model_copy(update={"every": values.get(every_key(output.name), output.every)})
         for output in workload.outputs
     ]
     changes = {"compute": values.get(COMPUTE, workload.compute), "outputs": outputs}
@@ -223,10 +233,12 @@ def _values(variation: vary.Variation, values: list[Any]) -> list[Any]:
 
 
 def _workload_values(workload: Workload) -> dict[str, int]:
-    return {COMPUTE: workload.compute} | {_every(out.name): out.every for out in workload.outputs}
+    return {COMPUTE: workload.compute} | {
+        every_key(out.name): out.every for out in workload.outputs
+    }
 
 
-def _every(output_name: str) -> str:
+def every_key(output_name: str) -> str:
     return f"workload.outputs.{output_name}.every"
 
 

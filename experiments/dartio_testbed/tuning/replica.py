@@ -46,7 +46,7 @@ def replica(scenario: Scenario, clients: int) -> Scenario:
     server_scale = -(-clients // servers) / scenario.clients_per_server
     bandwidths = {
         key: max(1, round(rate * clients / scenario.clients))
-        for key in ("bandwidth", "read_bandwidth")
+        for key in ("bandwidth", "read_bandwidth", "metadata_rate")
         if (rate := getattr(platform.destination, key))
     }
     inflow = platform.node_bandwidth * (scenario.codec.share if scenario.codec else 1)

@@ -113,7 +113,8 @@ def _prospects(
     """Whether any candidate may fit, and is likely to. The largest of each value decides."""
     baseline_s, servers = trials.baseline_s(scenario), max(axes["servers"])
     scenario = with_staging(scenario, streams=max(axes["streams"]))
-    bounds, most_s = Bounds(scenario, baseline_s), baseline_s * (1 + budget_pct / 100)
+    bounds = Bounds(scenario, baseline_s, last_drain=trials.rules.counts_last_drain)
+    most_s = baseline_s * (1 + budget_pct / 100)
     most = servers, max(axes["client_buffer"]), max(axes["buffers"]) * max(axes["buffer_size"])
     may_fit = bounds.least_makespan_s(*most) <= most_s and not overloaded(
         scenario, servers, baseline_s

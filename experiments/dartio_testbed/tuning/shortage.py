@@ -37,8 +37,10 @@ def find_shortages(closest: Trial, overlap: Overlap, budget_pct: float) -> list[
         large_buffer = overlap.least_buffer
         shortages.append(_memory(closest, large_buffer))
     shortages += _copy_rate(large_buffer, budget_pct)
-    if keeps_up:
+    if keeps_up and closest.rules.counts_last_drain:
         shortages += _last_drain(large_buffer, budget_pct)
+    if keeps_up and closest.commits_late:
+        shortages.append(_commit_lag(closest))
     return shortages or [_anything_else(closest)]
 
 
@@ -117,6 +119,16 @@ def _last_drain(trial: Trial, budget_pct: float) -> Iterator[Shortage]:
         f"{rounded_seconds(trial.last_drain_s)} in which the last output {_passes(trial)}. That is "
         f"{rounded_percent(drain_pct)} of this run, and all else costs "
         f"{rounded_percent(rest_pct)}{_replica_mark(trial)}. {remedy}.",
+    )
+
+
+def _commit_lag(trial: Trial) -> Shortage:
+    lag_s = trial.summary.commit_lag_max_s
+    return Shortage(
+        "time to commit",
+        f"The closest configuration commits a file {rounded_seconds(lag_s)} "
+        f"after its close{_replica_mark(trial)}, because it {_passes(trial)}, and "
+        f"--max-commit-lag is {rounded_seconds(trial.rules.most_commit_lag_s)}.",
     )
 
 

@@ -1,7 +1,9 @@
 """Simulates candidates, each of them once, and keeps what the tuner needs to know of each run."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from dartio_analysis.bottleneck import Verdict, diagnose
 from dartio_analysis.results import Result
@@ -19,11 +21,24 @@ HIDDEN_WAIT = 0.001
 
 
 @dataclass(frozen=True)
+class Rules:
+    """How a run is judged, beside its slowdown budget."""
+
+    # It depends on how many steps follow the last output, and a long campaign pays it once.
+    counts_last_drain: bool = False
+    most_commit_lag_s: float = math.inf
+
+
+DEFAULT_RULES = Rules()
+
+
+@dataclass(frozen=True)
 class Trial:
     scenario: Scenario  # at full size, even if a replica ran in its place
     summary: Summary  # of what ran
     last_drain_s: float  # from the end of the last client's last step
     verdict: Verdict | None = None
+    rules: Rules = DEFAULT_RULES
 
     @property
     def is_replica(self) -> bool:
@@ -35,10 +50,13 @@ class Trial:
 
     @property
     def slowdown_pct(self) -> float:
-        assert self.summary.slowdown_pct is not None
-        return self.summary.slowdown_pct
+        """The one that the budget is for."""
+        summary = self.summary
+        pct = summary.slowdown_pct if self.rules.counts_last_drain else summary.steady_slowdown_pct
+        assert pct is not None
+        return pct
 
-    @property
+    @cached_property
     def sync_slowdown_pct(self) -> float:
         """Of the full size: a replica's narrow uplinks stand for servers, not for direct writes."""
         known_pct = None if self.is_replica else self.summary.sync_slowdown_pct
@@ -47,6 +65,23 @@ class Trial:
     @property
     def node_hours(self) -> float:
         return self.scenario.nodes * self.summary.makespan_s / 3600
+
+    @property
+    def cost(self) -> float:
+        """The node-hours that decide between candidates."""
+        left_out_s = 0 if self.rules.counts_last_drain else self.last_drain_s
+        return self.scenario.nodes * (self.summary.makespan_s - left_out_s) / 3600
+
+    @property
+    def direct_node_hours(self) -> float:
+        """Of the same run without dartio."""
+        direct = self.scenario.direct()
+        steps_s = self.summary.baseline_s * (1 + self.sync_slowdown_pct / 100)
+        return direct.nodes * (direct.least_restart_s(direct.staging.servers) + steps_s) / 3600
+
+    @property
+    def commits_late(self) -> bool:
+        return self.summary.commit_lag_max_s > self.rules.most_commit_lag_s
 
     @property
     def memory_bytes(self) -> int:
@@ -66,12 +101,14 @@ class Trial:
         return not waits and not self.backlog_grows
 
     def fits(self, budget_pct: float) -> bool:
-        return self.slowdown_pct <= budget_pct and not self.backlog_grows
+        return self.slowdown_pct <= budget_pct and not self.backlog_grows and not self.commits_late
 
 
 class Trials:
-    def __init__(self, batch: Batch, replica_clients: int | None = None) -> None:
-        self.replica_clients = replica_clients
+    def __init__(
+        self, batch: Batch, replica_clients: int | None = None, rules: Rules = DEFAULT_RULES
+    ) -> None:
+        self.replica_clients, self.rules = replica_clients, rules
         self._batch = batch
         self._screened: dict[Hashable, Trial] = {}
         self._examined: dict[Hashable, Trial] = {}
@@ -87,14 +124,14 @@ class Trials:
         stand_ins = [self._stand_in(scenario) for scenario in new.values()]
         outcomes = self._batch.run(stand_ins, _outcome, activity, timeline=False)
         for (key, scenario), outcome in zip(new.items(), outcomes, strict=True):
-            self._screened[key] = Trial(scenario, *outcome)
+            self._screened[key] = Trial(scenario, *outcome, rules=self.rules)
         return [self._screened[_key(scenario)] for scenario in scenarios]
 
     def examine(self, scenario: Scenario, *, full_size: bool) -> Trial:
         """Runs it as `dartio simulate` would, whose timeline shows the bottleneck."""
 
         def trial(result: Result) -> Trial:
-            return Trial(scenario, *_outcome(result), diagnose(result))
+            return Trial(scenario, *_outcome(result), diagnose(result), self.rules)
 
         if _key(scenario) not in self._examined:
             subject = scenario if full_size else self._stand_in(scenario)

@@ -24,7 +24,7 @@ from .overlap import find_overlap
 from .replica import affordable_clients, replica
 from .search import Outcome, joined, search, typical_candidates
 from .shortage import find_shortages
-from .trials import Trial, Trials
+from .trials import DEFAULT_RULES, Rules, Trial, Trials
 
 TABLE, TUNED = "tune.csv", "tuned.yaml"
 
@@ -47,11 +47,12 @@ def tune(
     budget_pct: float,
     time_limit_s: float,
     directory: Path,
+    rules: Rules = DEFAULT_RULES,
 ) -> None:
     grid = read_grid(reference, settings, options)
     with claim(directory, earlier=(TABLE, study.REPORT)) as output:
         with ProgressBar(grid.base.name, None, "run") as bar:
-            trials = _trials_for(typical_candidates(grid), output.scratch, bar, time_limit_s)
+            trials = _trials_for(typical_candidates(grid), output.scratch, bar, time_limit_s, rules)
             advice = _advise(grid, trials, budget_pct, time_limit_s)
             plot_sets = Curves(advice.outcome.trial, trials, budget_pct).plot_sets(
                 grid, advice.overlap
@@ -68,14 +69,14 @@ def tune(
 
 
 def _trials_for(
-    typical: Sequence[Scenario], scratch: Path, bar: ProgressBar, time_limit_s: float
+    typical: Sequence[Scenario], scratch: Path, bar: ProgressBar, time_limit_s: float, rules: Rules
 ) -> Trials:
     slowest_s = max(estimate(scenario).seconds for scenario in typical)
     too_slow = slowest_s > max(1, time_limit_s * _SLOWEST_RUN_PER_TIME_LIMIT)
     scenario, clients = typical[0], affordable_clients(typical[0])
     replica_clients = clients if too_slow and clients < scenario.clients else None
     cost = check_limits(replica(scenario, clients) if replica_clients else scenario)
-    return Trials(Batch(scratch, bar, "auto", cost.memory_bytes), replica_clients)
+    return Trials(Batch(scratch, bar, "auto", cost.memory_bytes), replica_clients, rules)
 
 
 def _advise(grid: Grid, trials: Trials, budget_pct: float, time_limit_s: float) -> Advice:
@@ -124,7 +125,7 @@ def _answer(grid: Grid, trials: Trials, budget_pct: float, time_limit_s: float) 
 def _page(advice: Advice, plot_sets: Sequence[PlotSet], trials: Sequence[Trial]) -> Page:
     scenario = advice.trial.scenario
     rivals = [t for t in trials if t.scenario.workload == scenario.workload and _is_possible(t)]
-    rivals.sort(key=lambda t: (not t.fits(advice.budget_pct), t.node_hours, t.memory_bytes))
+    rivals.sort(key=lambda t: (not t.fits(advice.budget_pct), t.cost, t.memory_bytes))
     rivals.sort(key=lambda t: t.scenario != scenario)
     return Page(
         title=f"Tuning of {scenario.name}",
@@ -148,7 +149,8 @@ def _shown_row(trial: Trial, advice: Advice) -> dict[str, str]:
     verdict = "yes" if trial.fits(advice.budget_pct) else "no"
     return {
         **{key.replace("_", " ").capitalize(): text for key, text in staging_of(trial).items()},
-        "Slowdown": rounded_percent(trial.slowdown_pct),
+        "Steady slowdown": rounded_percent(trial.summary.steady_slowdown_pct or 0),
+        "Slowdown": rounded_percent(trial.summary.slowdown_pct or 0),
         "Node-hours": rounded_number(trial.node_hours),
         "Memory": rounded_size(trial.memory_bytes),
         "Fits": "backlog grows" if trial.backlog_grows else verdict,
@@ -164,7 +166,7 @@ def _table_row(trial: Trial, advice: Advice) -> dict[str, object]:
         **{key: workload_value(trial.scenario, key) for key in intervals},
         **{f"staging.{key}": text for key, text in staging_of(trial).items()},
         "fidelity": trial.fidelity,
-        "slowdown_pct": trial.slowdown_pct,
+        "slowdown_pct": trial.summary.slowdown_pct,
         "overhead_pct": trial.summary.overhead_pct,
         "wait_max_s": trial.summary.wait_max_s,
         "last_drain_s": trial.last_drain_s,
@@ -175,6 +177,8 @@ def _table_row(trial: Trial, advice: Advice) -> dict[str, object]:
         "backlog_grows": trial.backlog_grows,
         "fits": trial.fits(advice.budget_pct) and _is_possible(trial),
         "chosen": advice.fits and trial is advice.trial,
+        "steady_slowdown_pct": trial.summary.steady_slowdown_pct,
+        "commit_lag_max_s": trial.summary.commit_lag_max_s,
     }
 
 

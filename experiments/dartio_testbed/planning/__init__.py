@@ -1,0 +1,1 @@
+"""`dartio plan`: whether to stage, where, and how often to checkpoint."""
