@@ -31,15 +31,28 @@ Baseline run_without_output(const Context &context)
     return {makespan_ns(records), communicate_s / quiet.clients};
 }
 
-Baseline add_up_compute(const Scenario &scenario)
+// Without jitter, one stands for all.
+std::vector<uint32_t> distinct_ranks(const Scenario &scenario, const Plan &plan)
 {
-    std::vector<uint64_t> totals_ns(scenario.workload.jitter_ppm > 0 ? scenario.clients : 1);
+    if (scenario.workload.jitter_ppm == 0)
+        return {0};
+    std::vector<uint32_t> ranks;
+    for (uint32_t rank = 0; rank < scenario.clients; rank++) {
+        if (uint32_t server = scenario.server_of(rank); plan.representatives[server] == server)
+            ranks.push_back(rank);
+    }
+    return ranks;
+}
+
+Baseline add_up_compute(const Scenario &scenario, const std::vector<uint32_t> &ranks)
+{
+    std::vector<uint64_t> totals_ns(ranks.size());
     uint64_t slowest_total_ns = 0;
     for (uint32_t step = 1; step <= scenario.workload.steps; step++) {
         uint64_t slowest_ns = 0;
-        for (uint32_t rank = 0; rank < totals_ns.size(); rank++) {
-            uint64_t compute_ns = scenario.compute_ns(rank, step);
-            totals_ns[rank] += compute_ns;
+        for (size_t index = 0; index < ranks.size(); index++) {
+            uint64_t compute_ns = scenario.compute_ns(ranks[index], step);
+            totals_ns[index] += compute_ns;
             slowest_ns = dio_max(slowest_ns, compute_ns);
         }
         slowest_total_ns += slowest_ns;
@@ -54,10 +67,11 @@ Baseline add_up_compute(const Scenario &scenario)
 
 } // namespace
 
-Baseline find_baseline(const Context &context)
+Baseline find_baseline(const Context &context, const Plan &plan)
 {
-    return context.scenario.workload.ring_bytes ? run_without_output(context)
-                                                : add_up_compute(context.scenario);
+    return context.scenario.workload.ring_bytes
+               ? run_without_output(context)
+               : add_up_compute(context.scenario, distinct_ranks(context.scenario, plan));
 }
 
 } // namespace dartio

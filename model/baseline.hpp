@@ -1,6 +1,7 @@
 #pragma once
 
 #include "drivers/world.hpp"
+#include "machine/plan.hpp"
 
 namespace dartio
 {
@@ -11,7 +12,8 @@ struct Baseline {
     double communicate_s; // the clients' mean
 };
 
+// Of the ranks that `plan` simulates, so that what a sample misses is not taken for a gain.
 // With a ring, this simulates every client once more.
-Baseline find_baseline(const Context &context);
+Baseline find_baseline(const Context &context, const Plan &plan);
 
 } // namespace dartio

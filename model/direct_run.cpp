@@ -101,10 +101,9 @@ Records write_directly(const Context &context, const Plan &plan)
 {
     const Scenario &scenario = context.scenario;
     uint64_t clients = count_clients(scenario, plan);
-    World world(context);
+    World world(context, clients);
     FileSystem file_system(world.events, scenario.platform, rates_for_writes(scenario.platform));
-    Barrier barrier(world.events, static_cast<uint32_t>(clients));
-    DirectWriter::Job job{world, file_system, barrier, slowest_compute_ns(scenario)};
+    DirectWriter::Job job{world, file_system, world.barrier, slowest_compute_ns(scenario)};
     std::deque<DirectGroup> groups;
     for (const Group &group : plan.partitions.front())
         groups.emplace_back(job, group);

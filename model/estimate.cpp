@@ -1,6 +1,7 @@
 #include "simulation.hpp"
 
 #include "direct_run.hpp"
+#include "machine/coarse.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -103,7 +104,7 @@ std::string estimate(const Scenario &scenario)
     Topology topology(scenario);
     Traffic traffic = survey_traffic(scenario, topology);
     Plan plan = make_plan(scenario, traffic);
-    Blocks blocks = count_blocks(scenario);
+    Blocks blocks = count_blocks(merge_blocks(scenario, plan.merged_blocks));
     double hops = topology.mean_hops_to_server(), samples = count_samples(scenario, traffic);
     bool ring = scenario.workload.ring_bytes.has_value();
 

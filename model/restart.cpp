@@ -66,7 +66,7 @@ using TotalsByServer = std::vector<std::vector<Restart::Totals>>;
 void run_partition(const Context &context, const Partition &partition, TotalsByServer &totals)
 {
     const Scenario &scenario = context.scenario;
-    World world(context);
+    World world(context, count_clients(scenario, partition));
     std::deque<StagingServer> servers;
     std::deque<Reader> readers;
     for (const Group &group : partition) {
@@ -85,6 +85,7 @@ void run_partition(const Context &context, const Partition &partition, TotalsByS
 Restart::Restart(const Scenario &whole, const Topology &topology, const Plan &steps)
     : scenario(whole)
 {
+    scenario.workload.jitter_ppm = 0;
     scenario.workload.barrier = false;
     scenario.workload.ring_bytes.reset();
     scenario.operators = {}; // what is read back is not encoded
@@ -96,7 +97,7 @@ Restart::Restart(const Scenario &whole, const Topology &topology, const Plan &st
     // There is no compute time beside which a slower link's delay would be small.
     scenario.allows_shortcuts = count_clients(whole, steps) < whole.clients &&
                                 traffic.group_bytes_per_s >= whole.platform.node_bytes_per_s;
-    plan = make_plan(scenario, traffic);
+    plan = make_exact_plan(scenario, traffic);
 }
 
 std::vector<Restart::Totals> Restart::run(const Context &context) const

@@ -1,6 +1,7 @@
 #include "simulation.hpp"
 
 #include "direct_run.hpp"
+#include "machine/coarse.hpp"
 #include "results.hpp"
 
 namespace dartio
@@ -54,8 +55,25 @@ void simulate_direct(const Scenario &scenario, const std::filesystem::path &dire
     std::vector<Restart::Totals> restarts(scenario.clients);
     if (scenario.workload.restart_bytes)
         restarts = read_directly(run.context, run.plan);
-    results.publish(records, restarts, find_baseline(run.context), false, std::nullopt,
+    results.publish(records, restarts, find_baseline(run.context, run.plan), false, std::nullopt,
                     makespan_ns(records));
+}
+
+Records run_plan(const Context &context, const Plan &plan)
+{
+    const Scenario &scenario = context.scenario;
+    Scenario coarse = merge_blocks(scenario, plan.merged_blocks);
+    Context steps{coarse,           context.topology, context.solver,
+                  context.progress, context.backlog,  context.derived};
+    Records records(scenario.staging.servers);
+    for (const Partition &partition : plan.partitions)
+        run_steps(steps, partition, records);
+    for (Record &record : records) {
+        for (dio_server_stats &sample : record.samples)
+            sample = unmerge(sample, coarse, scenario);
+        record.last = unmerge(record.last, coarse, scenario);
+    }
+    return records;
 }
 
 } // namespace
@@ -76,11 +94,9 @@ void simulate(const Scenario &scenario, const std::filesystem::path &directory, 
     Backlog backlog(scenario);
     DerivedOutputs derived(scenario);
     Context context{scenario, topology, *solver, progress, backlog, derived};
-    Records records(scenario.staging.servers);
-    for (const Partition &partition : plan.partitions)
-        run_steps(context, partition, records);
+    Records records = run_plan(context, plan);
 
-    Baseline baseline = find_baseline(context);
+    Baseline baseline = find_baseline(context, plan);
     std::vector<Restart::Totals> restarts(scenario.clients);
     if (scenario.workload.restart_bytes)
         restarts = Restart(scenario, topology, plan).run(context);

@@ -79,7 +79,8 @@ void check_timeline_length(const Scenario &scenario, uint64_t time_ns)
 void run_steps(const Context &context, const Partition &partition, Records &records)
 {
     const Scenario &scenario = context.scenario;
-    World world(context);
+    uint64_t clients = count_clients(scenario, partition);
+    World world(context, clients);
     std::deque<GroupRun> groups;
     std::vector<GroupRun *> sampled;
     for (const Group &group : partition) {
@@ -88,7 +89,7 @@ void run_steps(const Context &context, const Partition &partition, Records &reco
             sampled.push_back(&run);
     }
 
-    uint64_t sample_ns = 0, clients = count_clients(scenario, partition);
+    uint64_t sample_ns = 0;
     world.events.before_time_advances([&](uint64_t time_ns) {
         if (world.clients_finished == clients || sampled.empty())
             return; // a server's timer may still be set, for long after

@@ -71,9 +71,9 @@ def test_a_large_run_is_folded_and_labelled_an_extrapolation(run, dartio, capsys
 def test_a_run_too_large_for_the_memory_is_refused_with_a_way_out(run, monkeypatch):
     memory = psutil.virtual_memory()._replace(available=150 * 10**6)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
-    message = r"needs about .* of memory at full .* 150 MB free .* --set workload.barrier=false$"
+    message = r"needs about .* of memory at full .* 150 MB free .* with --fidelity auto"
     with pytest.raises(InputError, match=message):
-        run("simulate", "gtc-100k", workload__barrier=True)
+        run("simulate", "gtc-100k", "--fidelity=full", workload__barrier=True)
     assert not Path("out").exists()
 
 
@@ -84,7 +84,7 @@ def test_only_a_long_run_starts_with_a_warning(run, monkeypatch, capsys):
     run("simulate", "gtc-laptop", "--fidelity=full", staging__servers=2)
     warning = capsys.readouterr().err
     assert warning.startswith("dartio: gtc-laptop: needs about ")
-    assert "--fidelity auto --set workload.jitter=0" in warning
+    assert "stand for all with --fidelity auto" in warning
 
 
 def test_a_results_scenario_gives_the_same_result_again(run):

@@ -13,6 +13,7 @@ dio_client *create_core(const Scenario &scenario, uint32_t rank)
     config.id = rank;
     config.buffer_bytes = scenario.staging.client_buffer_bytes;
     config.ack_mode = scenario.staging.ack_mode;
+    config.withheld_requests = DIO_REQUEST_WINDOW - scenario.in_merged_blocks(DIO_REQUEST_WINDOW);
     config.rank = rank;
     config.ranks = scenario.clients;
     dio_client *core = allocated(dio_client_create(&config));

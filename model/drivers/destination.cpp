@@ -12,21 +12,24 @@ const dio_extent &extent_of(const dio_job &write_job)
 }
 
 // The client has laid the block out in its buffer as it will lie in the file's pages.
-uint64_t write_processor_ns(const Scenario::LocalServer &costs, const dio_extent &extent)
+uint64_t write_processor_ns(const Scenario &scenario, const dio_extent &extent)
 {
-    bool is_direct = dio_suits_direct_io(extent.offset, extent.length, extent.offset);
+    const Scenario::LocalServer &costs = scenario.platform.local_server;
+    uint32_t real_bytes = std::min(extent.length, scenario.real_block_bytes());
+    bool is_direct = dio_suits_direct_io(extent.offset, real_bytes, extent.offset);
     std::optional<double> rate = is_direct ? costs.direct_bytes_per_s : costs.cached_bytes_per_s;
-    return costs.block_ns + (rate ? transfer_ns(extent.length, *rate) : 0);
+    return scenario.blocks_in(extent.length) * costs.block_ns +
+           (rate ? transfer_ns(extent.length, *rate) : 0);
 }
 
 } // namespace
 
 Destination::Destination(Events &events, const Scenario &scenario, DerivedOutputs &derived,
                          Processor *processor, Callback job_ended)
-    : events_(events), storage_(scenario.platform.storage),
-      processor_costs_(scenario.platform.local_server), processor_(processor),
-      restart_bytes_(scenario.workload.restart_bytes.value_or(0)), derived_(derived),
-      job_ended_(std::move(job_ended)), core_(allocated(dio_destination_create(0, DIO_JOBS_MAX)))
+    : events_(events), storage_(scenario.platform.storage), scenario_(scenario),
+      processor_(processor), restart_bytes_(scenario.workload.restart_bytes.value_or(0)),
+      derived_(derived), job_ended_(std::move(job_ended)),
+      core_(allocated(dio_destination_create(0, DIO_JOBS_MAX)))
 {
     dio_destination_link_up(&link_);
 }
@@ -134,10 +137,10 @@ uint64_t Destination::book_storage_ns(const dio_job &job)
 
 uint64_t Destination::processor_ns(const dio_job &job) const
 {
-    const Scenario::LocalServer &costs = processor_costs_;
+    const Scenario::LocalServer &costs = scenario_.platform.local_server;
     switch (job.type) {
     case DIO_JOB_WRITE:
-        return write_processor_ns(costs, extent_of(job));
+        return write_processor_ns(scenario_, extent_of(job));
     case DIO_JOB_SYNC:
         return costs.sync_ns;
     case DIO_JOB_SEAL:

@@ -47,7 +47,7 @@ private:
 
     Events &events_;
     const Scenario::Storage &storage_;
-    const Scenario::LocalServer &processor_costs_;
+    const Scenario &scenario_;
     Processor *processor_;
     uint64_t restart_bytes_; // the size of every file that is fetched
     DerivedOutputs &derived_;

@@ -148,8 +148,9 @@ bool StagingServer::poll_destination()
 void StagingServer::transfer(const Client &client, uint32_t size_bytes, dio_slot_ref slot)
 {
     const Scenario::Platform &platform = world_.scenario.platform;
-    idle_ns_ = dio_max(idle_ns_, world_.events.now_ns()) + platform.block_ns;
-    uint64_t delay_ns = idle_ns_ - world_.events.now_ns() + 2 * platform.latency_ns;
+    uint64_t blocks = world_.scenario.blocks_in(size_bytes);
+    idle_ns_ = dio_max(idle_ns_, world_.events.now_ns()) + blocks * platform.block_ns;
+    uint64_t delay_ns = idle_ns_ - world_.events.now_ns() + blocks * 2 * platform.latency_ns;
     world_.network.transfer(client.block_route(), size_bytes, delay_ns, [this, slot] {
         dio_server_pull_done(core_.get(), slot, true, world_.events.now_ns());
         act();
@@ -247,7 +248,7 @@ void StagingServer::deliver_first()
 void StagingServer::release(dio_slot_ref slot, uint32_t size_bytes)
 {
     const Scenario::Platform &platform = world_.scenario.platform;
-    uint64_t delay_ns = platform.send_ns;
+    uint64_t delay_ns = world_.scenario.blocks_in(size_bytes) * platform.send_ns;
     if (platform.send_bytes_per_s)
         delay_ns += transfer_ns(size_bytes, *platform.send_bytes_per_s);
     after(delay_ns,

@@ -21,9 +21,9 @@ struct Context {
 
 // What the clients and servers of one partition share: the clock, and whatever costs them time.
 struct World : Context {
-    explicit World(const Context &context)
+    World(const Context &context, uint64_t simulated_ranks)
         : Context(context), network(events, solver), uplinks(scenario, events),
-          ring(scenario, topology, network), barrier(events, scenario.clients)
+          ring(scenario, topology, network), barrier(events, simulated_ranks)
     {
     }
 

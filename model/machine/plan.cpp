@@ -1,7 +1,11 @@
 #include "machine/plan.hpp"
 
+#include "machine/coarse.hpp"
+#include "machine/sample.hpp"
+
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 namespace dartio
@@ -65,58 +69,93 @@ bool clients_never_wait(const Scenario &scenario, double drain_bytes_per_s)
            stored_s <= load_max * period_s;
 }
 
-// Whether it makes no difference where in the machine a group sits. It makes none at all if every
-// group has a node's bandwidth. It makes next to none if even the worst placed pulls well ahead of
-// its uplink, for then slow links delay only the blocks at the head of each burst.
-bool interconnect_is_immaterial(const Scenario &scenario, const Traffic &traffic)
+// Whether even the worst placed group pulls well ahead of its uplink. Slow links then delay only
+// the blocks at the head of each burst, by no more than this share of the compute time.
+bool links_keep_up(const Scenario &scenario, const Traffic &traffic, double share_of_compute)
 {
-    constexpr double headroom = 2, share_of_compute = 0.001;
-    const std::optional<Scenario::Codec> &codec = scenario.operators.codec;
-    const Scenario::Platform &platform = scenario.platform;
+    constexpr double headroom = 2;
     const Scenario::Staging &staging = scenario.staging;
-    uint32_t buffers_min =
-        DIO_BLOCKS_IN_LINK * (1 + staging.streams + (codec ? codec->workers : 0));
-    if (traffic.group_bytes_per_s >= platform.node_bytes_per_s)
-        return true;
-
-    double drain_bytes_per_s =
-        std::min(scenario.outflow_bytes_per_s(),
-                 platform.destination_bytes_per_s.value_or(INFINITY) / staging.servers);
     double head_blocks = staging.ack_mode == DIO_ACK_STAGED
                              ? staging.buffers
                              : std::min(staging.buffers, staging.max_pulls);
     double delay_s = count_bursts(scenario) * head_blocks * staging.block_bytes *
-                     (1 / traffic.group_bytes_per_s - 1 / platform.node_bytes_per_s);
+                     (1 / traffic.group_bytes_per_s - 1 / scenario.platform.node_bytes_per_s);
     double compute_s = scenario.workload.steps * seconds(scenario.workload.compute_ns);
+    return traffic.group_bytes_per_s >= headroom * scenario.drain_bytes_per_s() &&
+           staging.buffers >= scenario.buffers_to_fill_uplink() &&
+           delay_s <= share_of_compute * compute_s;
+}
+
+bool no_link_is_oversubscribed(const Scenario &scenario, const Traffic &traffic)
+{
+    return traffic.group_bytes_per_s >= scenario.platform.node_bytes_per_s;
+}
+
+// A shared destination or a barrier is no obstacle: like groups are busy at the same times, take
+// like shares, and arrive together.
+bool can_fold(const Scenario &scenario, const Traffic &traffic)
+{
+    constexpr double share_of_compute = 0.001;
+    if (scenario.workload.jitter_ppm > 0 || scenario.workload.ring_bytes)
+        return false;
     // Under priority, the least delay can change who is served first, and so how long clients wait.
-    bool order_matters =
-        staging.policy == DIO_POLICY_PRIORITY && !clients_never_wait(scenario, drain_bytes_per_s);
-    return !order_matters && traffic.group_bytes_per_s >= headroom * drain_bytes_per_s &&
-           staging.buffers >= buffers_min && delay_s <= share_of_compute * compute_s;
+    bool order_matters = scenario.staging.policy == DIO_POLICY_PRIORITY &&
+                         !clients_never_wait(scenario, scenario.drain_bytes_per_s());
+    return no_link_is_oversubscribed(scenario, traffic) ||
+           (!order_matters && links_keep_up(scenario, traffic, share_of_compute));
 }
 
-// A shared destination is no obstacle: like groups are busy at the same times, and take like
-// shares.
-bool groups_of_one_size_are_alike(const Scenario &scenario, const Traffic &traffic)
+// The groups that are left out load no link, so links must not be what limits a group.
+bool can_sample(const Scenario &scenario, const Traffic &traffic)
 {
-    return scenario.workload.jitter_ppm == 0 && !ranks_wait_for_each_other(scenario) &&
-           interconnect_is_immaterial(scenario, traffic);
+    constexpr double share_of_compute = 0.005;
+    return !scenario.workload.ring_bytes && (no_link_is_oversubscribed(scenario, traffic) ||
+                                             links_keep_up(scenario, traffic, share_of_compute));
 }
 
-// There are at most two sizes of group.
-Plan fold(const Scenario &scenario)
+// There are at most two sizes of group, and the first of each stands for the others.
+std::vector<uint32_t> fold_groups(const Scenario &scenario)
 {
-    Plan plan{"folded", {Partition()}, {}};
-    Partition &partition = plan.partitions.front();
-    for (uint32_t server = 0; server < scenario.staging.servers; server++) {
-        auto like = std::find_if(partition.begin(), partition.end(), [&](const Group &group) {
-            return scenario.clients_of(group.server) == scenario.clients_of(server);
-        });
-        Group &group = like != partition.end() ? *like : partition.emplace_back(Group{server, 0});
-        group.copies++;
-        plan.representatives.push_back(group.server);
-    }
-    return plan;
+    std::map<uint32_t, uint32_t> first_of_size;
+    std::vector<uint32_t> representatives(scenario.staging.servers);
+    for (uint32_t server = 0; server < scenario.staging.servers; server++)
+        representatives[server] =
+            first_of_size.try_emplace(scenario.clients_of(server), server).first->second;
+    return representatives;
+}
+
+Plan on_one_clock(const char *fidelity, std::vector<uint32_t> representatives)
+{
+    std::map<uint32_t, uint32_t> copies;
+    for (uint32_t server : representatives)
+        copies[server]++;
+    Partition partition;
+    for (auto [server, count] : copies)
+        partition.push_back({server, count});
+    return {fidelity, {partition}, std::move(representatives)};
+}
+
+// Opening and committing a file is as much work as a block, and so are about ten steps.
+bool is_within_budget(const Scenario &scenario, const Plan &plan)
+{
+    constexpr double steps_per_block = 10;
+    double block_bytes = static_cast<double>(scenario.staging.block_bytes) * plan.merged_blocks;
+    double blocks = scenario.workload.steps / steps_per_block;
+    for (const Scenario::Output &output : scenario.workload.outputs)
+        blocks += scenario.files_per_client(output) *
+                  (1 + std::ceil(static_cast<double>(output.size_bytes) / block_bytes));
+    return blocks * static_cast<double>(count_clients(scenario, plan)) <=
+           static_cast<double>(scenario.blocks_budget);
+}
+
+// Merges no more blocks than the budget asks for, to within a factor of two.
+void coarsen(const Scenario &scenario, Plan &plan)
+{
+    uint32_t most = most_merged_blocks(scenario);
+    while (plan.merged_blocks < most && !is_within_budget(scenario, plan))
+        plan.merged_blocks = std::min(most, 2 * plan.merged_blocks);
+    if (plan.merged_blocks > 1)
+        plan.fidelity = plan.fidelity == "full" ? "coarse" : plan.fidelity + "+coarse";
 }
 
 } // namespace
@@ -129,10 +168,10 @@ Partition whole_machine(const Scenario &scenario)
     return partition;
 }
 
-Plan make_plan(const Scenario &scenario, const Traffic &traffic)
+Plan make_exact_plan(const Scenario &scenario, const Traffic &traffic)
 {
-    if (scenario.allows_shortcuts && groups_of_one_size_are_alike(scenario, traffic)) {
-        Plan folded = fold(scenario);
+    if (scenario.allows_shortcuts && can_fold(scenario, traffic)) {
+        Plan folded = on_one_clock("folded", fold_groups(scenario));
         if (count_clients(scenario, folded) < scenario.clients)
             return folded;
     }
@@ -145,6 +184,20 @@ Plan make_plan(const Scenario &scenario, const Traffic &traffic)
     // The results are those of one clock, and a group at a time stays in the processor's cache.
     for (const Group &group : whole_machine(scenario))
         plan.partitions.push_back({group});
+    return plan;
+}
+
+Plan make_plan(const Scenario &scenario, const Traffic &traffic)
+{
+    Plan plan = make_exact_plan(scenario, traffic);
+    if (!scenario.allows_shortcuts || is_within_budget(scenario, plan))
+        return plan;
+    if (plan.fidelity == "full" && can_sample(scenario, traffic)) {
+        Plan sampled = on_one_clock("sampled", sample_groups(scenario));
+        if (2 * count_clients(scenario, sampled) <= scenario.clients)
+            plan = std::move(sampled);
+    }
+    coarsen(scenario, plan);
     return plan;
 }
 

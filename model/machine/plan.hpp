@@ -14,11 +14,16 @@ struct Group {
 using Partition = std::vector<Group>;
 
 struct Plan {
-    const char *fidelity;
+    std::string fidelity; // "full", or the shortcuts with a "+" between them
     std::vector<Partition> partitions;
     std::vector<uint32_t> representatives; // for each server, the one whose results it takes
+    uint32_t merged_blocks = 1;
 };
 
+// Takes no shortcut but folding.
+Plan make_exact_plan(const Scenario &scenario, const Traffic &traffic);
+
+// If that is over the budget, samples the groups and then merges blocks, where it safely can.
 Plan make_plan(const Scenario &scenario, const Traffic &traffic);
 
 // Every group, on one clock.

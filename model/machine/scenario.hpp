@@ -76,6 +76,7 @@ struct Scenario {
         Placement placement;
         dio_policy policy;
         dio_ack_mode ack_mode;
+        uint32_t merged_blocks = 1; // real ones, in a block of `block_bytes`
     };
 
     struct Codec {
@@ -94,6 +95,7 @@ struct Scenario {
     uint32_t clients, clients_per_node;
     uint64_t seed;
     bool allows_shortcuts;
+    uint64_t blocks_budget; // a run with more may take the shortcuts that are not exact
     Platform platform;
     Workload workload;
     Staging staging;
@@ -161,6 +163,34 @@ struct Scenario {
         const std::optional<Codec> &codec = operators.codec;
         return codec ? std::min(payload_bytes_per_s(), codec->workers * codec->bytes_per_s)
                      : payload_bytes_per_s();
+    }
+
+    // The same, if all servers are busy.
+    double drain_bytes_per_s() const
+    {
+        if (!platform.destination_bytes_per_s)
+            return outflow_bytes_per_s();
+        return std::min(outflow_bytes_per_s(), *platform.destination_bytes_per_s / staging.servers);
+    }
+
+    // Those in the link's queue, and as many again that are being pulled.
+    uint32_t buffers_to_fill_uplink() const
+    {
+        return DIO_BLOCKS_IN_LINK *
+               (1 + staging.streams + (operators.codec ? operators.codec->workers : 0));
+    }
+
+    uint32_t real_block_bytes() const { return staging.block_bytes / staging.merged_blocks; }
+
+    uint32_t in_merged_blocks(uint32_t real_blocks) const
+    {
+        return (real_blocks + staging.merged_blocks / 2) / staging.merged_blocks;
+    }
+
+    // How many times a simulated block of this size pays each cost that is per block.
+    uint64_t blocks_in(uint64_t size_bytes) const
+    {
+        return dio_max(1, (size_bytes + real_block_bytes() - 1) / real_block_bytes());
     }
 
     bool destination_can_bind() const

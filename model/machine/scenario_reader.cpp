@@ -10,6 +10,7 @@ namespace
 constexpr uint64_t clients_max = 100'000'000;
 constexpr uint64_t nodes_max = 2 * clients_max;
 constexpr uint64_t spare_cores_max = 1024;
+constexpr uint64_t default_blocks_budget = 1'000'000; // a few seconds
 constexpr uint64_t steps_max = 10'000'000;
 constexpr uint64_t buffer_max_bytes = uint64_t{1} << 50;
 
@@ -195,6 +196,9 @@ Scenario read_document(JsonObject &section)
     scenario.clients_per_node = section.whole<uint32_t>("clients_per_node", 1, clients_max);
     scenario.seed = section.whole<uint64_t>("seed", 0, UINT64_MAX);
     scenario.allows_shortcuts = section.choice("fidelity", {"auto", "full"}) == 0;
+    scenario.blocks_budget = section.has("blocks_budget")
+                                 ? section.whole<uint64_t>("blocks_budget", 0, UINT64_MAX)
+                                 : default_blocks_budget;
     scenario.platform = section.object("platform", read_platform);
     scenario.workload = section.object("workload", read_workload);
     scenario.staging = section.object(

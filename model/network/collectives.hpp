@@ -9,13 +9,13 @@ namespace dartio
 class Barrier
 {
 public:
-    Barrier(Events &events, uint32_t ranks) : events_(events), ranks_(ranks) {}
+    Barrier(Events &events, uint64_t ranks) : events_(events), ranks_(ranks) {}
 
     void arrive(Callback released);
 
 private:
     Events &events_;
-    uint32_t ranks_;
+    uint64_t ranks_;
     std::vector<Callback> waiting_;
 };
 

@@ -17,6 +17,7 @@ BASE = {
     "clients_per_node": 1,
     "seed": 1,
     "fidelity": "full",
+    "blocks_budget": 1_000_000,
     "platform": {
         "topology": "star",
         "shape": [],

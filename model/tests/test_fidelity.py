@@ -41,6 +41,7 @@ def alike_groups(seed):
         "max_pulls": draw.choice([1, 4, 16]),
         "client_buffer_bytes": round(size_bytes * draw.choice([0.4, 1.01, 2.5])),
         "timeline_interval_s": 0.737,
+        "barrier": seed % 7 > 3,
     } | (CALIBRATED if seed % 5 > 2 else {})
 
 
@@ -111,7 +112,7 @@ PATIENT = {"compute_s": 100}
         ({}, "folded"),
         ({"fidelity": "full"}, "full"),
         ({"jitter_fraction": 1e-6}, "full"),
-        ({"barrier": True}, "full"),
+        ({"barrier": True}, "folded"),
         ({"communication": {"pattern": "ring", "size_bytes": 1}}, "full"),
         ({"servers": 1}, "full"),
         ({"servers": 2, "clients": 5}, "full"),

@@ -24,6 +24,7 @@ struct dio_client_config {
     uint32_t rank, ranks;
     struct dio_metadata metadata; /* of its files */
     bool direct;                  /* see client_direct.h */
+    uint32_t withheld_requests;   /* narrows DIO_REQUEST_WINDOW, for a driver that merges blocks */
 };
 
 struct dio_client *dio_client_create(const struct dio_client_config *config);

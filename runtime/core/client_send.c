@@ -79,8 +79,9 @@ static bool request_to_send(struct dio_client *client, struct dio_client_stream 
         dio_list_remove(&stream->in_queue);
         return false;
     }
-    bool is_past_window = client->requests_out >= DIO_REQUEST_WINDOW &&
-                          stream->requests_sent != stream->requests_retired;
+    uint32_t window = DIO_REQUEST_WINDOW - client->config.withheld_requests;
+    bool is_past_window =
+        client->requests_out >= window && stream->requests_sent != stream->requests_retired;
     compose(action, DIO_EXTENT, stream);
     int error = is_past_window ? -EAGAIN : dio_stream_cut_extent(client, stream, action, now_ns);
     if (error == -EAGAIN)

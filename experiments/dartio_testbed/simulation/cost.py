@@ -3,10 +3,11 @@
 import psutil
 from pydantic import BaseModel
 
-from dartio_analysis.units import rounded_number, rounded_seconds, rounded_size
+from dartio_analysis.units import rounded_size
 
 from ..errors import InputError
 from ..scenario.schema import Scenario
+from ..terminal import rough_duration
 
 MAX_HOURS = 24
 WARN_AFTER_S = 60
@@ -48,10 +49,7 @@ def _peak_bytes(scenario: Scenario, cost: Estimate) -> int:
 
 
 def _in_words(scenario: Scenario, cost: Estimate) -> str:
-    time = rounded_seconds(cost.seconds)
-    for unit, unit_s in (("min", 60), ("h", 3600)):
-        if cost.seconds >= 2 * unit_s:
-            time = f"{rounded_number(round(cost.seconds / unit_s))} {unit}"
+    time = rough_duration(cost.seconds)
     return (
         f"{scenario.name}: needs about {time} and {rounded_size(_peak_bytes(scenario, cost))} "
         f"of memory at {cost.fidelity} fidelity"
@@ -69,19 +67,17 @@ def _time_savers(scenario: Scenario) -> list[str]:
 
 
 def _ways_to_fold(scenario: Scenario, fidelity: str, cost: Estimate) -> list[str]:
-    """Folding needs groups of clients that are alike and never wait for each other."""
-    if cost.fidelity != "full" or scenario.staging.servers == 1:
+    """A few groups can stand for all, unless they exchange messages or compete for links."""
+    if cost.fidelity not in ("full", "coarse") or scenario.staging.servers == 1:
         return []
     platform, workload = scenario.platform, scenario.workload
     obstacles = {
         "--fidelity auto": fidelity == "full",
         "platform.topology=star": platform.topology != "star" and scenario.staging_nodes,
-        "workload.jitter=0": workload.jitter,
-        "workload.barrier=false": workload.barrier,
         "workload.communication=": workload.communication,
     }
     changes = [c if c[0] == "-" else f"--set {c}" for c, present in obstacles.items() if present]
-    return [f"let the model fold the servers' groups with {' '.join(changes)}"] if changes else []
+    return [f"let a few servers stand for all with {' '.join(changes)}"] if changes else []
 
 
 def _either(remedies: list[str]) -> str:
