@@ -12,13 +12,14 @@ from dartio_analysis.units import rounded_rate
 from dartio_testbed.planning.alternatives import NAMES
 from dartio_testbed.planning.options import Option, Simulator
 from dartio_testbed.planning.page import STYLES
-from dartio_testbed.planning.plan import CONFIRM_S, screened_options, simulating
+from dartio_testbed.planning.plan import screened_options, simulating
 from dartio_testbed.scenario.loading import load
 from dartio_testbed.simulation import study
 
 SCENARIO = Path(__file__).with_name("scenarios") / "xgc-campaign.yaml"
 
 _RATES = (100 * 10**9, 250 * 10**9, 600 * 10**9, 1600 * 10**9, 4600 * 10**9)
+_CONFIRM_S = 1  # for each of 30 runs
 _SPARE_MEMORY = {"64 GB": "Each node can spare 64 GB", "4 GB": "Each node can spare only 4 GB"}
 
 # For each of the rates, the best of each alternative, with direct writes first.
@@ -54,7 +55,7 @@ def _best(spare: str, bytes_per_s: int, simulator: Simulator) -> list[Option]:
         f"platform.destination.bandwidth={bytes_per_s}B/s",
     ]
     screened = screened_options(load(str(SCENARIO), settings), (), simulator)
-    return simulator.confirm([option.scenario for option in screened], CONFIRM_S)
+    return simulator.confirm([option.scenario for option in screened], _CONFIRM_S)
 
 
 def _over_pct(option: Option, direct: Option) -> float:
@@ -63,7 +64,7 @@ def _over_pct(option: Option, direct: Option) -> float:
 
 def _draw(plans: Mapping[str, Plans]) -> Figure:
     figure = titled_figure(
-        "XGC on 2,048 Frontier nodes: 49 GB a node, a failure every 4 hours (simulated)", (9, 4)
+        "XGC on 2,048 Frontier nodes: 49 GB a node, a failure every 4 hours (simulated)", (9.5, 4)
     )
     panels = figure.subplots(1, len(plans), sharey=True)
     for axes, (spare, by_rate) in zip(panels, plans.items(), strict=True):
@@ -89,4 +90,5 @@ def _draw_panel(axes: Axes, by_rate: Plans) -> None:
         style = f"{marker}-" if index else "-"
         axes.semilogx(_RATES, over_pct, style, color=color, ms=5, label=NAMES[placement])
     axes.minorticks_off()
+    axes.set_xmargin(0.1)
     axes.set_xticks(_RATES, map(rounded_rate, _RATES))

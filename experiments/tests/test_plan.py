@@ -121,9 +121,17 @@ def test_without_failures_or_a_way_to_storage_it_says_what_it_left_out(plan, bri
     )
 
 
-def test_bad_input_leaves_no_directory(plan):
-    with pytest.raises(InputError, match="did you mean mtbf"):
-        plan("failures.mtfb=1h")
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("failures.mtfb=1h", "did you mean mtbf"),
+        ("platform.uplink=1 B/s", "simulated days"),
+        ("platform.spare_memory=0", "has no room for the least staging.client_buffer"),
+    ],
+)
+def test_bad_input_leaves_no_directory(plan, setting, message):
+    with pytest.raises(InputError, match=message):
+        plan(setting)
     assert not Path("out").exists()
 
 
@@ -139,6 +147,12 @@ def test_the_page_shows_how_the_answer_moves(plan):
     for figure in ("failures.mtbf", "platform.destination.bandwidth"):
         assert hours[figure, 0.5] > own > hours[figure, 2]
     assert hours["platform.copy_rate", 2] == pytest.approx(own)
+    local = {
+        r["factor"]: r
+        for r in table("sensitivity.csv")
+        if r["figure"].endswith("memory") and r["placement"] == "local"
+    }
+    assert float(local["0.5"]["node_hours"]) > float(rows["local"]["node_hours"]) * 1.01
     assert ("platform.latency", 2) not in hours
     page = Path("out/report.html").read_text()
     assert printed.splitlines()[0] in page and "Time between failures, 2 h" in page

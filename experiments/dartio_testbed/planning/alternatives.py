@@ -64,7 +64,7 @@ def alternatives(scenario: Scenario, pinned: Collection[str]) -> list[Alternativ
     # Whatever way to the storage a local server has, its ranks have too.
     direct = (bases[0] if bases else scenario).direct()
     if not why_not_spread(scenario):
-        servers = scenario.staging_nodes or 1
+        servers = 1 if scenario.groups_are_nodes else scenario.staging.servers
         bases.append(with_staging(scenario, placement="spread", servers=servers, spare_cores=None))
     return [Alternative(base, pinned) for base in (direct, *bases)]
 

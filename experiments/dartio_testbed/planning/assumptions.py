@@ -8,6 +8,7 @@ from typing import Any
 from dartio_analysis.units import NS_PER_S, rounded_rate, rounded_seconds, rounded_size
 
 from ..scenario.schema import Scenario
+from ..tuning.grid import burst_bytes
 
 FACTORS = (0.5, 2.0)
 
@@ -26,14 +27,14 @@ _FIGURES = {
     "platform.destination.bandwidth": ("The file system's rate", rounded_rate),
     "platform.destination.read_bandwidth": ("The file system's rate of reading", rounded_rate),
     "platform.destination.write_rate": ("The rate of a server's disk", rounded_rate),
-    "platform.destination.metadata_rate": ("Metadata calls", lambda n: f"{n:,}/s"),
+    "platform.destination.metadata_rate": ("Metadata calls", lambda n: f"{n:,} a second"),
     "platform.destination.sync": ("A sync", _time),
     "platform.uplink": ("A node's rate to storage", rounded_rate),
     "platform.node_bandwidth": ("A node's network rate", rounded_rate),
     "platform.latency": ("The network's latency", _time),
     "platform.copy_rate": ("A rank's copy rate", rounded_rate),
     "platform.local_server.cpu_rate": ("What a local server drains on one core", rounded_rate),
-    "platform.spare_memory": ("A node's spare memory", rounded_size),
+    "platform.spare_memory": ("A node's memory for buffers", rounded_size),
 }
 
 
@@ -67,6 +68,9 @@ def assumptions(scenario: Scenario) -> Iterator[Assumption]:
         value: Any = scenario
         for name in path:
             value = value and getattr(value, name)
+        if figure == "spare_memory":  # halving what no buffer uses would show nothing
+            wanted = burst_bytes(scenario) * scenario.clients_on_a_node
+            value = min(value or wanted, wanted)
         if value and is_assumed and not follows_from_the_route:
             yield Assumption(key, value)
 

@@ -131,6 +131,8 @@ class Simulator:
     def _run(self, scenarios: Sequence[Scenario], activity: str) -> list[Summary]:
         keys = [json.dumps(model_input(scenario, "auto")) for scenario in scenarios]
         new = {key: s for key, s in zip(keys, scenarios, strict=True) if key not in self._summaries}
+        for scenario in new.values():
+            check_limits(scenario)
         summaries = self._batch.run([*new.values()], lambda r: r.summary, activity, timeline=False)
         self._summaries.update(zip(new, summaries, strict=True))
         return [self._summaries[key] for key in keys]
@@ -141,7 +143,6 @@ def _affordable(scenario: Scenario, most_s: float) -> Scenario:
     while estimate(subject).seconds > most_s and clients > _SCREENED_CLIENTS:
         clients //= 4
         subject = _scaled_down(scenario, max(clients, _SCREENED_CLIENTS))
-    check_limits(subject)
     return subject
 
 

@@ -60,9 +60,10 @@ def _draw_causes(axes: Axes, plan: Plan) -> None:
     totals = [0.0] * len(names)
     for cause, color in _CAUSE_COLORS.items():
         hours = [option.extra_node_hours[cause] for option in plan.options]
-        bars = axes.bar(names, hours, 0.6, bottom=totals, color=color, label=wording.CAUSES[cause])
+        axes.bar(names, hours, 0.6, bottom=totals, color=color, label=wording.CAUSES[cause])
         totals = [total + more for total, more in zip(totals, hours, strict=True)]
-    axes.bar_label(bars, [rounded_number(total) for total in totals], padding=2)
+    for place, total in enumerate(totals):
+        axes.text(place, total, rounded_number(total), ha="center", va="bottom")
     axes.set(title="Each at its best", ylim=(0, 1.12 * max(totals) or 1))
     axes.xaxis.grid(visible=False)
 

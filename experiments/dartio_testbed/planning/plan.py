@@ -17,6 +17,8 @@ from .search import best_option, by_interval
 
 CONFIRM_S = 20.0
 
+_RUN_MEMORY_BYTES = 2 * 10**9  # ample for a run that is that short
+
 
 @dataclass(frozen=True)
 class WhatIf:
@@ -102,7 +104,7 @@ def simulating(name: str) -> Iterator[Simulator]:
         tempfile.TemporaryDirectory(prefix="dartio-plan-") as scratch,
         ProgressBar(name, None, "run") as bar,
     ):
-        yield Simulator(Batch(Path(scratch), bar, "auto", run_memory_bytes=0))
+        yield Simulator(Batch(Path(scratch), bar, "auto", _RUN_MEMORY_BYTES))
 
 
 def _choice(option: Option) -> dict[str, object]:

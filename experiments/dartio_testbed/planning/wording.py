@@ -13,6 +13,7 @@ from dartio_analysis.units import (
     rounded_size,
 )
 
+from ..scenario.schema import Scenario
 from ..simulation.findings import cautions
 from ..tuning.advice import deployment_notes, server_flags
 from ..tuning.grid import burst_bytes
@@ -51,6 +52,11 @@ def lead(plan: Plan) -> Iterator[str]:
             "The scenario has no failures, so its own interval is kept and no work is lost. "
             "To have the interval chosen, add --set failures.mtbf=24h or your own figure."
         )
+    elif any(o.scenario.checkpoint.every == o.scenario.workload.steps for o in plan.options):
+        yield (
+            "An interval is as long as the whole run, and a longer one may be better. "
+            "Give the campaign's length, as in --set workload.duration=24h."
+        )
 
 
 def alternatives_table(plan: Plan) -> list[list[str]]:
@@ -71,7 +77,7 @@ def sensitivity_table(plan: Plan) -> list[list[str]]:
 
 def findings(plan: Plan) -> list[Finding]:
     return [
-        Finding("How sure it is", [*_robustness(plan), *_headroom(plan.winner)]),
+        Finding("How sure it is", [*_robustness(plan), *_margins(plan.winner)]),
         _how_to_run(plan.winner),
         Finding("How it was found", [*_method(plan), *cautions(plan.winner.scenario)]),
     ]
@@ -138,7 +144,7 @@ def _robustness(plan: Plan) -> Iterator[str]:
         yield f"{NAMES[placement].capitalize()} win if {', or if '.join(map(change, cases))}."
 
 
-def _headroom(winner: Option) -> Iterator[str]:
+def _margins(winner: Option) -> Iterator[str]:
     if winner.headroom is None:
         return
     if winner.headroom < MARGIN:
@@ -148,6 +154,11 @@ def _headroom(winner: Option) -> Iterator[str]:
             f"Draining may take {rounded_number(winner.headroom)} times as long as in the model, "
             "and still end before the next checkpoint."
         )
+    node_bytes = winner.scenario.staging.client_buffer * winner.scenario.clients_on_a_node
+    yield (
+        f"The program must leave {rounded_size(node_bytes)} of each node's memory for buffers. "
+        "If it cannot, set platform.spare_memory to what it leaves, and plan again."
+    )
     if (client_bytes := winner.scenario.staging.client_buffer) < burst_bytes(winner.scenario):
         yield (
             f"A client buffer of {exact_size(client_bytes)} holds only part of a checkpoint, so "
@@ -169,12 +180,19 @@ def _how_to_run(winner: Option) -> Finding:
         servers = "per-node" if staging.is_local else f'{staging.servers} --listen "$INTERFACE"'
         lines = [
             f"{options} sbatch {size}",
-            f'dartio-job --servers {servers} --dir "$DIR" --keep 2',
+            f"dartio-job --servers {servers} {_destination_flags(scenario)}",
             server_flags(scenario),
             f"-- --ntasks={scenario.clients} ./program",
         ]
         job = " \\\n        ".join(lines)
     return Finding("How to run it", notes, verbatim={"Under Slurm:": job})
+
+
+def _destination_flags(scenario: Scenario) -> str:
+    if scenario.platform.route:
+        return '--to "$RECEIVER_CONTACT" --routes "$ROUTE_MAP"'
+    is_remote = scenario.platform.uplink_latency and not scenario.platform.destination.is_reachable
+    return '--to "$RECEIVER_CONTACT"' if is_remote else '--dir "$DIR" --keep 2'
 
 
 def _method(plan: Plan) -> Iterator[str]:
@@ -183,8 +201,8 @@ def _method(plan: Plan) -> Iterator[str]:
             return f"on a replica of {counted(option.summary.clients, 'client')}"
         return f"at full size ({option.summary.fidelity} fidelity)"
 
-    scales = ", and ".join(
-        f"{' and '.join(NAMES[option.placement] for option in options)} {how}"
+    scales = "; ".join(
+        f"{', '.join(NAMES[option.placement] for option in options)} {how}"
         for how, options in grouped(plan.options, scale).items()
     )
     yield (

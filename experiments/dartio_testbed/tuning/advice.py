@@ -206,14 +206,19 @@ def _figures(trial: Trial) -> dict[str, str]:
 
 def _without_staging(trial: Trial) -> Finding:
     direct_hours = trial.direct_node_hours
-    verdict = "cost less" if direct_hours < trial.cost else "cost more"
-    drain = "" if trial.rules.counts_last_drain else " without its last drain"
-    sentence = (
+    sentences = [
         f"They slow the run by {rounded_percent(trial.sync_slowdown_pct)} and take "
-        f"{rounded_number(direct_hours)} node-hours, against {rounded_number(trial.cost)} for the "
-        f"configuration above{drain}. dartio plan also weighs local servers and failures."
-    )
-    return Finding(f"Direct writes {verdict}", [sentence])
+        f"{rounded_number(direct_hours)} node-hours, against {rounded_number(trial.node_hours)} "
+        "for the configuration above."
+    ]
+    if trial.cost < direct_hours < trial.node_hours:
+        sentences.append(
+            f"Its last drain decides that: without it, it takes {rounded_number(trial.cost)}. A "
+            "longer run favours staging, and --max-commit-lag shortens the drain."
+        )
+    sentences.append("dartio plan also weighs local servers and failures.")
+    verdict = "cost less" if direct_hours < trial.node_hours else "cost more"
+    return Finding(f"Direct writes {verdict}", sentences)
 
 
 def server_flags(scenario: Scenario) -> str:
