@@ -50,7 +50,8 @@ class Advice:
 
     @property
     def budget(self) -> str:
-        slowdown = f"{exact_percent(self.budget_pct)} slowdown"
+        kind = "slowdown" if self.trial.rules.counts_last_drain else "steady slowdown"
+        slowdown = f"{exact_percent(self.budget_pct)} {kind}"
         lag_s = self.trial.rules.most_commit_lag_s
         return slowdown if math.isinf(lag_s) else f"{rounded_seconds(lag_s)} of lag and {slowdown}"
 
