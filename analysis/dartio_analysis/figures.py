@@ -92,6 +92,14 @@ def save_figure(draw: Callable[[], Figure], paths: Iterable[Path]) -> None:
             figure.savefig(path, metadata={"Date": None})
 
 
+def styled(draw: Callable[[], Figure]) -> Figure:
+    """The same, for a caller that shows the figure itself."""
+    with matplotlib.rc_context(_STYLE):
+        figure = draw()
+        figure.draw_without_rendering()  # which makes the ticks, while the style holds
+    return figure
+
+
 def titled_figure(title: str, size_inches: tuple[float, float]) -> Figure:
     figure = Figure(figsize=size_inches, layout="constrained")
     figure.suptitle(title, x=0.005, ha="left", weight="bold")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +54,11 @@ class PlotSet:
     caption: str
     plots: Sequence[Plot]
 
+    def draw(self) -> Figure:
+        return _draw(self)
+
     def save(self, stem: Path) -> str:
-        return save_for_page(partial(_draw, self), stem)
+        return save_for_page(self.draw, stem)
 
 
 @dataclass(frozen=True)

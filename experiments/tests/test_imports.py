@@ -19,7 +19,7 @@ LAYERS = [
     {"emulation", "replay", "simulation"},
     {"run", "tuning"},
     {"planning"},
-    {"cli"},
+    {"api", "cli"},
     {"__main__"},
     {"workflow"},
 ]

@@ -21,6 +21,7 @@ from ..scenario.schema import Scenario
 from . import simulate
 from .cost import Estimate
 
+FIDELITIES = ("auto", "full")
 MAX_POINTS = 1000
 # Where the workflow keeps each point's digest.
 KEPT = Path("results/points")
@@ -35,6 +36,9 @@ class Digest(BaseModel):
     @staticmethod
     def of(result: Result) -> "Digest":
         return Digest(summary=result.summary, bottleneck=diagnose(result).bottleneck)
+
+    def figures(self) -> dict[str, object]:
+        return {**self.summary.model_dump(), "bottleneck": self.bottleneck}
 
 
 @dataclass(frozen=True)

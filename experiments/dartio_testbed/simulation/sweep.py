@@ -1,7 +1,7 @@
 """`dartio sweep`: simulates every combination of some keys' values."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from dartio_analysis import units
@@ -10,13 +10,14 @@ from dartio_analysis.headlines import headlines
 from dartio_analysis.tradeoffs import MAX_CURVES, Page, Plot, PlotSet, Point
 
 from ..errors import warn
-from ..output import claim
+from ..output import OutputDirectory, claim
 from ..processes import cores
 from ..scenario import vary
 from ..scenario.loading import dump
 from ..terminal import ProgressBar
 from . import study
 from .batch import Batch
+from .cost import Estimate
 from .findings import cautions, print_files, print_table
 from .points import Digest, Run, Sweep, in_words
 
@@ -49,21 +50,39 @@ def sweep(
     reference: str, settings: Sequence[str], options: Sequence[str], fidelity: str, directory: Path
 ) -> None:
     variations = vary.parse(options, settings)
-    points = Sweep(reference, settings, variations, fidelity).points
-    costs = [point.check_limits() for point in points]
+    grid = Sweep(reference, settings, variations, fidelity)
+    costs = check_costs(grid)
+    with claim_directory(directory) as output:
+        page = publish(variations, run_points(grid, costs, output.scratch), output)
+    show(page, directory)
+
+
+def check_costs(grid: Sweep) -> list[Estimate]:
+    costs = [point.check_limits() for point in grid.points]
     if (total_s := sum(cost.seconds for cost in costs) / cores()) > _WORTH_A_WARNING_S:
         warn(f"this sweep takes about {units.rounded_seconds(total_s)}")
+    return costs
 
-    scenarios = [point.scenario for point in points]
-    with claim(directory, earlier=(TABLE, study.REPORT)) as output:
-        with ProgressBar(scenarios[0].name, len(points), "point") as bar:
-            batch = Batch(output.scratch, bar, fidelity, max(cost.memory_bytes for cost in costs))
-            runs = list(map(Run.of, points, batch.run(scenarios, Digest.of, "simulating")))
-        staged = output.scratch / "study"
-        staged.mkdir()
-        page = write(variations, runs, staged)
-        study.publish(output, staged)
-    show(page, directory)
+
+def run_points(grid: Sweep, costs: Sequence[Estimate], scratch: Path) -> list[Run]:
+    scenarios = [point.scenario for point in grid.points]
+    with ProgressBar(scenarios[0].name, len(scenarios), "point") as bar:
+        batch = Batch(scratch, bar, grid.fidelity, max(cost.memory_bytes for cost in costs))
+        return list(map(Run.of, grid.points, batch.run(scenarios, Digest.of, "simulating")))
+
+
+def claim_directory(directory: Path) -> AbstractContextManager[OutputDirectory]:
+    return claim(directory, earlier=(TABLE, study.REPORT))
+
+
+def publish(
+    variations: Sequence[vary.Variation], runs: Sequence[Run], output: OutputDirectory
+) -> Page:
+    staged = output.scratch / "study"
+    staged.mkdir()
+    page = write(variations, runs, staged)
+    study.publish(output, staged)
+    return page
 
 
 def write(variations: Sequence[vary.Variation], runs: Sequence[Run], directory: Path) -> Page:
@@ -80,7 +99,7 @@ def show(page: Page, directory: Path) -> None:
 
 
 def figures_of(run: Run) -> dict[str, object]:
-    return {**run.summary.model_dump(), "bottleneck": run.bottleneck}
+    return Digest(summary=run.summary, bottleneck=run.bottleneck).figures()
 
 
 def describe(variations: Sequence[vary.Variation], runs: Sequence[Run]) -> Page:
