@@ -111,6 +111,12 @@ def test_what_is_assumed_is_said_and_can_be_given(imported, capsys):
             imported(shipped("shane"), option)
 
 
+def test_the_recorded_io_time_stands_beside_the_models(imported, capsys):
+    Path("disk.yaml").write_text("base: frontier\ndestination: {bandwidth: 10 GB/s}\n")
+    imported(shipped("example."), "--platform=disk.yaml")  # 2.2 TB
+    assert "I/O time: 111 s recorded; 220 s predicted for direct" in capsys.readouterr().out
+
+
 def test_a_bad_log_gets_one_message_whatever_the_library_does(imported, capfd, monkeypatch):
     whole = shipped("ior_hdf5").read_bytes()
     for content in (b"", b"steps: 5\n" * 200, whole[:300], whole[:2000], whole[:-1]):

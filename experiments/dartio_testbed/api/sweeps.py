@@ -70,7 +70,7 @@ def sweep(
 
 
 def _by_text(key: str, values: object) -> dict[str, object]:
-    if isinstance(values, Iterable) and not isinstance(values, str | Mapping):
-        if by_text := {as_text(value): value for value in values}:
-            return by_text
-    raise InputError(f"{key}: needs a list of values, as in {_EXAMPLE}")
+    listed = list(values) if isinstance(values, Iterable) else []
+    if not listed or isinstance(values, str | Mapping):
+        raise InputError(f"{key}: needs a list of values, as in {_EXAMPLE}")
+    return {as_text(value): value for value in listed}

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ..errors import InputError, warn
+
 app = typer.Typer()
 
 
@@ -68,6 +70,12 @@ def import_darshan(
     """
     from ..replay.darshan_bursts import Given
     from ..replay.importing import choices_of, import_darshan
+    from ..replay.totals import beside_prediction
+    from ..simulation.simulate import direct_slowdown_pct
 
     given = Given(tuple(files or ()), writers, checkpoints)
-    import_darshan(log, path, given, choices_of(context.params))
+    recording, scenario = import_darshan(log, path, given, choices_of(context.params))
+    try:
+        print(beside_prediction(recording, scenario, direct_slowdown_pct(scenario)))
+    except InputError as error:
+        warn(f"the scenario is saved, but its I/O time is not predicted: {error}")
