@@ -6,6 +6,7 @@ include: "experiments/rules/overhead.smk"
 include: "experiments/rules/benchmark.smk"
 include: "experiments/rules/validate.smk"
 include: "experiments/rules/paper.smk"
+include: "experiments/rules/plan.smk"
 
 
 rule all:

@@ -1,9 +1,11 @@
 """What the rules share."""
 
+import sys
 from pathlib import Path
 
 import dartio_analysis
 import dartio_testbed
+from dartio_testbed.errors import warn
 from dartio_testbed.processes import find_program
 
 # Inputs of the rules, so that a change to the code or a platform makes their results again.
@@ -19,3 +21,9 @@ TESTBED = [
 ]
 MODEL = [find_program("dartio-model"), *TESTBED]
 RUNTIME = [*(find_program(f"dartio-{name}") for name in ("receiver", "server", "workload")), *TESTBED]
+
+
+def refuse(message, status=2):
+    """As the dartio command would. An exception would come with Snakemake's traceback."""
+    warn(message)
+    sys.exit(status)

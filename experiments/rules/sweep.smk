@@ -1,17 +1,8 @@
 """`snakemake sweep --configfile mine.yaml`: a sweep with a job for each point."""
 
-import sys
-
 from dartio_testbed.simulation import points, sweep_config
-from dartio_testbed.errors import InputError, RunError, warn
+from dartio_testbed.errors import InputError, RunError
 from dartio_testbed.scenario.loading import dump
-
-
-def refuse(message, status=2):
-    """As the dartio command would. An exception would come with Snakemake's traceback."""
-    warn(message)
-    sys.exit(status)
-
 
 try:
     SWEEP_CONFIG = sweep_config.find(workflow.config_settings.configfiles)

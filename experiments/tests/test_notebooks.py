@@ -42,6 +42,17 @@ def test_a_sweep_is_that_of_the_command(dartio):
         assert list(study.table[column]) == pytest.approx(list(theirs[column]))
 
 
+@pytest.mark.slow
+def test_a_plan_is_that_of_the_command(dartio):
+    dartio("plan", "gtc-laptop", "--set=failures.mtbf=1min", "--set=staging.buffers=8", "-o", "out")
+    answer = api.plan(api.load("gtc-laptop", {"failures.mtbf": "1min", "staging.buffers": 8}))
+    answer.save("saved")
+    for name in ("plan.csv", "sensitivity.csv", "planned.yaml"):
+        assert Path("saved", name).read_text() == Path("out", name).read_text()
+    assert answer.winner.yaml() == Path("out/planned.yaml").read_text()
+    assert list(answer.table) == list(pd.read_csv("out/plan.csv"))
+
+
 def test_pythons_values_mean_what_they_would_in_a_file(monkeypatch):
     Path("mine.yaml").write_text(api.load("gtc-laptop").yaml())
     mine = api.load(Path("mine.yaml"))
@@ -73,6 +84,7 @@ def test_pythons_values_mean_what_they_would_in_a_file(monkeypatch):
         (lambda: api.sweep("overlap", {"clients": "1,2"}), "^clients: needs a list"),
         (lambda: api.sweep("overlap", {"clients": [1, 0]}), "^clients=0: "),
         (lambda: api.sweep("overlap", {"seed": range(2000)}), "^vary: comes to 2,000 points"),
+        (lambda: api.plan("overlap", confirm_limit=5), "^confirm_limit: needs a unit"),
         (lambda: api.read("absent"), "^absent"),
     ],
 )

@@ -1,4 +1,4 @@
-"""`snakemake sweep`, and its config file."""
+"""`snakemake sweep` and `snakemake plan`, and their config file."""
 
 import csv
 import re
@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from dartio_testbed.errors import InputError
+from dartio_testbed.planning import plan_config
+from dartio_testbed.scenario.loading import load
 from dartio_testbed.simulation import sweep_config
 
 SNAKEFILE = Path(__file__).parents[2] / "Snakefile"
@@ -49,6 +51,37 @@ def test_a_sweep_keeps_text_as_text_and_runs_only_its_new_points():
     assert planned_jobs("sweep", "--configfile", CONFIG) == {}
     CONFIG.write_text(f"{head}    clients: [4, 3, 2]\n")
     assert planned_jobs("sweep", "--configfile", CONFIG) == {"point": 1, "sweep": 1}
+
+
+@pytest.mark.slow
+def test_a_plan_keeps_text_as_text_and_is_made_again_when_its_scenario_changes():
+    name, scenario = "it's {output} $(touch gotcha)", Path("my campaign.yaml")
+    scenario.write_text((SNAKEFILE.parent / "scenarios/gtc-laptop.yaml").read_text())
+    changes = f'    name: "{name}"\n    failures: {{mtbf: 0:01:00}}\n'
+    CONFIG.write_text(f"plan:\n  scenario: {scenario}\n  set:\n{changes}")
+    done = snakemake("plan", "--configfile", CONFIG)
+    assert done.returncode == 0, done.stderr
+
+    planned = load("results/plan/planned.yaml")
+    assert (planned.name, planned.mtbf_s) == (name, 60)
+    assert planned_jobs("plan", "--configfile", CONFIG) == {}
+    scenario.write_text(scenario.read_text().replace("160 ms", "161 ms"))
+    assert planned_jobs("plan", "--configfile", CONFIG) == {"plan": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("plan: overlap", ":1: plan: must hold indented"),
+        ("plan: {scenario: overlap, vary: {}}", "plan.vary: is not a key"),
+        ("plan: {scenario: overlap, confirm_limit: 5}", "plan.confirm_limit: needs a unit"),
+        ("plan:\n scenario: overlap\n set:\n  failures.mtbf: 1:30", ":4: plan.set .* could be"),
+    ],
+)
+def test_a_mistake_in_a_plan_is_told_with_its_place(text, message):
+    CONFIG.write_text(text)
+    with pytest.raises(InputError, match=message):
+        plan_config.read([CONFIG])
 
 
 def test_a_bad_config_ends_snakemake_with_one_line():

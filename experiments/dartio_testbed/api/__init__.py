@@ -5,17 +5,20 @@ place of files.
 """
 
 from ..errors import InputError, RunError
+from .plans import Plan, plan
 from .runs import Run, read, simulate
 from .scenarios import Scenario, load
 from .sweeps import Sweep, sweep
 
 __all__ = [
     "InputError",
+    "Plan",
     "Run",
     "RunError",
     "Scenario",
     "Sweep",
     "load",
+    "plan",
     "read",
     "simulate",
     "sweep",

@@ -6,6 +6,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from dartio_analysis.units import counted
+
 from ..scenario import SCENARIOS, loading
 from ..scenario.includes import locate
 from .arguments import PathLike, as_text, entries, without_options
@@ -35,13 +37,20 @@ class Scenario:
         return loading.dump(self.resolved)
 
     def __repr__(self) -> str:
-        return f"<Scenario {', '.join([self.resolved.name, *self.settings])}>"
+        return f"<Scenario {self.resolved.name}, {counted(self.resolved.clients, 'client')}>"
 
 
 def load(name_or_path: PathLike, changes: Mapping[str, object] | None = None) -> Scenario:
     """A shipped scenario or a YAML file. The changes are made before it is checked."""
-    path = locate(os.fspath(name_or_path), Path(), SCENARIOS)
-    return Scenario(str(path.absolute()), _settings(changes or {}))
+    reference, settings = source_of(name_or_path)
+    return Scenario(reference, settings + _settings(changes or {}))
+
+
+def source_of(scenario: Scenario | PathLike) -> tuple[str, tuple[str, ...]]:
+    """Its file and changes. The path is absolute, for a notebook may change its directory."""
+    if isinstance(scenario, Scenario):
+        return scenario.reference, scenario.settings
+    return str(locate(os.fspath(scenario), Path(), SCENARIOS).absolute()), ()
 
 
 def as_scenario(scenario: Scenario | PathLike) -> Scenario:

@@ -1,21 +1,22 @@
 """`dartio plan`: reads the scenario, plans, and writes the answer down."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from rich import box
 from rich.table import Table
 
-from ..output import claim
+from ..output import OutputDirectory, claim
 from ..scenario import vary
 from ..scenario.loading import dump
 from ..simulation import study
 from ..simulation.findings import print_files, print_findings
 from ..terminal import plain_console
-from ..tuning.grid import load_for_search
 from . import wording
+from .campaign import CONFIRM_S, load_campaign
 from .page import write_page
-from .plan import CONFIRM_S, Plan, make_plan
+from .plan import Plan, make_plan
 
 TABLE, SENSITIVITY, PLANNED = "plan.csv", "sensitivity.csv", "planned.yaml"
 
@@ -25,20 +26,28 @@ _TEXT_WIDTH = 80
 def plan(
     reference: str, settings: Sequence[str], directory: Path, confirm_s: float = CONFIRM_S
 ) -> None:
-    scenario = load_for_search(reference, settings, ("client_buffer", "buffers", "buffer_size"))
-    with claim(directory, earlier=(TABLE, study.REPORT)) as output:
+    scenario = load_campaign(reference, settings)
+    with claim_directory(directory) as output:
         answer = make_plan(scenario, vary.set_keys(settings), confirm_s)
-        staged = output.scratch / "study"
-        staged.mkdir()
-        study.write_table(staged / TABLE, answer.rows())
-        if answer.what_ifs:
-            study.write_table(staged / SENSITIVITY, answer.sensitivity_rows())
-        (staged / PLANNED).write_text(dump(answer.winner.scenario), encoding="utf-8")
-        write_page(answer, staged / study.REPORT)
-        study.publish(output, staged, outdated=[output.directory / SENSITIVITY])
+        publish(answer, output)
     _print(answer)
     files = {"Planned scenario": PLANNED, "Alternatives": TABLE, "Report": study.REPORT}
     print_files({label: directory / name for label, name in files.items()})
+
+
+def claim_directory(directory: Path) -> AbstractContextManager[OutputDirectory]:
+    return claim(directory, earlier=(TABLE, study.REPORT))
+
+
+def publish(answer: Plan, output: OutputDirectory) -> None:
+    staged = output.scratch / "study"
+    staged.mkdir()
+    study.write_table(staged / TABLE, answer.rows())
+    if answer.what_ifs:
+        study.write_table(staged / SENSITIVITY, answer.sensitivity_rows())
+    (staged / PLANNED).write_text(dump(answer.winner.scenario), encoding="utf-8")
+    write_page(answer, staged / study.REPORT)
+    study.publish(output, staged, outdated=[output.directory / SENSITIVITY])
 
 
 def _print(answer: Plan) -> None:

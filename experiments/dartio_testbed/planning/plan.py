@@ -12,10 +12,9 @@ from ..simulation.batch import Batch
 from ..terminal import ProgressBar
 from .alternatives import alternatives
 from .assumptions import FACTORS, Assumption, assumptions
+from .campaign import CONFIRM_S
 from .options import Option, Simulator
 from .search import best_option, by_interval
-
-CONFIRM_S = 20.0
 
 _RUN_MEMORY_BYTES = 2 * 10**9  # ample for a run that is that short
 

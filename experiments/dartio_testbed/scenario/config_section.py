@@ -36,9 +36,13 @@ class ConfigSection:
     def settings(self) -> list[str]:
         return [f"{key}={as_typed(value)}" for key, value in self.entries("set")]
 
+    def text(self, key: str) -> str | None:
+        value = self._values.get(key)
+        return None if value is None else as_typed(value)
+
     def choice(self, key: str, choices: Sequence[str]) -> str:
         """The first is the default."""
-        word = as_typed(self._values.get(key) or choices[0]).lower()
+        word = (self.text(key) or choices[0]).lower()
         if word not in choices:
             raise self.error((key,), f"is not known; {nearest(word, choices)}")
         return word
