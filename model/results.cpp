@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <charconv>
 
 namespace dartio
@@ -73,7 +74,7 @@ void ResultFile::publish()
 }
 
 Results::Results(const std::filesystem::path &directory, const Scenario &scenario, const Plan &plan)
-    : scenario_(scenario), plan_(plan), clients_(directory / "clients.csv"),
+    : directory_(directory), scenario_(scenario), plan_(plan), clients_(directory / "clients.csv"),
       timeline_(directory / "timeline.csv"), run_(directory / "run.json")
 {
 }
@@ -111,6 +112,25 @@ void Results::write_timeline(const Records &records)
     for (size_t sample = 0; sample * interval_ns < end_ns; sample++)
         add_servers(sample * interval_ns, sample, scenario_.timeline_stride);
     add_servers(end_ns, SIZE_MAX, 1);
+}
+
+void Results::publish_activity(Activity &activity, uint64_t end_ns) const
+{
+    activity.output.cover(end_ns);
+    activity.communication.cover(end_ns);
+    auto output_ns = activity.output.totals_ns();
+    auto communication_ns = activity.communication.totals_ns();
+    auto per_rank = [this](double total_ns) {
+        return Time{static_cast<uint64_t>(std::max(total_ns, 0.0) / scenario_.clients)};
+    };
+    ResultFile table(directory_ / "activity.csv");
+    table.add_line("time_s,output_s,communicate_s");
+    add_row(table, Time{0}, Time{0}, Time{0});
+    uint64_t interval_ns = activity.output.interval_ns();
+    for (uint64_t i = 0; i * interval_ns < end_ns; i++)
+        add_row(table, Time{dio_min((i + 1) * interval_ns, end_ns)}, per_rank(output_ns[i]),
+                per_rank(communication_ns[i]));
+    table.publish();
 }
 
 void Results::publish(const Records &records, const std::vector<Restart::Totals> &restarts,

@@ -36,6 +36,7 @@ class Results
 public:
     Results(const std::filesystem::path &directory, const Scenario &scenario, const Plan &plan);
 
+    void publish_activity(Activity &activity, uint64_t end_ns) const;
     void publish(const Records &records, const std::vector<Restart::Totals> &restarts,
                  const Baseline &baseline, bool backlog_grows,
                  const std::optional<DerivedOutputs::Outcome> &derived,
@@ -45,6 +46,7 @@ private:
     void write_clients(const Records &records, const std::vector<Restart::Totals> &restarts);
     void write_timeline(const Records &records);
 
+    std::filesystem::path directory_;
     const Scenario &scenario_;
     const Plan &plan_;
     ResultFile clients_, timeline_, run_;

@@ -51,10 +51,13 @@ void simulate_direct(const Scenario &scenario, const std::filesystem::path &dire
     DirectRun run(scenario, *solver, show_progress);
     std::filesystem::create_directories(directory);
     Results results(directory, scenario, run.plan);
+    Activity activity;
+    run.context.activity = &activity;
     Records records = write_directly(run.context, run.plan);
     std::vector<Restart::Totals> restarts(scenario.clients);
     if (scenario.workload.restart_bytes)
         restarts = read_directly(run.context, run.plan);
+    results.publish_activity(activity, makespan_ns(records));
     results.publish(records, restarts, find_baseline(run.context, run.plan), false, std::nullopt,
                     makespan_ns(records));
 }
@@ -63,8 +66,8 @@ Records run_plan(const Context &context, const Plan &plan)
 {
     const Scenario &scenario = context.scenario;
     Scenario coarse = merge_blocks(scenario, plan.merged_blocks);
-    Context steps{coarse,           context.topology, context.solver,
-                  context.progress, context.backlog,  context.derived};
+    Context steps{coarse,          context.topology, context.solver,  context.progress,
+                  context.backlog, context.derived,  context.activity};
     Records records(scenario.staging.servers);
     for (const Partition &partition : plan.partitions)
         run_steps(steps, partition, records);
@@ -93,7 +96,8 @@ void simulate(const Scenario &scenario, const std::filesystem::path &directory, 
     std::unique_ptr<Solver> solver = make_solver();
     Backlog backlog(scenario);
     DerivedOutputs derived(scenario);
-    Context context{scenario, topology, *solver, progress, backlog, derived};
+    Activity activity;
+    Context context{scenario, topology, *solver, progress, backlog, derived, &activity};
     Records records = run_plan(context, plan);
 
     Baseline baseline = find_baseline(context, plan);
@@ -105,6 +109,7 @@ void simulate(const Scenario &scenario, const std::filesystem::path &directory, 
                                scenario.bytes_per_step() / scenario.platform.copy_bytes_per_s +
                                (scenario.ranks_share_cores() ? core_s : 0);
     bool backlog_grows = backlog.grows(traffic, unhindered_step_s) || core_s > unhindered_step_s;
+    results.publish_activity(activity, makespan_ns(records));
     results.publish(records, restarts, baseline, backlog_grows, derived.outcome(unhindered_step_s),
                     direct_makespan_ns(scenario, *solver));
 }

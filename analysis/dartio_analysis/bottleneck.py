@@ -5,11 +5,11 @@ from enum import StrEnum
 
 import pandas as pd
 
+from .breakdown import Part, breakdown
 from .results import Result
 from .units import (
     counted,
     rounded_number,
-    rounded_percent,
     rounded_rate,
     rounded_seconds,
     rounded_size,
@@ -35,6 +35,7 @@ class Bottleneck(StrEnum):
     PROCESSOR = "the local server's processor time"
     DEFERRAL = "the pause in pulls during communication"
     ROUND_TRIPS = "the round trip for each block"
+    ORDERING = "the order of writes"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,10 @@ class Verdict:
 
 
 def diagnose(result: Result) -> Verdict:
-    verdict = _direct_writes(result) if result.conditions.is_direct else _largest_cost(result)
+    if result.conditions.is_direct:
+        verdict = _direct_writes(result)
+    else:
+        verdict = _of_interception(result) if result.intercepted else _largest_cost(result)
     sentences = [verdict.sentence]
     if result.summary.backlog_grows:
         sentences.append(
@@ -101,16 +105,33 @@ def _direct_writes(result: Result) -> Verdict:
     )
 
 
+def _of_interception(result: Result) -> Verdict:
+    """Intercepted writes pass none of the server's stages, by which other runs are judged."""
+    causes = {
+        Part.COPY: (Bottleneck.COPY, "copying into the buffer"),
+        Part.WAIT: (
+            Bottleneck.CLIENT_BUFFER,
+            "waiting for room in the buffer, which DARTIO_BUFFER enlarges",
+        ),
+        Part.ORDERING: (Bottleneck.ORDERING, "start-up and calls that were not offloaded"),
+    }
+    parts_s = breakdown(result).parts_s
+    part = max(causes, key=parts_s.__getitem__)
+    bottleneck, cause = causes[part]
+    return Verdict(
+        bottleneck,
+        f"The largest part of the overhead is {cause}: {rounded_seconds(parts_s[part])} for the "
+        "average client.",
+    )
+
+
 def _largest_cost(result: Result) -> Verdict:
     summary = result.summary
-    held_up_s, disturbed_s = _communication_lost_s(result)
-    disturbed_s += summary.interference_s
+    parts_s = breakdown(result).parts_s
+    disturbed_s = parts_s[Part.INTERFERENCE]
+    held_up_s = parts_s[Part.OTHERS] if summary.wait_s and summary.communicate_s else 0
     waiting_s = summary.wait_s + held_up_s
     blocked_s = max(waiting_s, summary.drain_s)
-
-    def cost(seconds: float) -> str:
-        share = rounded_percent(100 * seconds / summary.compute_s)
-        return f"{rounded_seconds(seconds)} ({share} of its compute time)"
 
     # Behind a growing backlog, the stage that cannot keep up will outweigh all else.
     if disturbed_s > max(summary.send_s, blocked_s) and not summary.backlog_grows:
@@ -118,23 +139,23 @@ def _largest_cost(result: Result) -> Verdict:
         return Verdict(
             bottleneck,
             f"The bottleneck is {bottleneck}: {cause}, which costs the average client "
-            f"{cost(disturbed_s)}.",
+            f"{rounded_seconds(disturbed_s)}.",
         )
     if summary.send_s >= blocked_s and not summary.backlog_grows:
         waits = f"waits for {rounded_seconds(summary.wait_s)}" if summary.wait_s else "never waits"
         return Verdict(
             Bottleneck.COPY,
             f"The bottleneck is {Bottleneck.COPY}: transfers overlap computing, so the average "
-            f"client copies for {cost(summary.send_s)} and {waits}.",
+            f"client copies for {rounded_seconds(summary.send_s)} and {waits}.",
         )
     if waiting_s >= summary.drain_s:
         bottleneck, evidence = _outgrown_client_buffer(result) or _slowest_stage(result)
-        effect = f"the average client waits {cost(summary.wait_s)} for buffer space"
+        effect = f"the average client waits {rounded_seconds(summary.wait_s)} for buffer space"
         if held_up_s:
             effect += f", and {rounded_seconds(held_up_s)} for other clients that do"
     else:
         bottleneck, evidence = _slowest_stage(result)
-        effect = f"the average client waits {cost(summary.drain_s)} after its last step"
+        effect = f"the job waits {rounded_seconds(parts_s[Part.DRAIN])} after its last step"
     return Verdict(bottleneck, f"The bottleneck is {bottleneck}: {evidence}, so {effect}.")
 
 
@@ -142,18 +163,6 @@ def _interference(result: Result) -> tuple[Bottleneck, str]:
     if result.conditions.is_local:
         return Bottleneck.SHARED_CORES, "with no spare cores, it drains on those of the ranks"
     return Bottleneck.INTERFERENCE, "pulls slow the application's own messages"
-
-
-def _communication_lost_s(result: Result) -> tuple[float, float]:
-    """To clients that came late because they were blocked, and to interference: that of pulls on
-    the same links, or of local servers with the clients that are waited for."""
-    summary, conditions = result.summary, result.conditions
-    lost_s = summary.communicate_lost_s
-    if not (summary.interference_s if conditions.is_local else conditions.communicates):
-        return lost_s, 0
-    # The two cannot be measured apart, but everyone soon waits for the worst client.
-    held_up_s = min(lost_s, summary.wait_max_s)
-    return held_up_s, lost_s - held_up_s
 
 
 def _outgrown_client_buffer(result: Result) -> tuple[Bottleneck, str] | None:

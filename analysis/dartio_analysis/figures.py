@@ -3,7 +3,7 @@
 import base64
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,15 +17,31 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from .activity import shares
+from .breakdown import Part, blocked_s, breakdown
+from .comparison import Comparison
 from .results import Result
+from .units import rounded_percent, rounded_seconds
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, _SKY, _ORANGE, RED, GREY = "#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#59636e"
-_CLIENT_TIMES = {
-    "send": (BLUE, "send (copy and request)"),
-    "wait": (RED, "wait for buffer space"),
-    "interference": (_ORANGE, "interference"),
-    "drain": ("#b4bec8", "final drain"),
+_PALE, _SILVER, _GREEN, _PINK = "#dfe6ec", "#8c98a4", "#009e73", "#cc79a7"
+PART_COLORS = {
+    Part.COPY: BLUE,
+    Part.WAIT: RED,
+    Part.WAIT_OR_COMMIT: RED,
+    Part.WRITE: RED,
+    Part.ORDERING: _GREEN,
+    Part.OTHERS: _PINK,
+    Part.INTERFERENCE: _ORANGE,
+    Part.SLACK: _PALE,
+    Part.DRAIN: _SILVER,
+}
+_PHASES = {
+    "output": (RED, "blocked in output"),
+    "drain": (_SILVER, "waiting for the last drain"),
+    "communicate": (_PINK, "communicating, or at the barrier"),
+    "compute": (_PALE, "computing"),
 }
 _MAX_BARS = 256
 _MAX_SEPARATE_BARS = 64
@@ -55,6 +71,7 @@ class Chart:
     caption: str
     x_label: str
     panels: Sequence[Panel]
+    applies: Callable[[Result], bool] = lambda _: True
 
     def draw(self, subject: str, runs: Mapping[str, Result]) -> Figure:
         """`runs` maps each column's heading to its result."""
@@ -70,14 +87,40 @@ class Chart:
                 axes.label_outer()
             column[0].set_title(clipped(heading))
             column[-1].set_xlabel(self.x_label)
-        legend: dict[str, Artist] = {}
         for axes in grid.flat:
             axes.set_ylim(bottom=0)
-            handles, labels = axes.get_legend_handles_labels()
-            legend |= dict(zip(labels, handles, strict=True))
-        figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend))
+        _add_legend(figure)
         figure.align_ylabels()
         return figure
+
+
+def draw_comparison(comparison: Comparison) -> Figure:
+    """One run above the other, on one clock."""
+    name, runs = clipped(comparison.staged.conditions.name), comparison.runs
+    figure = titled_figure(f"{name}: through dartio, and with direct writes", (10, 3.9))
+    rows = figure.subplots(len(runs), sharex=True)
+    for axes, (heading, result) in zip(rows, runs.items(), strict=True):
+        _phases(axes, result)
+        slowdown = rounded_percent(breakdown(result).slowdown_pct)
+        took = rounded_seconds(result.summary.makespan_s)
+        axes.set_title(f"{heading}: {took}, a slowdown of {slowdown}", loc="left")
+    rows[-1].set_xlabel("Time (s)")
+    rows[-1].set_xlim(0, max(result.summary.steps_s for result in runs.values()))
+    _add_legend(figure)
+    return figure
+
+
+def _add_legend(figure: Figure) -> None:
+    legend: dict[str, Artist] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        legend |= dict(zip(labels, handles, strict=True))
+    figure.legend(
+        legend.values(),
+        legend,
+        loc="outside lower center",
+        ncols=len(legend) if len(legend) <= 4 else 3,
+    )
 
 
 def save_figure(draw: Callable[[], Figure], paths: Iterable[Path]) -> None:
@@ -131,13 +174,12 @@ def _by_rank(result: Result) -> pd.DataFrame:
     return result.clients.groupby(_bar_of_each_client(result).to_numpy()).mean()
 
 
-def _stack_bars(axes: Axes, result: Result, layers: Mapping[str, "pd.Series[float]"]) -> None:
-    """`layers` goes from the bottom up, and has the keys of _CLIENT_TIMES."""
+def _stack_bars(axes: Axes, result: Result, layers: Mapping[Part, "pd.Series[float]"]) -> None:
+    """`layers` goes from the bottom up."""
     tops = pd.DataFrame(layers).cumsum(axis=1)
     edges = np.append(tops.index, result.summary.clients) - 0.5
-    for name in reversed(list(layers)):
-        color, label = _CLIENT_TIMES[name]
-        axes.stairs(tops[name], edges, fill=True, color=color, label=label)
+    for part in reversed([part for part, layer in layers.items() if layer.any()]):
+        axes.stairs(tops[part], edges, fill=True, color=PART_COLORS[part], label=part.lower())
     if len(tops) <= _MAX_SEPARATE_BARS:
         axes.vlines(edges[1:-1], 0, 1, transform=axes.get_xaxis_transform(), color="white")
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1, steps=[1, 2, 5]))
@@ -146,27 +188,42 @@ def _stack_bars(axes: Axes, result: Result, layers: Mapping[str, "pd.Series[floa
     axes.set_ymargin(0.2)
 
 
-def _wait(axes: Axes, result: Result) -> None:
+def _time_lost(axes: Axes, result: Result) -> None:
     bars = _by_rank(result)
-    _stack_bars(axes, result, {"wait": bars["wait_s"], "drain": bars["drain_s"]})
+    layers = {
+        **blocked_s(result, bars),
+        Part.INTERFERENCE: bars["interference_s"],
+        Part.DRAIN: bars["drain_s"],
+    }
+    _stack_bars(axes, result, layers)
     if len(bars) < result.summary.clients:
-        blocked_s = result.clients["wait_s"] + result.clients["drain_s"]
-        worst_s = blocked_s.groupby(_bar_of_each_client(result)).max()
+        worst_s = result.own_loss_s.groupby(_bar_of_each_client(result)).max()
         edges = np.append(worst_s.index, result.summary.clients) - 0.5
-        axes.stairs(worst_s, edges, baseline=None, color=GREY, label="worst client of a bar")
-    axes.set_ylabel("Time blocked")
+        axes.stairs(worst_s, edges, baseline=None, color="black", label="worst rank of a bar")
+    axes.set_ylabel("Time lost")
     small = EngFormatter(unit="s")
     axes.yaxis.set_major_formatter(lambda s, _: f"{s:,g} s" if s >= 1 else small(s))
-    if not bars["wait_s"].any():
-        note = "No client waited for buffer space"
-        axes.text(0.02, 0.98, note, transform=axes.transAxes, va="top", color=GREY)
 
 
-def _overhead(axes: Axes, result: Result) -> None:
-    bars = _by_rank(result)
-    names = ["send", "wait", *(["interference"] if result.summary.interference_s else [])]
-    _stack_bars(axes, result, {name: 100 * bars[f"{name}_s"] / bars["compute_s"] for name in names})
-    axes.set_ylabel("I/O overhead\n(% of compute)")
+def _phases(axes: Axes, result: Result) -> None:
+    edges_s, phases = shares(result)
+    tops = 100 * phases[list(_PHASES)].cumsum(axis=1)
+    for phase, (color, label) in reversed(_PHASES.items()):
+        if phases[phase].max() > 1e-6:
+            axes.stairs(tops[phase], edges_s, fill=True, color=color, label=label)
+    if _has_samples(result):
+        _mark_draining(axes, result)
+    axes.set(ylabel="Ranks (%)", ylim=(0, 100))
+    axes.grid(False)
+
+
+def _mark_draining(axes: Axes, result: Result) -> None:
+    samples = result.samples
+    is_busy = samples[["requests", "pending", "full"]].any(axis=1)
+    is_busy |= samples["bytes_pulled"] > samples["bytes_delivered"]
+    busy = _mean_server(replace(result, timeline=samples.assign(busy=is_busy)), ["busy"])["busy"]
+    label = "data on its way to storage"
+    axes.fill_between(busy.index, 92, 100, (busy >= 0.5).tolist(), color=BLUE, lw=0, label=label)
 
 
 def _mean_server(result: Result, columns: list[str], points: int | None = None) -> pd.DataFrame:
@@ -191,7 +248,7 @@ def _mean_server(result: Result, columns: list[str], points: int | None = None) 
 def _pool(axes: Axes, result: Result) -> None:
     queues = _mean_server(result, ["full", "pending", "empty"])
     labels = ["full (pulled, not yet stored)", "pending (being pulled)", "empty"]
-    colors = [BLUE, _ORANGE, "#dfe6ec"]
+    colors = [BLUE, _ORANGE, _PALE]
     axes.stackplot(queues.index, queues.to_numpy().T, labels=labels, colors=colors, linewidth=0)
     axes.set_ylabel("Pool\n(buffers)")
 
@@ -201,6 +258,19 @@ def _requests(axes: Axes, result: Result) -> None:
     label = "requests to send, without a buffer"
     axes.fill_between(requests.index, requests, color=RED, linewidth=0, label=label)
     axes.set_ylabel("Waiting\n(requests)")
+    if not requests.any():
+        note = "No sample found a request waiting for a buffer"
+        axes.text(0.5, 0.5, note, transform=axes.transAxes, ha="center", color=GREY)
+
+
+def _has_samples(result: Result) -> bool:
+    return not result.conditions.is_direct and not result.intercepted
+
+
+def _has_queues(result: Result) -> bool:
+    """Transfers that are shorter than the interval between samples leave nothing to draw."""
+    in_use = result.samples[["requests", "pending", "full"]]
+    return _has_samples(result) and bool(in_use.any(axis=None))
 
 
 def _throughput(counter: str, color: str, label: str, y_label: str) -> Panel:
@@ -220,14 +290,25 @@ def _throughput(counter: str, color: str, label: str, y_label: str) -> Panel:
 
 CHARTS = (
     Chart(
+        "timeline",
+        "what the ranks do",
+        "The share of the ranks in each phase. Blocked means inside a call that writes: copying, "
+        "waiting or writing directly. The strip on top shows when most servers hold data. "
+        "Where the colours end, ranks have finished. A phase that is "
+        "shorter than an interval of the plot, about a thousandth of the run, looks lower.",
+        "Time (s)",
+        [_phases],
+        lambda result: result.activity is not None,
+    ),
+    Chart(
         "clients",
-        "wait and I/O overhead per client",
-        "Totals over the run. Overhead is wait plus send, and leaves out the final drain. "
-        "The processor time that a local server takes, if any, is stacked on top of it. "
-        f"Past {_MAX_BARS} clients, a bar is the mean of neighbouring ranks, and past "
-        f"{_MAX_SERVERS_IN_DETAIL} servers, of whole servers' clients.",
-        "Client rank",
-        [_wait, _overhead],
+        "time that each rank loses",
+        "Totals over the run, without the time spent waiting for other ranks. "
+        f"Past {_MAX_BARS} ranks, a bar is the mean of neighbouring ranks, and past "
+        f"{_MAX_SERVERS_IN_DETAIL} servers, of whole servers' ranks.",
+        "Rank",
+        [_time_lost],
+        lambda result: result.summary.clients > 1,
     ),
     Chart(
         "queues",
@@ -236,6 +317,7 @@ CHARTS = (
         "stored, and back. With several servers, this is their mean.",
         "Time (s)",
         [_pool, _requests],
+        _has_queues,
     ),
     Chart(
         "throughput",
@@ -247,5 +329,6 @@ CHARTS = (
             _throughput("bytes_pulled", _SKY, "pulled from clients", "Pulled"),
             _throughput("bytes_delivered", BLUE, "delivered to the destination", "Delivered"),
         ],
+        _has_samples,
     ),
 )

@@ -10,14 +10,20 @@ from typing import Any
 import jinja2
 
 from .bottleneck import diagnose
-from .figures import CHARTS, Chart, save_for_page
+from .breakdown import breakdown
+from .comparison import find_comparison
+from .figures import CHARTS, PART_COLORS, Chart, draw_comparison, save_for_page
 from .grouping import grouped
 from .headlines import headlines
+from .labels import key_in_words, label_in_words
 from .results import Result
+from .units import rounded_percent
 
 _RUNS_PER_FIGURE = 2
 _ONLY_FOR_STAGING_NODES = ("block_cost", "send_cost", "send_rate", "server_cores", "server_memory")
-_FIGURE_FILE = re.compile(rf"\d+-[\w-]*-({'|'.join(chart.name for chart in CHARTS)})\.(png|svg)")
+_COMPARISON = "staged-against-direct"
+_CHART_NAMES = "|".join(chart.name for chart in CHARTS)
+_FIGURE_FILE = re.compile(rf"(\d+-[\w-]*-({_CHART_NAMES})|{_COMPARISON})\.(png|svg)")
 
 
 @dataclass(frozen=True)
@@ -32,17 +38,19 @@ def figure_directory(page: Path) -> Path:
 
 
 def templates() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dartio_analysis"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["in_words"] = label_in_words
+    return environment
 
 
 def write_report(directories: Sequence[Path], page: Path) -> None:
-    groups = _comparable({directory: Result.read(directory) for directory in directories})
+    results = {directory: Result.read(directory) for directory in directories}
     figures = figure_directory(page)
     figures.mkdir(parents=True, exist_ok=True)
     for stale in figures.iterdir():
@@ -50,12 +58,25 @@ def write_report(directories: Sequence[Path], page: Path) -> None:
             stale.unlink()
 
     environment = templates()
-    environment.globals |= {"diagnose": diagnose, "headlines": headlines, "inputs": _inputs}
+    environment.globals |= {
+        "breakdown": breakdown,
+        "colors": PART_COLORS,
+        "diagnose": diagnose,
+        "headlines": headlines,
+        "inputs": _inputs,
+        "percent": rounded_percent,
+    }
     sections = [
-        {"runs": runs, "images": [_image(chart, runs, figures, number) for chart in CHARTS]}
-        for number, runs in enumerate(groups, start=1)
+        {"runs": runs, "images": list(_images(runs, figures, number))}
+        for number, runs in enumerate(_comparable(results), start=1)
     ]
-    html = environment.get_template("report.html.jinja").render(sections=sections)
+    comparison = find_comparison(list(results.values()))
+    image = comparison and save_for_page(
+        partial(draw_comparison, comparison), figures / _COMPARISON
+    )
+    html = environment.get_template("report.html.jinja").render(
+        sections=sections, comparison=comparison, comparison_image=image
+    )
     page.write_text(html, encoding="utf-8", errors="replace")
 
 
@@ -67,22 +88,24 @@ def _comparable(results: dict[Path, Result]) -> Iterator[list[_Run]]:
         return repr([scenario["name"], scenario["clients"], scenario["workload"]])
 
     for directories in grouped(results, workload).values():
-        directories.sort(key=lambda directory: not results[directory].measured)
-        distinct = len({results[directory].provenance for directory in directories})
-        runs = []
-        for directory in directories:
-            heading = results[directory].provenance.capitalize()
-            heading += "" if distinct == len(directories) else f": {directory}"
-            runs.append(_Run(directory, results[directory], heading))
+        directories.sort(key=lambda d: (results[d].conditions.is_direct, not results[d].measured))
+        headings = [results[directory].provenance.capitalize() for directory in directories]
+        runs = [
+            _Run(path, results[path], text if headings.count(text) == 1 else f"{text}: {path}")
+            for path, text in zip(directories, headings, strict=True)
+        ]
         for first in range(0, len(runs), _RUNS_PER_FIGURE):
             yield runs[first : first + _RUNS_PER_FIGURE]
 
 
-def _image(chart: Chart, runs: list[_Run], directory: Path, number: int) -> tuple[Chart, str]:
+def _images(runs: list[_Run], directory: Path, number: int) -> Iterator[tuple[Chart, str]]:
+    """A chart shows only the runs that have something to show in it."""
     name = runs[0].result.conditions.name
-    stem = f"{number}-{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-')}-{chart.name}"
-    draw = partial(chart.draw, name, {run.heading: run.result for run in runs})
-    return chart, save_for_page(draw, directory / stem)
+    stem = f"{number}-{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-')}"
+    for chart in CHARTS:
+        if shown := {run.heading: run.result for run in runs if chart.applies(run.result)}:
+            draw = partial(chart.draw, name, shown)
+            yield chart, save_for_page(draw, directory / f"{stem}-{chart.name}")
 
 
 @dataclass(frozen=True)
@@ -94,6 +117,10 @@ class _Input:
     source: str
 
     @property
+    def label(self) -> str:
+        return key_in_words(f"platform.{self.key}")
+
+    @property
     def fitted(self) -> bool:
         return self.source.lower().startswith("fitted")
 
@@ -102,8 +129,7 @@ def _inputs(result: Result) -> list[_Input]:
     platform = result.conditions.scenario["platform"]
     sources = dict(platform.get("sources", {}))
     if result.measured:
-        traced = result.conditions.scenario.get("source") == "a trace of dartio run"
-        source = sources["uplink"] if traced else "imposed by the emulation"
+        source = sources["uplink"] if result.traced else "imposed by the emulation"
         return [_Input("uplink", platform["uplink"], source)]
     if "route" in platform:
         sources |= {"uplink": "the route's slowest subnet", "uplink_latency": "the route's sum"}

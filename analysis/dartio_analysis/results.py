@@ -1,4 +1,4 @@
-"""The result directory: the same five files for a measured and a simulated run."""
+"""The result directory: the same files for a measured and a simulated run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import yaml
 
 from . import metrics
 from .conditions import Conditions
-from .summary import Summary, damaged, read_summary
+from .summary import ACTIVITY, Summary, damaged, read_summary
 
 _CLIENT_COLUMNS = [
     "rank",
@@ -27,6 +27,9 @@ _CLIENT_COLUMNS = [
 ]
 # A table without these is of a run without a restart, or without a server on its ranks' cores.
 _OPTIONAL_COLUMNS = {"restart_s": 0.0, "bytes_read": 0, "interference_s": 0.0}
+# Only an intercepted program's table has this one.
+_ORDERING = "ordering_s"
+_ACTIVITY_COLUMNS = ["time_s", "output_s", "communicate_s"]
 _SERVER_COLUMNS = ["server", "clients", *metrics.COUNTERS, "uplink_utilization"]
 _TIMELINE_COLUMNS = [
     "time_s",
@@ -47,6 +50,7 @@ class Result:
     servers: pd.DataFrame
     timeline: pd.DataFrame
     summary: Summary
+    activity: pd.DataFrame | None = None
 
     @staticmethod
     def from_tables(
@@ -89,19 +93,35 @@ class Result:
         }.items():
             if not agrees:
                 raise damaged(directory / name, "the whole of the run in summary.json")
-        return Result(conditions, clients, servers, timeline, summary)
+        return Result(conditions, clients, servers, timeline, summary, read_activity(directory))
 
     def write(self, directory: Path) -> None:
         (directory / "scenario.yaml").write_text(self.conditions.text, encoding="utf-8")
         tables = {"clients": self.clients, "servers": self.servers, "timeline": self.timeline}
         for name, table in tables.items():
             _write_table(directory / f"{name}.csv", table)
+        if self.activity is not None:
+            _write_table(directory / ACTIVITY, self.activity)
         summary = self.summary.model_dump_json(indent=2) + "\n"
         (directory / "summary.json").write_text(summary, encoding="utf-8")
 
     @property
     def measured(self) -> bool:
         return self.summary.kind == "emulated"
+
+    @property
+    def traced(self) -> bool:
+        """Whether it was measured on a user's own program."""
+        return self.measured and self.conditions.scenario.get("source") == "a trace of dartio run"
+
+    @property
+    def intercepted(self) -> bool:
+        return _ORDERING in self.clients
+
+    @property
+    def own_loss_s(self) -> "pd.Series[float]":
+        """What output costs each client, apart from waiting for others."""
+        return self.clients[["send_s", "wait_s", "interference_s", "drain_s"]].sum(axis=1)
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -117,12 +137,23 @@ class Result:
             return f"measured with {'local servers' if len(self.servers) > 1 else 'a local server'}"
         if self.measured:
             return f"measured over {self.summary.provider}"
-        return f"simulated at {self.summary.fidelity} fidelity"
+        how = f"simulated at {self.summary.fidelity} fidelity"
+        return f"{how}, with direct writes" if self.conditions.is_direct else how
 
     @property
     def extrapolation(self) -> str | None:
         """An emulation takes only the uplink from its platform, and so extrapolates nothing."""
         return None if self.measured else self.conditions.extrapolation
+
+
+def read_activity(directory: Path) -> pd.DataFrame | None:
+    path = directory / ACTIVITY
+    if not path.exists():
+        return None
+    activity = _read_table(path, _ACTIVITY_COLUMNS, {})
+    if len(activity) < 2 or (activity["time_s"].diff() <= 0).any():
+        raise damaged(path, "rows in the order of their times")
+    return activity
 
 
 def _count_from(timeline: pd.DataFrame, start_s: float) -> pd.DataFrame:
@@ -138,7 +169,7 @@ def _count_from(timeline: pd.DataFrame, start_s: float) -> pd.DataFrame:
 
 def _select(table: pd.DataFrame, columns: list[str], defaults: Mapping[str, float]) -> pd.DataFrame:
     missing = {name: value for name, value in defaults.items() if name not in table}
-    return table.assign(**missing)[[*columns, *defaults]]
+    return table.assign(**missing)[[*columns, *defaults, *table.columns.intersection([_ORDERING])]]
 
 
 def _write_table(path: Path, table: pd.DataFrame) -> None:

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 # summary.json comes last: a directory is a result only once it is there.
 FILES = ("scenario.yaml", "clients.csv", "servers.csv", "timeline.csv", "summary.json")
+# Not every run records this one.
+ACTIVITY = "activity.csv"
 
 
 class NotAResultError(Exception):
@@ -40,6 +42,7 @@ class Summary(BaseModel):
     sync_slowdown_pct: float | None
     communicate_slowdown_pct: float | None = None
     backlog_grows: bool | None = None
+    undisturbed_s: float | None = None
     node_hours: float
     uplink_utilization: float
     restart_s: float = 0

@@ -22,6 +22,7 @@ _COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#1
 _MARKERS = "osD^vph"
 _BLACK = "#1f2328"
 _GROWS, _CHOSEN = "backlog grows", "this configuration"
+_DIRECT = "direct writes"
 _LOGARITHMIC_FROM = 12  # times the least value
 _TICK_CHARACTERS = 54  # what an axis has room for
 
@@ -44,6 +45,8 @@ class Plot:
     x_limit: tuple[float, str] | None = None  # past which the platform has no room, and why
     ordered: bool = True  # whether there is anything between two values of x
     from_zero: bool = True
+    # What direct writes give: one value for the whole plot, or points for each curve's label.
+    direct: float | Mapping[str, Sequence[Point]] | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,7 @@ def _draw(plot_set: PlotSet) -> Figure:
             aside = 0 if plot.ordered else 0.08 * (number - (len(plot.curves) - 1) / 2)
             shifted = [replace(point, x=point.x + aside) for point in points]
             legend |= _draw_curve(axes, labels.index(label), label, shifted, joined=plot.ordered)
+        legend |= _draw_direct(axes, plot, labels)
         _scale(axes, plot)
         legend |= _draw_limits(axes, plot)
     if legend:
@@ -131,6 +135,28 @@ def _draw_curve(
     return legend
 
 
+def _draw_direct(axes: Axes, plot: Plot, labels: Sequence[str]) -> dict[str, Artist]:
+    """Curves that share their direct writes share a black line. Others have one in their colour."""
+    if plot.direct is None:
+        return {}
+    style: Any = {"linestyle": ":", "linewidth": 2}
+    lines = _direct_lines(plot)
+    for label, line in lines.items():
+        color = _COLORS[labels.index(label)] if len(set(lines.values())) > 1 else _BLACK
+        xs, ys = zip(*line, strict=True)
+        if len(set(ys)) == 1:
+            axes.axhline(ys[0], color=color, **style)
+        else:
+            axes.plot(xs, ys, color=color, **style)
+    return {_DIRECT: Line2D([], [], color=_BLACK, **style)}
+
+
+def _direct_lines(plot: Plot) -> dict[str, tuple[tuple[float, float], ...]]:
+    if isinstance(plot.direct, Mapping):
+        return {label: tuple(sorted((p.x, p.y) for p in ps)) for label, ps in plot.direct.items()}
+    return {} if plot.direct is None else {"": ((0, plot.direct),)}
+
+
 def _draw_limits(axes: Axes, plot: Plot) -> dict[str, Artist]:
     legend: dict[str, Artist] = {}
     if plot.budget is not None:
@@ -146,6 +172,7 @@ def _draw_limits(axes: Axes, plot: Plot) -> dict[str, Artist]:
 def _scale(axes: Axes, plot: Plot) -> None:
     points = [point for curve in plot.curves.values() for point in curve]
     ys = [point.y for point in points] + ([] if plot.budget is None else [plot.budget])
+    ys += [y for line in _direct_lines(plot).values() for _, y in line]
     logarithmic = plot.ordered and _is_wide([point.x for point in points], _LOGARITHMIC_FROM)
     if logarithmic:
         axes.set_xscale("log")

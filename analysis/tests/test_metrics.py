@@ -3,6 +3,8 @@
 import pandas as pd
 import pytest
 
+from dartio_analysis.activity import shares, with_step_times
+from dartio_analysis.breakdown import Breakdown, Part, breakdown
 from dartio_analysis.metrics import ModelRun
 from dartio_analysis.results import Result
 from dartio_analysis.summary import FILES, NotAResultError
@@ -87,7 +89,7 @@ def test_the_summary_follows_its_definitions():
             "node_hours": (2 + 2) * 15 / 3600,
             "uplink_utilization": 600 / (2 * 100 * 15),
             **dict.fromkeys(["restart_s", "restart_max_s", "bytes_read", "interference_s"], 0),
-            **dict.fromkeys(["derive_lag_s", "derive_load", "server_cpu_s"]),
+            **dict.fromkeys(["derive_lag_s", "derive_load", "server_cpu_s", "undisturbed_s"]),
             "steady_slowdown_pct": 100 * (13 / 12 - 1),
             **dict.fromkeys(["goodput_pct", "expected_node_hours"]),
         }
@@ -110,6 +112,44 @@ def test_a_platform_larger_than_its_machine_is_an_extrapolation(figures, nodes):
     label = result(scenario=scenario).extrapolation
     assert f"has {nodes} nodes" in label if nodes else label is None
     assert result("tcp", scenario).extrapolation is None
+
+
+def test_the_parts_of_the_slowdown():
+    """The last step ends at 13 s, one later than without output, and the job at 15 s."""
+    parts = breakdown(result())
+    assert parts.slowdown_pct == 25
+    assert parts.parts_s == {
+        Part.COPY: 0.25,
+        Part.WAIT: 0.5,
+        Part.OTHERS: 0.25,
+        Part.INTERFERENCE: 0,
+        Part.DRAIN: 2,
+    }
+
+
+def test_time_that_ranks_would_have_idled_anyway_is_taken_off():
+    parts = breakdown(result(MODEL.model_copy(update={"baseline_s": 12.5})))
+    assert (parts.parts_s[Part.OTHERS], parts.parts_s[Part.SLACK]) == pytest.approx((0, -0.25))
+    assert parts.slowdown_pct == pytest.approx(20)
+
+
+def test_the_shares_add_up_as_they_are_printed():
+    thirds = Breakdown(3, dict.fromkeys([Part.COPY, Part.WAIT, Part.DRAIN], 0.5))
+    assert [share for *_, share in thirds.rows()] == ["16.7%", "16.7%", "16.6%", "50.0%"]
+
+
+@pytest.mark.parametrize(("barrier", "undisturbed_s"), [("false", 5), ("true", 3 + 4)])
+def test_a_measured_run_without_its_output(barrier, undisturbed_s):
+    steps = pd.DataFrame(
+        {"rank": [0, 0, 1, 1], "step": [1, 2, 1, 2], "compute_s": [1, 4, 3, 1]}
+        | {"start_s": [0, 5, 0, 5], "end_s": [4, 12, 6, 9], "output_s": 3}
+        | {"communicate_s": 0, "barrier_s": 0}
+    )
+    run = with_step_times(result("tcp", SCENARIO.replace("r: false", f"r: {barrier}")), steps)
+    assert breakdown(run).baseline_s == undisturbed_s
+    edges_s, phases = shares(run)
+    blocked = phases["output"].iloc[edges_s.searchsorted([0.5, 2, 3.5, 13])]
+    assert blocked.tolist() == pytest.approx([0, 1 / 3, 2 / 3, 0])
 
 
 def test_time_starts_with_the_first_step():

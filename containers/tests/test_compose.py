@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from dartio_analysis.results import Result
-from dartio_analysis.summary import FILES
+from dartio_analysis.summary import ACTIVITY, FILES
 from dartio_testbed.processes import find_program
 
 BRIEF = "--shrink 4 --set clients=6 --set workload.steps=13 --set 'workload.compute=100 ms'"
@@ -61,7 +61,7 @@ def test_up_runs_a_scenario_at_any_scale_for_the_owner_of_the_directory(project)
     assert (result.servers["clients"] > 0).all()
     assert run.stdout.count("| dartio-workload --steps") == 4
 
-    assert sorted(path.name for path in output.iterdir()) == sorted(FILES)
+    assert sorted(path.name for path in output.iterdir()) == sorted([*FILES, ACTIVITY])
     owners = {path.stat().st_uid for path in [output.parent, output, *output.iterdir()]}
     assert owners == {project.stat().st_uid}
     assert not docker("compose", "ps", "--quiet")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dartio_analysis.summary import FILES, NotAResultError, read_summary
+from dartio_analysis.summary import ACTIVITY, FILES, NotAResultError, read_summary
 
 from .errors import InputError
 from .interrupts import uninterrupted
@@ -32,7 +32,8 @@ class OutputDirectory:
         result.write(staged)
         with uninterrupted():
             (self.directory / FILES[-1]).unlink(missing_ok=True)
-            for name in FILES:
+            (self.directory / ACTIVITY).unlink(missing_ok=True)
+            for name in FILES if result.activity is None else (ACTIVITY, *FILES):
                 (staged / name).replace(self.directory / name)
 
 

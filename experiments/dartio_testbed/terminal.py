@@ -1,7 +1,7 @@
 """What the user sees while a run goes on, and when it ends."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from rich import box, progress
@@ -81,6 +81,19 @@ class ProgressBar:
             return ""
         left_s = (now_s - self._started_s) * (task.total / task.completed - 1)
         return f"about {rough_duration(round(left_s))} left" if left_s >= _WORTH_TELLING_S else ""
+
+
+def column_of_sums(rows: Sequence[tuple[str, str, str]]) -> Table:
+    """The last row is the sum of the others."""
+    table = Table(box=None, show_header=False, padding=(0, 1, 0, 2))
+    table.add_column()
+    for _ in range(2):
+        table.add_column(justify="right")
+    for row in rows[:-1]:
+        table.add_row(*row)
+    label, *sums = rows[-1]
+    table.add_row(f"= {label}", *sums, style="bold")
+    return table
 
 
 def two_columns(figures: Mapping[str, str | None]) -> Table:

@@ -1,14 +1,14 @@
 """GTC and XGC-1 on 100,000 nodes. Nothing is published to compare these with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dartio_analysis.grouping import grouped
 from dartio_analysis.tradeoffs import Plot, PlotSet, Point
 from dartio_testbed.simulation.points import Run
 
 from .experiment import Experiment, Simulated, sweep
-from .quantities import compute_s, overhead_pct, slowdown_pct
+from .quantities import compute_s, overhead_pct, slowdown_pct, sync_slowdown_pct
 
 _SCHEDULERS = ("fifo", "round-robin", "priority")
 _FIGURES = {"I/O overhead (%)": overhead_pct, "Slowdown (%)": slowdown_pct}
@@ -68,7 +68,12 @@ def _plot(key: str, runs: list[Run], figure: str) -> Plot:
         return Point(x, f"{x:,g}", y, grows)
 
     curves = {load: list(map(point, these)) for load, these in grouped(runs, _load).items()}
-    return Plot(x_label, figure, curves, ordered=key != "staging.scheduler")
+    direct = {
+        load: [replace(point(run), y=sync_slowdown_pct(run)) for run in these]
+        for load, these in grouped(runs, _load).items()
+        if figure.startswith("Slowdown")
+    }
+    return Plot(x_label, figure, curves, ordered=key != "staging.scheduler", direct=direct or None)
 
 
 def _load(run: Run) -> str:

@@ -1,4 +1,4 @@
-"""The main job: GTC on this machine, measured and predicted, and on 1024 nodes of Jaguar."""
+"""The main job: GTC on this machine, staged, direct and predicted, and on 1024 nodes of Jaguar."""
 
 from dartio_testbed.emulation.calibrate import to_calibrated
 from dartio_testbed.scenario.loading import load
@@ -25,6 +25,18 @@ rule emulate:
     threads: workflow.cores
     shell:
         "dartio emulate {input.scenario:q} -o {output:q}"
+
+
+rule emulate_direct:
+    """The same job on the same storage, with ranks that write their own files."""
+    input:
+        RUNTIME,
+        scenario="scenarios/{name}.yaml",
+    output:
+        directory("results/{name}/direct"),
+    threads: workflow.cores
+    shell:
+        "dartio emulate {input.scenario:q} -o {output:q} --set staging.placement=none"
 
 
 rule simulate:
@@ -57,6 +69,7 @@ rule overhead_report:
         ANALYSIS,
         runs=[
             "results/gtc-laptop/measured",
+            "results/gtc-laptop/direct",
             "results/gtc-laptop/predicted",
             "results/gtc-1024/simulated",
         ],

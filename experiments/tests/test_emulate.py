@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dartio_analysis.summary import FILES
+from dartio_analysis.summary import ACTIVITY, FILES
 from dartio_testbed.errors import InputError, RunError
 
 BRIEF = {"clients": 5, "workload__steps": 13, "workload__compute": "10 ms"}
@@ -46,7 +46,7 @@ def under_way(spawn):
 def test_an_emulation_delivers_everything_in_the_models_format(run, provider, ack):
     settings = BRIEF | {"staging__servers": 2, "staging__ack": ack}
     measured = run("emulate", "gtc-laptop", "--shrink=4", f"--provider={provider}", **settings)
-    assert sorted(path.name for path in Path("out").iterdir()) == sorted(FILES)
+    assert sorted(path.name for path in Path("out").iterdir()) == sorted([*FILES, ACTIVITY])
     assert (measured.summary.kind, measured.summary.provider) == ("emulated", provider)
     assert measured.summary.bytes_written == 5 * (1_000_000 + 3 * 5000)
     assert measured.clients["server"].tolist() == [0, 0, 0, 1, 1]
@@ -159,4 +159,4 @@ def test_a_killed_run_leaves_no_process_and_frees_its_directory(run, under_way):
     assert not Path("out/summary.json").exists()
 
     run("simulate", "gtc-laptop")
-    assert sorted(path.name for path in Path("out").iterdir()) == sorted(FILES)
+    assert sorted(path.name for path in Path("out").iterdir()) == sorted([*FILES, ACTIVITY])

@@ -1,6 +1,7 @@
 """staging.placement: local, from the scenario to the report."""
 
 import os
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -68,7 +69,7 @@ def test_interference_is_in_the_slowdown_and_no_staging_node_in_the_bill(run, da
     assert summary.slowdown_pct == approx(100 * (0.1 + summary.send_s) / 3)
     assert summary.node_hours == approx(3 * summary.makespan_s / 3600)
     assert diagnose(result).bottleneck == Bottleneck.SHARED_CORES
-    assert "Interference, per client" in capsys.readouterr().out
+    assert re.search(r"Interference +100 ms", capsys.readouterr().out)
 
     dartio("report", "out", "-o", "report.html")
     page = Path("report.html").read_text()

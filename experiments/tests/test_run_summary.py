@@ -3,11 +3,16 @@
 import subprocess
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from dartio_analysis.breakdown import Part, breakdown
+from dartio_analysis.metrics import COUNTERS
+from dartio_analysis.results import Result
 from dartio_testbed.replay.traces import clients_of, read_traces
 from dartio_testbed.run.client_times import client_rows
 from dartio_testbed.run.offloading import describe_offloading
+from dartio_testbed.run.summary import summarize
 
 JOB = Path(__file__).parents[2] / "deploy/job"
 MS = 10**6
@@ -38,7 +43,7 @@ def ending(time_ms, awaited_ms, drain_ms):
 
 def record(*lines, rank=0, start_ms=0):
     """Start-up takes 1 ms."""
-    head = f"rank={rank} ranks=3 run=0 host=n buffer=9 ack=cached epoch={start_ms * MS}"
+    head = f"rank={rank} ranks=3 run=0 host=n buffer=4096 ack=cached epoch={start_ms * MS}"
     text = "\n".join(["dartio-trace 1", f"client {head} init=0 time={MS}", *lines, ""])
     Path(f"{rank}-{start_ms}.trace").write_text(text)
 
@@ -55,6 +60,17 @@ def test_all_waits_and_start_up_count_but_not_the_final_drain():
     record(waited("done", 400), ending(900, 400, drain_ms=0), rank=1, start_ms=10)
     record(waited("done", 20), rank=2)  # killed
     assert waits_and_drains_ms() == [(1 + 2 + 300 + 1 + 20, 50), (1 + 2 + 1 + 400, 70)]
+
+
+def test_a_report_does_not_call_a_wait_for_ordering_one_for_buffer_space(dartio):
+    record(closed("a", 100), waited("done", 300), ending(1000, 300 + 50, drain_ms=50))
+    counters = dict.fromkeys(["clients", "requests", "empty", "pending", "full", *COUNTERS], 10)
+    pd.DataFrame({"time_s": [0.5, 1, 1.5], **counters}).to_csv("server.csv", index=False)
+    summarize(Path(), Path("server.csv"), "program", Path("out"))
+    parts_s = breakdown(Result.read(Path("out"))).parts_s
+    assert (parts_s[Part.WAIT], parts_s[Part.ORDERING]) == pytest.approx((0.002, 0.301))
+    dartio("report", "out", "-o", "r.html")
+    assert "is start-up and calls that were not offloaded: 301 ms" in Path("r.html").read_text()
 
 
 def test_a_drain_before_another_writer_starts_is_a_wait():

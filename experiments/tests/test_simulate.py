@@ -3,7 +3,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dartio_analysis.summary import FILES
+from dartio_analysis.summary import ACTIVITY, FILES
 from dartio_testbed.errors import InputError
 from dartio_testbed.scenario import shipped
 from dartio_testbed.scenario.loading import load
@@ -90,7 +90,7 @@ def test_only_a_long_run_starts_with_a_warning(run, monkeypatch, capsys):
 def test_a_results_scenario_gives_the_same_result_again(run):
     run("simulate", "gtc-laptop", "--fidelity", "auto", output="first", seed=7)
     run("simulate", "first/scenario.yaml", "--fidelity", "full", output="second")
-    assert set(contents("first")) == set(FILES)
+    assert set(contents("first")) == {*FILES, ACTIVITY}
     assert contents("first") == contents("second")
 
 

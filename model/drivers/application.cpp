@@ -43,6 +43,7 @@ void Application::communicate()
         return;
     }
     since_ns_ = now_ns();
+    count_in(&Activity::communication);
     set_communicating(true);
     world().ring.exchange(rank(), [this] {
         totals_.communicate_ns += now_ns() - since_ns_;
@@ -61,6 +62,7 @@ void Application::set_communicating(bool communicating)
 
 void Application::begin_outputs()
 {
+    count_in(&Activity::output);
     world().backlog.note(step_, core());
     write_outputs();
 }
@@ -129,6 +131,7 @@ void Application::join_barrier()
         return;
     }
     since_ns_ = now_ns();
+    count_in(&Activity::communication);
     world().barrier.arrive([this] {
         totals_.communicate_ns += now_ns() - since_ns_;
         finish_step();
@@ -137,6 +140,7 @@ void Application::join_barrier()
 
 void Application::finish_step()
 {
+    count_in(nullptr);
     world().progress.step_finished();
     if (step_ < world().scenario.workload.steps) {
         compute_next_step();
@@ -164,6 +168,18 @@ void Application::wake()
     } else if (phase_ == Phase::draining) {
         finish_if_drained();
     }
+}
+
+// Moves the rank, and those it stands for, from one meter to another, or to none.
+void Application::count_in(PhaseMeter Activity::*meter)
+{
+    Activity *activity = world().activity;
+    double ranks = server().copies();
+    if (activity && meter_)
+        (activity->*meter_).change(now_ns(), -ranks);
+    if (activity && meter)
+        (activity->*meter).change(now_ns(), ranks);
+    meter_ = meter;
 }
 
 void Application::block(Phase phase)

@@ -46,6 +46,7 @@ private:
     void finish_if_drained();
     void wake() override;
 
+    void count_in(PhaseMeter Activity::*meter);
     void block(Phase phase);
     uint64_t unblock(Phase phase);
 
@@ -55,6 +56,7 @@ private:
     dio_client_stream *stream_ = nullptr;
     uint64_t offset_ = 0;
     uint64_t since_ns_ = 0; // when it began to wait or communicate
+    PhaseMeter Activity::*meter_ = nullptr;
 
     Totals totals_{};
 };

@@ -5,6 +5,15 @@
 namespace dartio
 {
 
+void DirectWriter::count_in(PhaseMeter Activity::*meter, uint64_t start_ns, uint64_t end_ns) const
+{
+    if (Activity *activity = job_.world.activity) {
+        double ranks = uplink_.copies;
+        (activity->*meter).change(start_ns, ranks);
+        (activity->*meter).change(end_ns, -ranks);
+    }
+}
+
 bool DirectWriter::only_computes() const
 {
     auto is_due = [this](const Scenario::Output &output) { return step_ % output.every == 0; };
@@ -24,6 +33,7 @@ void DirectWriter::compute()
             break;
         uint64_t idle_ns = workload().barrier ? job_.slowest_ns[step_] - compute_ns : 0;
         totals_.communicate_ns += idle_ns;
+        count_in(&Activity::communication, now_ns() + ahead_ns, now_ns() + ahead_ns + idle_ns);
         ahead_ns += idle_ns;
         job_.world.progress.step_finished();
     }
@@ -37,6 +47,7 @@ void DirectWriter::communicate()
     since_ns_ = now_ns();
     job_.world.ring.exchange(rank_, [this] {
         totals_.communicate_ns += now_ns() - since_ns_;
+        count_in(&Activity::communication, since_ns_, now_ns());
         write_from(0);
     });
 }
@@ -53,6 +64,7 @@ void DirectWriter::write_from(size_t output)
     job_.file_system.write(uplink_, outputs[output].size_bytes, [this, output] {
         uint64_t size_bytes = workload().outputs[output].size_bytes;
         totals_.wait_ns += now_ns() - since_ns_;
+        count_in(&Activity::output, since_ns_, now_ns());
         totals_.bytes_written += size_bytes;
         stats_.requests--;
         stats_.bytes_pulled = stats_.bytes_sent = stats_.bytes_delivered += size_bytes;
@@ -68,6 +80,7 @@ void DirectWriter::join_barrier()
     since_ns_ = now_ns();
     job_.barrier.arrive([this] {
         totals_.communicate_ns += now_ns() - since_ns_;
+        count_in(&Activity::communication, since_ns_, now_ns());
         finish_step();
     });
 }

@@ -32,6 +32,7 @@ private:
     const Scenario::Workload &workload() const { return job_.world.scenario.workload; }
     uint64_t now_ns() const { return job_.world.events.now_ns(); }
 
+    void count_in(PhaseMeter Activity::*meter, uint64_t start_ns, uint64_t end_ns) const;
     bool only_computes() const;
     void compute();
     void communicate();

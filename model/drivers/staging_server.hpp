@@ -25,6 +25,7 @@ public:
 
     // `time_ns` is from now up to the next event.
     dio_server_stats stats_at(uint64_t time_ns) const;
+    uint32_t copies() const { return copies_; }
     const Destination &destination() const { return destination_; }
     uint64_t processor_ns() const { return processor_ ? processor_->submitted_ns() : 0; }
     uint64_t taken_ns() const { return processor_ ? processor_->taken_ns() : 0; }

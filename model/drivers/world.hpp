@@ -1,5 +1,6 @@
 #pragma once
 
+#include "drivers/activity.hpp"
 #include "drivers/backlog.hpp"
 #include "drivers/derived_outputs.hpp"
 #include "drivers/progress.hpp"
@@ -17,6 +18,7 @@ struct Context {
     Progress &progress;
     Backlog &backlog;
     DerivedOutputs &derived;
+    Activity *activity = nullptr; // only the run itself records it, and not its baseline
 };
 
 // What the clients and servers of one partition share: the clock, and whatever costs them time.

@@ -188,6 +188,6 @@ def test_the_same_input_gives_identical_files(model):
         )
         return {path.name: path.read_bytes() for path in run.directory.iterdir()}
 
-    assert files(1).keys() == {"clients.csv", "timeline.csv", "run.json"}
+    assert files(1).keys() == {"activity.csv", "clients.csv", "timeline.csv", "run.json"}
     assert files(1) == files(1)
     assert files(1) != files(2)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from dartio_analysis import units
+from dartio_analysis.activity import with_step_times
 from dartio_analysis.metrics import COUNTERS
 from dartio_analysis.operators import Per
 from dartio_analysis.results import Result
@@ -240,6 +241,8 @@ class _Emulation:
         result = Result.from_tables(
             dump(self._scenario), clients, timeline, self._launcher.provider
         )
+        steps = (pd.read_csv(self._steps_csv(part)) for part in self._launcher.rank_ranges)
+        result = with_step_times(result, pd.concat(steps, ignore_index=True))
         if self._launcher.rank_ranges[0].server != ANY_SERVER:
             return result
         most_clients = result.servers["server"].map(timeline.groupby("server")["clients"].max())
@@ -300,6 +303,7 @@ class _Emulation:
             *("--options", f"buffer={staging.client_buffer}B,ack={staging.ack}"),
             *(direct if staging.is_direct else []),
             *("--csv", self._clients_csv(part)),
+            *("--step-times", self._steps_csv(part)),
             *("--progress", "--wait-for-start"),
         ]
         environment = {"DARTIO_CONTACT": str(self._contact(Role.SERVER, part.server))}
@@ -332,6 +336,9 @@ class _Emulation:
 
     def _timeline_csv(self, server: int) -> Path:
         return self._scratch / f"timeline-{server}.csv"
+
+    def _steps_csv(self, part: RankRange) -> Path:
+        return self._scratch / f"steps-{part.ranks.start}.csv"
 
     def _clients_csv(self, part: RankRange) -> Path:
         return self._scratch / f"clients-{part.ranks.start}.csv"

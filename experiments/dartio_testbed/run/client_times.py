@@ -17,16 +17,19 @@ def client_rows(clients: Sequence[Client], traces: Sequence[Trace]) -> list[dict
             rank = trace.head.numbers["rank"]
             row = by_rank.get(rank, rows[rank % len(rows)])
             row["wait_s"] += _blocked_s(trace) - _final_drain_s(trace, last_start_s)
+    if any(trace.is_intercepted for trace in traces):
+        for row, client in zip(rows, clients, strict=True):
+            row["ordering_s"] = row["wait_s"] - _waited_for_room_s(client)
     return rows
 
 
-def waited_for_room_s(client: Client) -> float:
+def _waited_for_room_s(client: Client) -> float:
     return sum(stream.seconds("wait") for stream in client.streams)
 
 
 def _row(number: int, client: Client, last_start_s: float) -> dict[str, float]:
     drain_s = _final_drain_s(client.traces[-1], last_start_s)
-    for_room_s = waited_for_room_s(client)
+    for_room_s = _waited_for_room_s(client)
     return {
         "rank": number,
         "server": 0,

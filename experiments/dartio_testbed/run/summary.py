@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from dartio_analysis.bottleneck import diagnose
+from dartio_analysis.breakdown import breakdown
 from dartio_analysis.headlines import headlines
 from dartio_analysis.results import Result
 from dartio_analysis.units import rounded_percent, rounded_seconds
@@ -18,8 +19,8 @@ from ..replay.inferred_scenario import Choice, in_words, infer_scenario, printab
 from ..replay.periodicity import infer
 from ..replay.traces import Client, clients_of, read_traces, recording_of
 from ..scenario.loading import dump
-from ..terminal import plain_console, two_columns
-from .client_times import client_rows, waited_for_room_s
+from ..terminal import column_of_sums, plain_console, two_columns
+from .client_times import client_rows
 
 # The server has no uplink, and a scenario must have one.
 _THIS_MACHINE = {
@@ -94,6 +95,7 @@ def _print_summary(result: Result, clients: list[Client], notes: list[str]) -> N
     console = plain_console(stderr=True)
     console.print(f"{result.conditions.name}, {result.provenance}", style="bold")
     console.print(two_columns(figures))
+    console.print(column_of_sums(breakdown(result).rows()))
     for sentence in (_verdict(result, clients), *notes):
         console.print(printable(sentence), width=min(console.width, 80))
 
@@ -102,25 +104,7 @@ def _verdict(result: Result, clients: list[Client]) -> str:
     traces = [trace for client in clients for trace in client.traces]
     if any(trace.failures for trace in traces):
         return "Files were lost. These figures say nothing of a run that works."
-    if any(trace.is_intercepted for trace in traces):
-        return _largest_cost_of_interception(result, clients)
     return diagnose(result).sentence
-
-
-def _largest_cost_of_interception(result: Result, clients: list[Client]) -> str:
-    """Intercepted writes pass none of the server's stages, by which `diagnose` goes."""
-    summary = result.summary
-    for_room_s = sum(map(waited_for_room_s, clients)) / len(clients)
-    costs_s = {
-        "copying into the buffer": summary.send_s,
-        "waiting for room in the buffer, which DARTIO_BUFFER enlarges": for_room_s,
-        "start-up and calls that were not offloaded": summary.wait_s - for_room_s,
-    }
-    cost = max(costs_s, key=costs_s.__getitem__)
-    return (
-        f"The largest part of the overhead is {cost}: {rounded_seconds(costs_s[cost])} for the "
-        "average client."
-    )
 
 
 def _publish(result: Result, traces: Path, directory: Path) -> None:

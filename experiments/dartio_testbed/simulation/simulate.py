@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from dartio_analysis.metrics import ModelRun
-from dartio_analysis.results import Result
+from dartio_analysis.results import Result, read_activity
 
 from ..errors import InputError, warn
 from ..output import claim
@@ -96,4 +96,5 @@ def read_result(scenario: Scenario, scratch: Path) -> Result:
     clients, timeline = (pd.read_csv(scratch / name) for name in ("clients.csv", "timeline.csv"))
     run = ModelRun.model_validate_json((scratch / "run.json").read_bytes())
     result = Result.from_tables(dump(scenario), clients, timeline, run)
-    return replace(result, summary=with_goodput(result.summary, scenario))
+    summary = with_goodput(result.summary, scenario)
+    return replace(result, summary=summary, activity=read_activity(scratch))

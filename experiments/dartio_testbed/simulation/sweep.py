@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from dartio_analysis import units
 from dartio_analysis.grouping import grouped
 from dartio_analysis.headlines import headlines
+from dartio_analysis.labels import key_in_words
 from dartio_analysis.tradeoffs import MAX_CURVES, Page, Plot, PlotSet, Point
 
 from ..errors import warn
@@ -26,7 +28,7 @@ TABLE = "sweep.csv"
 _WORTH_A_WARNING_S = 60
 _MAX_PLOT_SETS = 8
 _MAX_PRINTED_ROWS = 40
-_SHOWN = ("Slowdown", "I/O overhead", "Communication slowdown", "Node-hours", "Backlog")
+_SHOWN = ("Slowdown", "I/O overhead", "Communication, per client", "Node-hours", "Backlog")
 _CURVES = {
     "slowdown_pct": "Slowdown (%)",
     "overhead_pct": "I/O overhead (%)",
@@ -34,7 +36,7 @@ _CURVES = {
     "wait_max_s": "Wait, worst client (s)",
 }
 _COMMUNICATION_CURVES = {
-    "communicate_slowdown_pct": "Communication slowdown (%)",
+    "communicate_s": "Communication, per client (s)",
     "commit_lag_max_s": "Longest close to commit (s)",
 }
 _PARSERS: Sequence[Callable[[str], float]] = (
@@ -136,8 +138,14 @@ def _plot_sets(
     numbers = _numbers(across.values)
     x_of = dict(zip(across.values, numbers or range(len(across.values)), strict=True))
     curves = grouped(
-        runs, lambda run: in_words({k: v for k, v in run.point.values.items() if k != across.key})
+        runs,
+        lambda run: ", ".join(
+            f"{key_in_words(key)}: {value}"
+            for key, value in run.point.values.items()
+            if key != across.key
+        ),
     )
+    x_label = key_in_words(across.key)
 
     def plot(figure: str, labels: Sequence[str]) -> Plot:
         def point(run: Run) -> Point:
@@ -145,8 +153,20 @@ def _plot_sets(
             return Point(x_of[text], text, getattr(summary, figure), bool(summary.backlog_grows))
 
         points = {label: [point(run) for run in curves[label]] for label in labels}
+        direct = {
+            label: line
+            for label in labels
+            if (
+                line := [
+                    replace(point(run), y=y)
+                    for run in curves[label]
+                    if (y := _if_direct(run, figure)) is not None
+                ]
+            )
+        }
         from_zero = figure != "node_hours"
-        return Plot(across.key, figures[figure], points, ordered=bool(numbers), from_zero=from_zero)
+        plot = Plot(x_label, figures[figure], points, ordered=bool(numbers), from_zero=from_zero)
+        return replace(plot, direct=direct or None)
 
     caption = (
         "Slowdown compares the whole run with one without output, last drain included. "
@@ -156,9 +176,19 @@ def _plot_sets(
         caption += f" The first {MAX_CURVES * _MAX_PLOT_SETS} of {len(curves)} curves are drawn."
     groups = [list(curves)[n : n + MAX_CURVES] for n in range(0, len(curves), MAX_CURVES)]
     return [
-        PlotSet(f"The effect of {across.key}", caption, [plot(name, labels) for name in figures])
+        PlotSet(x_label, caption, [plot(name, labels) for name in figures])
         for labels in groups[:_MAX_PLOT_SETS]
     ]
+
+
+def _if_direct(run: Run, figure: str) -> float | None:
+    """The same figure had the ranks written directly, if the summary tells it."""
+    summary, slowdown_pct = run.summary, run.summary.sync_slowdown_pct
+    if slowdown_pct is None or (figure == "node_hours" and summary.restart_max_s):
+        return None
+    makespan_s = summary.baseline_s * (1 + slowdown_pct / 100)
+    node_hours = run.point.scenario.compute_nodes * makespan_s / 3600
+    return {"slowdown_pct": slowdown_pct, "node_hours": node_hours}.get(figure)
 
 
 def _numbers(values: Sequence[str]) -> list[float]:

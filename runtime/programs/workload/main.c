@@ -22,7 +22,7 @@ struct arguments {
     struct plan plan;
     struct team_options team;
     struct direct direct;
-    const char *csv_path, *barrier_path, *verify_directory, *sample_path, *codec;
+    const char *csv_path, *step_times_path, *barrier_path, *verify_directory, *sample_path, *codec;
     bool prepare;
 };
 
@@ -68,6 +68,8 @@ static void parse(int argc, char **argv, struct arguments *arguments)
          .number = &arguments->direct.uplink_bytes_per_s, .quantity = DIO_QUANTITY_BYTES_PER_S,
          .least = 1, .most = UINT64_MAX},
         {"csv", "FILE", "write each client's times here", .text = &arguments->csv_path},
+        {"step-times", "FILE", "write the times of each client's every step here",
+         .text = &arguments->step_times_path},
         {"progress", NULL, "print \"step K\" when all clients have finished step K",
          .flag = &arguments->team.show_progress},
         {"wait-for-start", NULL,
@@ -106,14 +108,29 @@ static void complete(struct arguments *arguments)
                        ranks_needed);
 }
 
+/* Before the run, so that a wrong path does not cost all of it. NULL without a path. */
+static FILE *open_table(const char *option, const char *path)
+{
+    FILE *table = path ? fopen(path, "we") : NULL;
+    if (path && !table)
+        dio_exit_usage("%s: cannot write %s: %s", option, path, dio_strerror(-errno));
+    return table;
+}
+
+static bool close_table(FILE *table, const char *path)
+{
+    if (!table || (ferror(table) | fclose(table)) == 0)
+        return true;
+    dio_log("cannot write %s: %s", path, dio_strerror(-errno));
+    return false;
+}
+
 static int play(struct arguments *arguments, const struct contents *contents)
 {
-    /* Opened first, so that a wrong path does not cost a whole run. */
-    const char *path = arguments->csv_path;
-    if (path && !(arguments->team.csv = fopen(path, "we")))
-        dio_exit_usage("--csv: cannot write %s: %s", path, dio_strerror(-errno));
     struct barrier barrier;
     struct team_options options = arguments->team;
+    options.csv = open_table("--csv", arguments->csv_path);
+    options.step_times = open_table("--step-times", arguments->step_times_path);
     if (arguments->barrier_path) {
         if (barrier_open(&barrier, arguments->barrier_path, arguments->plan.clients) != 0)
             dio_exit_usage("--barrier: %s", dio_error_text());
@@ -122,11 +139,9 @@ static int play(struct arguments *arguments, const struct contents *contents)
     int status = team_play(&arguments->plan, contents, options);
     if (options.barrier)
         barrier_close(&barrier);
-    if (path && (ferror(arguments->team.csv) | fclose(arguments->team.csv)) != 0) {
-        dio_log("cannot write %s: %s", path, dio_strerror(-errno));
-        return 1;
-    }
-    return status;
+    bool written = close_table(options.csv, arguments->csv_path);
+    written &= close_table(options.step_times, arguments->step_times_path);
+    return written ? status : 1;
 }
 
 int main(int argc, char **argv)

@@ -32,6 +32,7 @@ struct gate {
 struct team {
     const struct plan *plan;
     struct barrier *barrier; /* or NULL */
+    FILE *step_times;        /* or NULL */
     struct member *members;
     size_t thread_count;
     struct gate joined, restarted;
@@ -64,12 +65,36 @@ static void count_finisher(struct team *team, uint64_t step)
     }
 }
 
+static double seconds_between(uint64_t start_ns, uint64_t end_ns)
+{
+    return (double)(end_ns - start_ns) / (double)DIO_SECOND_NS;
+}
+
+/* The step, then the barrier. One call prints the row, so that threads do not mix theirs. */
+static void play_step(struct team *team, struct player *player, uint64_t step)
+{
+    double start_s = dio_unix_time_s();
+    const struct player before = *player;
+    player_step(player, step);
+    uint64_t communicate_ns = player->communicate_ns;
+    if (team->barrier && !player->failed)
+        player_meet(player, team->barrier);
+    if (!team->step_times)
+        return;
+    double compute_s = team->plan->spin
+                           ? seconds_between(before.compute_cpu_ns, player->compute_cpu_ns)
+                           : seconds_between(before.compute_ns, player->compute_ns);
+    fprintf(team->step_times, "%" PRIu64 ",%" PRIu64 ",%.6f,%.9f,%.9f,%.9f,%.9f,%.6f\n",
+            player->rank, step, start_s, compute_s,
+            seconds_between(before.communicate_ns, communicate_ns),
+            seconds_between(before.output_ns, player->output_ns),
+            seconds_between(communicate_ns, player->communicate_ns), dio_unix_time_s());
+}
+
 static void play_steps(struct team *team, struct player *player)
 {
     for (uint64_t step = 1; step <= team->plan->steps; step++) {
-        player_step(player, step);
-        if (team->barrier && !player->failed)
-            player_meet(player, team->barrier);
+        play_step(team, player, step);
         if (player->failed)
             break;
         count_finisher(team, step);
@@ -204,6 +229,7 @@ int team_play(const struct plan *plan, const struct contents *contents, struct t
     struct team team = {
         .plan = plan,
         .barrier = options.barrier,
+        .step_times = options.step_times,
         .members = calloc(plan->clients, sizeof *team.members),
         .finishers = options.show_progress ? calloc(plan->steps, sizeof *team.finishers) : NULL,
     };
@@ -214,6 +240,9 @@ int team_play(const struct plan *plan, const struct contents *contents, struct t
     for (size_t i = 0; i < DIO_COUNT(semaphores); i++)
         sem_init(semaphores[i], 0, 0);
     raise_descriptor_limit();
+    if (options.step_times)
+        fputs("rank,step,start_s,compute_s,communicate_s,output_s,barrier_s,end_s\n",
+              options.step_times);
 
     start_threads(&team, contents);
     run_threads(&team, options.wait_for_start);

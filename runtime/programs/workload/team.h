@@ -8,6 +8,7 @@
 
 struct team_options {
     FILE *csv;               /* or NULL */
+    FILE *step_times;        /* or NULL */
     struct barrier *barrier; /* or NULL */
     bool show_progress, wait_for_start;
 };
