@@ -35,7 +35,7 @@ class Run:
     @property
     def charts(self) -> list[str]:
         """What `plot` can draw of this run."""
-        return [chart.name for chart in CHARTS]
+        return [chart.name for chart in CHARTS if chart.applies(self._result)]
 
     def plot(self, chart: str | None = None) -> Figure:
         """One of the report's figures; by default its first."""

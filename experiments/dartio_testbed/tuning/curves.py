@@ -116,6 +116,12 @@ class Curves:
         figures: Sequence[str],
         x_limit: tuple[float, str] | None = None,
     ) -> PlotSet:
+        # The chosen configuration's direct run says nothing about another workload.
+        chosen, direct = self._chosen, dict[str, float]()
+        if all(trial.scenario.workload == chosen.scenario.workload for trial in trials):
+            direct = {_SLOWDOWN: chosen.sync_slowdown_pct, _NODE_HOURS: chosen.direct_node_hours}
+            caption += " Direct writes are those on the chosen configuration's storage."
+
         def plot(figure: str) -> Plot:
             points = [
                 Point(*x_of(t), _FIGURES[figure](t), t.backlog_grows, x_of(t) == x_of(self._chosen))
@@ -123,7 +129,15 @@ class Curves:
             ]
             budget = self._budget_pct if figure == _SLOWDOWN else None
             from_zero = figure != _NODE_HOURS
-            return Plot(x_label, figure, {"": points}, budget, x_limit, from_zero=from_zero)
+            return Plot(
+                x_label,
+                figure,
+                {"": points},
+                budget,
+                x_limit,
+                from_zero=from_zero,
+                direct=direct.get(figure),
+            )
 
         if self._trials.replica_clients:
             title += " (estimated from a replica)"
