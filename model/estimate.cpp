@@ -59,6 +59,12 @@ struct Cost {
     double time_s, memory_bytes;
 };
 
+// Of one client's step with messages, in the run and again in its baseline.
+double exchanges_s(const Scenario &scenario)
+{
+    return 2 * (step_s + message_s * static_cast<double>(scenario.workload.messages_per_step()));
+}
+
 Cost cost_of(const Restart &restart, double hops)
 {
     const Scenario &scenario = restart.scenario;
@@ -80,7 +86,7 @@ Cost cost_of(const Restart &restart, double hops)
 Cost cost_of_direct_run(const Scenario &scenario)
 {
     auto simulated = static_cast<double>(count_clients(scenario, plan_direct_run(scenario)));
-    double each_step_s = scenario.workload.ring_bytes ? 2 * (step_s + message_s) : step_s / 10;
+    double each_step_s = scenario.workload.ring_bytes ? exchanges_s(scenario) : step_s / 10;
     double client_s =
         scenario.workload.steps * (scenario.files_per_step() * block_s / 5 + each_step_s);
     return {start_s + simulated * client_s * crowding(simulated) + scenario.clients * row_s,
@@ -117,7 +123,7 @@ std::string estimate(const Scenario &scenario)
     double rows = scenario.clients + scenario.staging.servers + samples * sampled;
 
     double client_s = blocks.written * (block_s + hops * hop_s) +
-                      scenario.workload.steps * (ring ? 2 * (step_s + message_s) : step_s);
+                      scenario.workload.steps * (ring ? exchanges_s(scenario) : step_s);
     double time_s = start_s + simulated * client_s * crowding(at_once) + rows * row_s +
                     scenario.compute_nodes() * hops * hop_s;
     double links = scenario.platform.topology == Scenario::Topology::torus ? 3 : 1;

@@ -7,7 +7,7 @@ from dartio_analysis.summary import ACTIVITY, FILES
 from dartio_testbed.errors import InputError
 from dartio_testbed.scenario import shipped
 from dartio_testbed.scenario.loading import load
-from dartio_testbed.simulation import cost
+from dartio_testbed.simulation import cost, simulate
 
 
 def contents(directory):
@@ -147,3 +147,16 @@ def test_bad_input_exits_2_with_one_line(spawn):
         "dartio: --set workload.compute=8: workload.compute: needs a unit; write '8 s' or '8 ms'\n",
     )
     assert process.returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("clients", "grid"), [(1, [1]), (7, [7]), (27, [3, 3, 3]), (32, [2, 4, 4])]
+)
+def test_a_halo_fills_a_grid_and_takes_as_long_as_an_emulation_pauses(clients, grid):
+    halo = "workload.communication={pattern: halo, size: 20 MB}"
+    settings = [f"clients={clients}", halo, "workload.jitter=0%", "workload.steps=13"]
+    scenario = load("gtc-laptop", [*settings, "platform.latency=0 s", "staging.placement=none"])
+    assert scenario.workload.communication.grid(clients) == grid
+    summary = simulate.run(scenario, Path("out")).summary
+    pause_s = 13 * scenario.communicate_ns / 1e9 if clients > 1 else 0
+    assert summary.communicate_s == pytest.approx(pause_s, rel=1e-3, abs=1e-6)

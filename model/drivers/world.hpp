@@ -32,7 +32,7 @@ struct World : Context {
     Events events;
     Network network;
     Uplinks uplinks;
-    Ring ring;
+    Exchange ring;
     Barrier barrier;
     uint64_t clients_finished = 0;
 };

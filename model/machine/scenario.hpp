@@ -67,6 +67,12 @@ struct Scenario {
         bool barrier;
         std::optional<uint64_t> ring_bytes;    // that each rank sends to the next in each step
         std::optional<uint64_t> restart_bytes; // that each rank reads before the first step
+        std::vector<uint32_t> halo_grid;       // the ranks along each dimension; empty for a ring
+
+        size_t messages_per_step() const
+        {
+            return ring_bytes ? dio_max(1, 2 * halo_grid.size()) : 0;
+        }
     };
 
     struct Staging {

@@ -109,13 +109,27 @@ Scenario::Output read_output(JsonObject &section)
             section.whole<uint32_t>("every", 1, steps_max)};
 }
 
-uint64_t read_ring_bytes(JsonObject &section)
+std::vector<uint32_t> read_grid(JsonObject &section, uint32_t clients)
 {
-    section.choice("pattern", {"ring"});
+    const json &grid = section.value("grid");
+    uint64_t ranks = grid.is_array() && !grid.empty() && grid.size() <= 3 ? 1 : 0;
+    for (const json &extent : grid) {
+        bool fits = extent.is_number_unsigned() && extent <= clients && ranks <= clients;
+        ranks *= fits ? extent.get<uint64_t>() : 0;
+    }
+    if (ranks != clients)
+        section.refuse("grid", "must be 1 to 3 whole numbers whose product is clients");
+    return grid.get<std::vector<uint32_t>>();
+}
+
+uint64_t read_messages(JsonObject &section, uint32_t clients, std::vector<uint32_t> &halo_grid)
+{
+    if (section.choice("pattern", {"ring", "halo"}) == 1)
+        halo_grid = read_grid(section, clients);
     return section.whole<uint64_t>("size_bytes", 0, buffer_max_bytes);
 }
 
-Scenario::Workload read_workload(JsonObject &section)
+Scenario::Workload read_workload(JsonObject &section, uint32_t clients)
 {
     Scenario::Workload workload{};
     workload.steps = section.whole<uint32_t>("steps", 1, steps_max);
@@ -125,7 +139,9 @@ Scenario::Workload read_workload(JsonObject &section)
     workload.outputs = section.list("outputs", read_output);
     workload.barrier = section.flag("barrier");
     if (!section.value("communication").is_null())
-        workload.ring_bytes = section.object("communication", read_ring_bytes);
+        workload.ring_bytes = section.object("communication", [&](JsonObject &messages) {
+            return read_messages(messages, clients, workload.halo_grid);
+        });
     if (section.is_given("restart_bytes"))
         workload.restart_bytes = section.whole<uint64_t>("restart_bytes", 0, DIO_FILE_MAX_BYTES);
     return workload;
@@ -200,7 +216,9 @@ Scenario read_document(JsonObject &section)
                                  ? section.whole<uint64_t>("blocks_budget", 0, UINT64_MAX)
                                  : default_blocks_budget;
     scenario.platform = section.object("platform", read_platform);
-    scenario.workload = section.object("workload", read_workload);
+    scenario.workload = section.object("workload", [&](JsonObject &workload) {
+        return read_workload(workload, scenario.clients);
+    });
     scenario.staging = section.object(
         "staging", [&](JsonObject &staging) { return read_staging(staging, scenario.clients); });
     if (section.has("operators"))

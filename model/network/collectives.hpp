@@ -3,6 +3,8 @@
 
 #include "network/network.hpp"
 
+#include <deque>
+
 namespace dartio
 {
 
@@ -21,10 +23,15 @@ private:
 
 // Each rank sends to the next and receives from the one before, as with MPI_Sendrecv: a message
 // moves once both its ends have come, and a rank goes on once both its messages have arrived.
-class Ring
+class Shift
 {
 public:
-    Ring(const Scenario &scenario, const Topology &topology, Network &network);
+    // One periodic dimension of a grid of ranks. The next rank is `places` further along it.
+    struct Axis {
+        uint32_t stride, extent, places;
+    };
+
+    Shift(const Scenario &scenario, const Topology &topology, Network &network, Axis axis);
 
     void exchange(uint32_t rank, Callback done);
 
@@ -36,13 +43,29 @@ private:
         uint8_t messages_left = 0;
     };
 
-    uint32_t next(uint32_t rank) const { return rank + 1 < scenario_.clients ? rank + 1 : 0; }
+    uint32_t moved(uint32_t rank, uint32_t places) const;
+    uint32_t next(uint32_t rank) const { return moved(rank, axis_.places); }
     void post_end(uint32_t sender);
     void count_arrival(uint32_t rank);
 
     const Scenario &scenario_;
     Network &network_;
+    Axis axis_;
     std::vector<Member> members_;
+};
+
+// A step's messages. A ring is one shift. A halo is two along each dimension, one after another.
+class Exchange
+{
+public:
+    Exchange(const Scenario &scenario, const Topology &topology, Network &network);
+
+    void exchange(uint32_t rank, Callback done) { continue_at(0, rank, std::move(done)); }
+
+private:
+    void continue_at(size_t shift, uint32_t rank, Callback done);
+
+    std::deque<Shift> shifts_; // flows point at their routes
 };
 
 } // namespace dartio

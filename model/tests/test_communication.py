@@ -1,5 +1,7 @@
 """The barrier, the ring, and how pulls get in the ring's way."""
 
+import json
+
 import pytest
 from pytest import approx
 
@@ -133,3 +135,30 @@ def test_phase_aware_pulls_lower_the_communication_slowdown_and_raise_the_wait(m
     assert eager_slowdown > 0.2
     assert aware_slowdown < eager_slowdown / 2
     assert aware_wait_s > eager_wait_s + 0.05
+
+
+def halo(grid, size_bytes):
+    return {"pattern": "halo", "grid": grid, "size_bytes": size_bytes}
+
+
+@pytest.mark.parametrize(
+    ("grid", "per_node", "exchange_s"),
+    [
+        ([24], 1, 2 * 0.1),
+        ([2, 3, 4], 1, 6 * 0.1),
+        # The first dimension lies within a node, and on the others two ranks share its link.
+        ([2, 3, 4], 2, 4 * 0.2),
+    ],
+)
+def test_a_halo_is_two_shifts_along_each_dimension(model, grid, per_node, exchange_s):
+    run = model.run(
+        clients=24, clients_per_node=per_node, communication=halo(grid, 100 * MB), outputs=[]
+    )
+    assert run.clients["communicate_s"].tolist() == pytest.approx([exchange_s] * 24, rel=1e-4)
+
+
+@pytest.mark.parametrize("grid", [[], [5], [0, 4], [1, 1, 2, 2], 4, ["4"], [2**40, 2**40]])
+def test_a_grid_must_hold_the_clients(model, grid):
+    run = model.run_text(json.dumps(model.input(clients=4, communication=halo(grid, 1))))
+    assert run.process.returncode == 2
+    assert "grid must be 1 to 3 whole numbers" in run.process.stderr

@@ -7,14 +7,15 @@ link_bandwidth: 200 GB/s
 global_bandwidth: 50 GB/s
 latency: 2 us
 copy_rate: 10 GB/s
-uplink: 20 GB/s
-destination: {bandwidth: 30 TB/s, sync: 1 ms}
+uplink: 75 GB/s
+destination: {bandwidth: 22.6 TB/s, read_bandwidth: 12.8 TB/s, metadata_rate: 296000000, sync: 1 ms}
 local_server:
   cpu_rate: 12 GB/s
   cpu_rate_cached: 2 GB/s
   cpu_per_block: 25 us
   cpu_per_sync: 110 us
   cpu_per_file: 2 ms
+spare_memory: 1024 GB
 server_memory: 1024 GB
 sources:
   topology: ALCF's Aurora Machine Overview
@@ -25,7 +26,11 @@ sources:
   global_bandwidth: assumed; 2 links
   latency: assumed
   copy_rate: assumed; one core's copy, with its checksum
-  uplink: assumed; one DAOS client
-  destination: the bandwidth is the peak in ALCF's DAOS overview; the sync is assumed
+  uplink: >-
+    fitted to IO500 submission 695, in which 300 nodes wrote 22.6 TB/s; one node alone may do more
+  destination: >-
+    fitted to IO500 submission 695; each of its 148 million creates a second counts as two calls;
+    the sync is assumed
   local_server: assumed as on the platform laptop; this file system's client may well take more
+  spare_memory: assumed; all of server_memory, so set what your application leaves
   server_memory: ALCF's Aurora Machine Overview (all of a node's DDR5)

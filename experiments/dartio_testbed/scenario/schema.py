@@ -273,7 +273,7 @@ class Scenario(Section):
     def communicate_ns(self) -> int:
         """One step's communication, on a link that carries nothing else."""
         communication = self.workload.communication
-        size_bytes = communication.size if communication else 0
+        size_bytes = communication.bytes_per_step(self.clients) if communication else 0
         return -(-size_bytes * units.NS_PER_S // self.platform.node_bandwidth)
 
     @property

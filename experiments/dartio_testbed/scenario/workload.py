@@ -1,5 +1,6 @@
 """A scenario's `workload`: the application's steps and outputs."""
 
+import math
 from typing import Annotated, Self
 
 from pydantic import model_validator
@@ -27,8 +28,21 @@ MAX_OUTPUTS = 16
 
 
 class Communication(Section):
-    pattern: Annotated[str, one_of("ring")] = "ring"
+    pattern: Annotated[str, one_of("ring", "halo")] = "ring"
     size: Annotated[int, between(units.parse_size, "1 B", "64 TiB"), AS_SIZE]
+
+    def grid(self, clients: int) -> list[int]:
+        """A halo's ranks along each dimension that has several, as near a cube as they divide."""
+        extents = []
+        for dimensions in (3, 2, 1):
+            root = math.floor(clients ** (1 / dimensions) + 1e-6)
+            extents.append(next(extent for extent in range(root, 0, -1) if clients % extent == 0))
+            clients //= extents[-1]
+        return sorted(extent for extent in extents if extent > 1) or [1]
+
+    def bytes_per_step(self, clients: int) -> int:
+        """That each rank sends."""
+        return self.size * (2 * len(self.grid(clients)) if self.pattern == "halo" else 1)
 
 
 class Output(Section):

@@ -39,7 +39,7 @@ def metadata_s(scenario: Scenario) -> float:
 
 def _one_run(scenario: Scenario, fidelity: str) -> Json:
     platform, workload, staging = scenario.platform, scenario.workload, scenario.staging
-    communication, destination = workload.communication, platform.destination
+    destination = platform.destination
     return {
         "fidelity": fidelity,
         "clients": scenario.clients,
@@ -71,8 +71,7 @@ def _one_run(scenario: Scenario, fidelity: str) -> Json:
             "compute_s": workload.compute / NS_PER_S,
             "jitter_fraction": workload.jitter / 100,
             "barrier": workload.barrier,
-            "communication": communication
-            and {"pattern": communication.pattern, "size_bytes": communication.size},
+            "communication": _communication(scenario),
             "outputs": [
                 {"name": output.name, "size_bytes": output.size, "every": output.every}
                 for output in workload.outputs
@@ -97,6 +96,13 @@ def _one_run(scenario: Scenario, fidelity: str) -> Json:
         "timeline_interval_s": rough_makespan_s(scenario) / (_SAMPLES_PER_SERVER + 1 / math.pi),
         "timeline_stride": -(-staging.servers // _MAX_SAMPLED_SERVERS),
     }
+
+
+def _communication(scenario: Scenario) -> Json | None:
+    if not (messages := scenario.workload.communication):
+        return None
+    grid = {"grid": messages.grid(scenario.clients)} if messages.pattern == "halo" else {}
+    return {"pattern": messages.pattern, "size_bytes": messages.size, **grid}
 
 
 def _local_server(scenario: Scenario) -> Json | None:
