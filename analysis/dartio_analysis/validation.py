@@ -1,12 +1,14 @@
 """How far the model's predictions are from measurements: a verdict, its tables and a figure."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 import pandas as pd
+from pydantic import BaseModel
 
 from .summary import Summary, read_summary
 
@@ -54,6 +56,28 @@ class Comparison:
         ), self.predicted.slowdown_pct
 
 
+class Life(BaseModel):
+    """From a restart to a kill."""
+
+    lived_s: float
+    saved_s: float  # of computation, up to its last complete checkpoint
+
+
+class Kills(BaseModel):
+    lives: list[Life]
+    predicted_goodput_pct: float
+
+    @property
+    def goodput_pct(self) -> float:
+        saved_s = sum(life.saved_s for life in self.lives)
+        return 100 * saved_s / sum(life.lived_s for life in self.lives)
+
+    @property
+    def makespan_error_pct(self) -> float:
+        """Of a long campaign, whose time is its work over its goodput."""
+        return _error_pct(self.goodput_pct, self.predicted_goodput_pct)
+
+
 @dataclass(frozen=True)
 class Error:
     label: str
@@ -71,16 +95,19 @@ class Validation:
     tuned: Comparison
     cheaper: Sequence[Comparison]  # than what the tuner chose
     budget_pct: float
+    kills: Kills | None = None
 
     def errors(self) -> list[Error]:
         makespans = [abs(case.makespan_error_pct) for case in self.cases]
         waits = [abs(error) for case in self.cases if (error := case.wait_error_pct) is not None]
+        killed = [abs(self.kills.makespan_error_pct)] if self.kills else []
         return [
             Error(f"Makespan, median of {len(makespans)}", median(makespans),
                   MEDIAN_MAKESPAN_BOUND_PCT),
             Error("Makespan, worst", max(makespans), WORST_MAKESPAN_BOUND_PCT),
             Error(f"Wait, median of {len(waits)}", median(waits), MEDIAN_WAIT_BOUND_PCT),
             Error("Wait, worst", max(waits), None),
+            *(Error("Makespan under kills", pct, WORST_MAKESPAN_BOUND_PCT) for pct in killed),
         ]  # fmt: skip
 
     def failures(self) -> list[str]:
@@ -109,7 +136,7 @@ class Validation:
             ["Configuration", "Servers", "Slowdown: measured", "predicted", budget],
             map(self._tuning_row, [self.tuned, *self.cheaper]),
         )
-        return "\n".join([errors, cases, *self._interference_table(), tuning])
+        return "\n".join([errors, cases, *self._interference_table(), *self._kills_table(), tuning])
 
     def write_csv(self, path: Path) -> None:
         rows = [
@@ -137,12 +164,28 @@ class Validation:
         ]
         return [_table(headings, rows)] if rows else []
 
+    def _kills_table(self) -> list[str]:
+        if not (kills := self.kills):
+            return []
+        goodputs = (f"{pct:.1f}%" for pct in (kills.goodput_pct, kills.predicted_goodput_pct))
+        row = [str(len(kills.lives)), *goodputs, f"{kills.makespan_error_pct:+.1f}%"]
+        return [_table(["Kills", "Goodput: measured", "predicted", "Error of the makespan"], [row])]
+
     def _fits(self, run: Comparison) -> bool:
         return run.slowdowns_pct[0] <= self.budget_pct
 
     def _tuning_row(self, run: Comparison) -> list[str]:
         slowdowns = (f"{pct:.1f}%" for pct in run.slowdowns_pct)
         return [f"`{run.name}`", str(run.measured.servers), *slowdowns, _yes_no(self._fits(run))]
+
+
+def with_tables(page: str, markdown: str) -> str:
+    """The page, with each of its tables replaced by the one that has the same headings."""
+    tables = re.compile(r"^(\|.*\n)(?:\|.*\n)+", re.MULTILINE)
+    new = {table[1]: table[0] for table in tables.finditer(markdown)}
+    if missing := new.keys() - set(tables.findall(page)):
+        raise ValueError(f"the page has no table with the headings {min(missing).strip()}")
+    return tables.sub(lambda table: new.get(table[1], table[0]), page)
 
 
 def _error_pct(value: float, truth: float) -> float:

@@ -38,7 +38,7 @@ def _draw(cases: Sequence[Comparison]) -> Figure:
         return _Quantity(name, *zip(*map(values, cases), strict=True))
 
     makespan, wait = quantity_of("Makespan", "makespan"), quantity_of("Wait per client", "wait")
-    figure = titled_figure(f"The model against the runtime, in {len(cases)} scenarios", (10, 7))
+    figure = titled_figure(f"The model against the runtime, in {len(cases)} scenarios", (10, 9))
     grid = figure.add_gridspec(2, 3, width_ratios=[1.45, 1, 1])
     for index, quantity in enumerate([makespan, wait]):
         _scatter(figure.add_subplot(grid[index, 0]), quantity)

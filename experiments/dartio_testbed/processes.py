@@ -138,6 +138,11 @@ class Process:
         else:
             self._popen.terminate()
 
+    def crash(self) -> None:
+        """A SIGKILL that is no failure of the run. It does not wait, so many can die at once."""
+        self.may_be_killed = True
+        self._popen.kill()
+
     def kill(self) -> None:
         self._popen.kill()
         self._popen.wait()

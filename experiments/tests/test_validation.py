@@ -6,7 +6,8 @@ from pytest import approx
 
 from dartio_analysis import validation_figure
 from dartio_analysis.summary import Summary
-from dartio_analysis.validation import Comparison, Validation
+from dartio_analysis.validation import Comparison, Kills, Life, Validation, with_tables
+from dartio_testbed.emulation import kills
 from dartio_testbed.emulation.local_probes import LOCAL_PROBES
 from dartio_testbed.emulation.probes import PROBES
 from dartio_testbed.errors import RunError
@@ -20,7 +21,7 @@ def test_the_cases_cover_what_is_claimed_and_none_is_a_probe():
     platform = PLATFORMS / "jaguar-100k.yaml"
     scenarios = [validation.on_platform(platform, validation.BASE, c.settings) for c in cases]
     assert len({(s.clients, repr(s.workload), s.staging) for s in scenarios}) >= 16
-    assert {case.on for case in cases} == {"local", "namespaces"}
+    assert {case.on for case in cases} == {"local", "namespaces", "slow-storage"}
     assert {s.platform.copy_rate for s in scenarios} == {load("gtc-1024").platform.copy_rate}
 
     def values(key):
@@ -28,6 +29,8 @@ def test_the_cases_cover_what_is_claimed_and_none_is_a_probe():
 
     assert values("scheduler") == {"fifo", "round-robin", "priority"}
     assert (values("ack"), values("servers")) == ({"durable", "staged"}, {1, 2, 4})
+    assert values("placement") == {"spread", "local", "none"}
+    assert max(s.clients for s in scenarios) == 512
     local = [s for s in scenarios if s.staging.is_local]
     assert {s.staging.shares_cores for s in local} == {True, False}
     assert max(s.compute_nodes for s in local) > 1
@@ -104,3 +107,29 @@ def test_interference_is_compared_with_the_prediction_that_has_none():
 def test_each_bound_can_be_missed(more, tuned, cheaper, failure):
     (only,) = Validation([*CASES, *more], tuned, [cheaper], budget_pct=3).failures()
     assert failure in only
+
+
+def test_goodput_under_kills_is_held_to_the_bound_of_the_worst_makespan():
+    lives = [Life(lived_s=1, saved_s=0), Life(lived_s=3, saved_s=2)]
+    killed = Kills(lives=lives, predicted_goodput_pct=62.5)
+    outcome = Validation(CASES, TUNED, [CHEAPER], 3, killed)
+    assert "| 2 | 50.0% | 62.5% | -20.0% |" in outcome.markdown()
+    assert outcome.failures() == ["Makespan under kills is 20.0%, and its bound 10%"]
+
+    page = (Path(__file__).parents[2] / "docs/results/validation.md").read_text()
+    updated = with_tables(page, outcome.markdown())
+    assert all(table in updated for table in outcome.markdown().split("\n\n"))
+    assert "`half-load` |" not in updated
+    assert "## Against a closed form" in updated
+
+
+def test_lifetimes_have_the_mean_and_nearly_the_spread_of_random_failures():
+    lifetimes_s = pd.Series(kills.lifetimes_s(2, 16))
+    assert (lifetimes_s.mean(), lifetimes_s.std(ddof=0)) == (approx(2), approx(2, rel=0.05))
+
+
+@pytest.mark.slow
+def test_a_killed_job_has_saved_no_more_than_it_had_time_for():
+    settings = ["clients=2", "failures.mtbf=700 ms", "workload.outputs.restart.every=1"]
+    (life,) = kills.lives(load(str(validation.KILLS), settings), 1, Path.cwd())
+    assert life.saved_s < life.lived_s

@@ -90,6 +90,33 @@ local:
     staging.buffer_size: 1 MB
     staging.client_buffer: 30 MB
 
+  direct-shared-uplink: {staging.placement: none, workload.jitter: 20%, workload.steps: 5}
+
+  # No link limits these: the disk, the processor and the cost of each file do.
+  unlimited-direct:
+    {staging.placement: none, platform.uplink: 10 GB/s, workload.compute: 50 ms, workload.steps: 25}
+  unlimited-small-files:
+    platform.uplink: 10 GB/s
+    workload.compute: 2 ms
+    workload.steps: 200
+    workload.outputs.restart.size: 4 kB
+    staging.client_buffer: 4 KiB
+  unlimited-local:
+    staging.placement: local
+    staging.spare_cores: 1
+    clients_per_node: 16
+    platform.uplink: 10 GB/s
+    workload.compute: 20 ms
+    workload.outputs.restart.size: 4 MiB
+    staging.buffer_size: 1 MiB
+    staging.client_buffer: 4 MiB
+  unlimited-512-clients:
+    clients: 512
+    platform.uplink: 10 GB/s
+    workload.steps: 7
+    workload.outputs.restart.size: 20 kB
+    staging.client_buffer: 20 kB
+
 namespaces:
   tc-half-load: {workload.compute: 500 ms, workload.steps: 7, staging.scheduler: round-robin}
   tc-knee: {}
@@ -102,3 +129,26 @@ namespaces:
     clients_per_node: 8
     platform.uplink: 32 MB/s
     workload.compute: 200 ms
+
+# Each call on the destination takes 10 ms longer, and the calibration is made under that too.
+slow-storage:
+  slow-staged:
+    platform.uplink: 10 GB/s
+    workload.compute: 20 ms
+    workload.steps: 50
+    workload.outputs.restart.size: 100 kB
+    staging.client_buffer: 100 kB
+  slow-local:
+    platform.uplink: 10 GB/s
+    workload.compute: 20 ms
+    workload.steps: 50
+    workload.outputs.restart.size: 100 kB
+    staging.client_buffer: 100 kB
+    staging.placement: local
+    staging.spare_cores: 1
+    clients_per_node: 16
+  slow-direct:
+    platform.uplink: 10 GB/s
+    workload.compute: 100 ms
+    workload.outputs.restart.size: 100 kB
+    staging.placement: none

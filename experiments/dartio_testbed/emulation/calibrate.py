@@ -28,7 +28,9 @@ _HEADING = "# Measured by dartio calibrate"
 _SOURCES = SOURCES | LOCAL_SOURCES
 
 
-def calibrate(path: Path, provider: str, rounds: int, sample: Path | None = None) -> None:
+def calibrate(
+    path: Path, provider: str, rounds: int, sample: Path | None = None, on: type[Local] = Local
+) -> None:
     if provider.lower() == LOCAL_PROVIDER:
         raise InputError(
             f"--provider {provider}: a local server is always measured; leave this out, or name "
@@ -40,7 +42,7 @@ def calibrate(path: Path, provider: str, rounds: int, sample: Path | None = None
         check_sample(sample)
     check_yaml_output(path, "calibration", lambda content: _HEADING.encode() in content)
     with scratch_beside(path) as scratch:
-        figures = _measure(provider, rounds, scratch)
+        figures = _measure(provider, rounds, scratch, on)
         operators = [*measure_operators(sample, scratch, rounds)]
         staged = scratch / "platform.yaml"
         staged.write_text(_platform_file(figures, operators, provider, rounds), encoding="utf-8")
@@ -68,22 +70,22 @@ def to_calibrated(path: Path, scenario: Scenario) -> list[str]:
     ]
 
 
-def _measure(provider: str, rounds: int, scratch: Path) -> dict[str, str]:
+def _measure(provider: str, rounds: int, scratch: Path, on: type[Local]) -> dict[str, str]:
     readings = Readings({probe: [] for probe in PROBES})
     local_readings = LocalReadings({probe: [] for probe in LOCAL_PROBES})
     # In turns, so that a passing disturbance spoils at most one run of each probe.
     for _ in range(rounds):
         for probe, runs in readings.runs.items():
-            runs.append(_run(probe, provider, scratch))
+            runs.append(_run(probe, provider, scratch, on))
         for local_probe, runs in local_readings.runs.items():
-            runs.append(_run(local_probe, LOCAL_PROVIDER, scratch))
+            runs.append(_run(local_probe, LOCAL_PROVIDER, scratch, on))
     words = _in_words(readings.figures()) | _in_words(local_readings.figures())
     return {key: words[key] for key in _SOURCES}
 
 
-def _run(probe: Probe | LocalProbe, provider: str, scratch: Path) -> Result:
+def _run(probe: Probe | LocalProbe, provider: str, scratch: Path, on: type[Local]) -> Result:
     with tempfile.TemporaryDirectory(dir=scratch) as directory:
-        return emulate(Local(probe.scenario(), provider, Path(directory), Path(directory, "files")))
+        return emulate(on(probe.scenario(), provider, Path(directory), Path(directory, "files")))
 
 
 def _in_words(figures: Figures) -> dict[str, str]:

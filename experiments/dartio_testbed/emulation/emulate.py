@@ -2,6 +2,7 @@
 
 import math
 import resource
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -41,7 +42,7 @@ def run(
     keep_files: Path | None,
 ) -> Result:
     """Emulates, and leaves the result in `directory`."""
-    provider = _provider_for(scenario, provider)
+    provider = provider_for(scenario, provider)
     if keep_files and keep_files.exists() and (keep_files.is_file() or any(keep_files.iterdir())):
         raise InputError(f"--keep-files {keep_files}: is in use; give a new or empty directory")
     with claim(directory) as output:
@@ -66,7 +67,7 @@ def emulate(launcher: Launcher) -> Result:
         ProgressBar(scenario.name, scenario.workload.steps) as bar,
         Supervisor(launcher.scratch) as programs,
     ):
-        run = _Emulation(launcher, programs, bar)
+        run = Emulation(launcher, programs, bar)
         if scenario.workload.restart:
             run.prepare_restart()
         receiver = run.start_receiver() if launcher.has_receiver else []
@@ -78,7 +79,7 @@ def emulate(launcher: Launcher) -> Result:
     return run.result()
 
 
-def _provider_for(scenario: Scenario, wanted: str | None) -> str:
+def provider_for(scenario: Scenario, wanted: str | None) -> str:
     if scenario.staging.is_direct:
         if wanted:
             raise InputError(f"--provider {wanted}: direct writes use none; leave it out")
@@ -134,7 +135,7 @@ def _totals_of_uplinks(clients: pd.DataFrame, files_per_client: int) -> pd.DataF
     return pd.concat([first, last]).reset_index()
 
 
-class _Emulation:
+class Emulation:
     def __init__(self, launcher: Launcher, programs: Supervisor, bar: ProgressBar) -> None:
         self._launcher = launcher
         self._scenario = launcher.scenario
@@ -197,10 +198,7 @@ class _Emulation:
         return servers
 
     def run_workload(self, servers: list[Process]) -> None:
-        workloads = [
-            self._start_workload(*numbered) for numbered in enumerate(self._launcher.rank_ranges)
-        ]
-        self._start_together(workloads, "ready", "joining", START_TIMEOUT_S)
+        workloads = self._start_workloads()
         if self._scenario.workload.restart:
             self._start_together(workloads, "restarted", "restarting", math.inf)
         for server in servers:
@@ -219,6 +217,20 @@ class _Emulation:
             if has_exited(server):
                 warn(f"server {index} ended early, and the others took its clients")
 
+    def run_until_killed(self, daemons: list[Process], lifetime_s: float) -> float:
+        """Restarts and takes steps, until all programs get SIGKILL. Returns for how long."""
+        workloads = self._start_workloads()
+        start_s = time.monotonic()
+        for workload in workloads:
+            workload.start_steps()  # the cue after the restart, which is then not waited for
+        time.sleep(lifetime_s)
+        lived_s = time.monotonic() - start_s
+        self._programs.wait_for([])  # fails if any has failed by itself
+        for process in (*daemons, *workloads):
+            process.crash()
+        self._programs.wait_for([*daemons, *workloads])
+        return lived_s
+
     def stop(self, daemons: list[Process]) -> None:
         for daemon in daemons:
             daemon.may_exit = True
@@ -227,9 +239,9 @@ class _Emulation:
             daemons, on_poll=self._showing("stopping"), timeout_s=_STOP_TIMEOUT_S
         )
 
-    def verify(self) -> None:
+    def verify(self, steps: int | None = None) -> None:
         everyone = range(self._scenario.clients)
-        arguments = ["--verify", self._launcher.files, *self._contents(everyone)]
+        arguments = ["--verify", self._launcher.files, *self._contents(everyone, steps)]
         self._run(Task(Role.VERIFIER, 0, "dartio-workload", arguments), "verifying")
 
     def result(self) -> Result:
@@ -255,6 +267,13 @@ class _Emulation:
             pd.read_csv(self._timeline_csv(server)).assign(server=server)
             for server in range(self._scenario.staging.servers)
         )
+
+    def _start_workloads(self) -> list[Process]:
+        workloads = [
+            self._start_workload(*numbered) for numbered in enumerate(self._launcher.rank_ranges)
+        ]
+        self._start_together(workloads, "ready", "joining", START_TIMEOUT_S)
+        return workloads
 
     def _start_together(
         self, workloads: list[Process], word: str, activity: str, timeout_s: float
@@ -309,12 +328,12 @@ class _Emulation:
         environment = {"DARTIO_CONTACT": str(self._contact(Role.SERVER, part.server))}
         return self._start(Task(Role.CLIENT, index, "dartio-workload", arguments, environment))
 
-    def _contents(self, ranks: range) -> list[object]:
+    def _contents(self, ranks: range, steps: int | None = None) -> list[object]:
         """The arguments that decide which files there are, and what is in them."""
         workload, codec = self._scenario.workload, self._scenario.codec
         return [
             *([f"--ratio={100 * codec.share:.2f}%"] if codec else []),
-            *("--steps", workload.steps),
+            *("--steps", steps or workload.steps),
             *("--seed", self._scenario.seed),
             *("--clients", len(ranks)),
             *("--first-rank", ranks.start),

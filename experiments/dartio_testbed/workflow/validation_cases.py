@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..emulation.calibrate import to_calibrated
-from ..emulation.launchers import LauncherName
 from ..errors import RunError
 from ..scenario import SCENARIOS
 from ..scenario.document import as_typed, read_file
@@ -13,20 +12,21 @@ from ..scenario.loading import load
 from ..scenario.schema import Scenario
 from ..tuning.grid import client_buffers, server_counts, with_staging
 
-BASE, CASES, TUNING = (SCENARIOS / f"validation/{n}.yaml" for n in ("base", "cases", "tuning"))
+BASE, CASES, KILLS, TUNING = (
+    SCENARIOS / f"validation/{name}.yaml" for name in ("base", "cases", "kills", "tuning")
+)
+SLOW_STORAGE = "slow-storage"
 
 
 @dataclass(frozen=True)
 class Case:
-    on: LauncherName
+    on: str  # a launcher's name, or SLOW_STORAGE
     settings: Sequence[str]
 
 
 def read_cases() -> dict[str, Case]:
     return {
-        name: Case(
-            LauncherName(on), [f"name={name}", *(f"{k}={as_typed(v)}" for k, v in changes.items())]
-        )
+        name: Case(on, [f"name={name}", *(f"{k}={as_typed(v)}" for k, v in changes.items())])
         for on, cases in read_file(CASES).values.items()
         for name, changes in cases.items()
     }
