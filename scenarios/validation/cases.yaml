@@ -135,13 +135,13 @@ slow-storage:
   slow-staged:
     platform.uplink: 10 GB/s
     workload.compute: 20 ms
-    workload.steps: 50
+    workload.steps: 10
     workload.outputs.restart.size: 100 kB
     staging.client_buffer: 100 kB
   slow-local:
     platform.uplink: 10 GB/s
     workload.compute: 20 ms
-    workload.steps: 50
+    workload.steps: 10
     workload.outputs.restart.size: 100 kB
     staging.client_buffer: 100 kB
     staging.placement: local
