@@ -47,7 +47,7 @@ std::optional<uint64_t> direct_makespan_ns(const Scenario &staged, Solver &solve
 void simulate_direct(const Scenario &scenario, const std::filesystem::path &directory,
                      bool show_progress)
 {
-    std::unique_ptr<Solver> solver = make_solver();
+    std::unique_ptr<Solver> solver = make_solver(scenario);
     DirectRun run(scenario, *solver, show_progress);
     std::filesystem::create_directories(directory);
     Results results(directory, scenario, run.plan);
@@ -93,7 +93,7 @@ void simulate(const Scenario &scenario, const std::filesystem::path &directory, 
 
     uint64_t baseline_clients = scenario.workload.ring_bytes ? scenario.clients : 0;
     Progress progress(count_clients(scenario, plan) + baseline_clients, show_progress);
-    std::unique_ptr<Solver> solver = make_solver();
+    std::unique_ptr<Solver> solver = make_solver(scenario);
     Backlog backlog(scenario);
     DerivedOutputs derived(scenario);
     Activity activity;

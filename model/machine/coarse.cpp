@@ -82,12 +82,15 @@ double limit_from_pool(const Scenario &scenario)
 }
 
 // Pulls delay messages by a block's time, and round-robin's turns are a block long. The release of
-// small blocks is hidden by a link queue that is counted in bytes.
+// small blocks is hidden by a link queue that is counted in bytes. A platform file's links have
+// latencies, which each block pays.
 bool block_size_matters(const Scenario &scenario)
 {
     const Scenario::Staging &staging = scenario.staging;
     bool release_takes_time = scenario.platform.send_ns > 0 || scenario.platform.send_bytes_per_s;
-    return scenario.workload.ring_bytes || staging.policy == DIO_POLICY_ROUND_ROBIN ||
+    bool pulls_cross_file = scenario.platform.simgrid_file && !scenario.is_local();
+    return pulls_cross_file || scenario.workload.ring_bytes ||
+           staging.policy == DIO_POLICY_ROUND_ROBIN ||
            (release_takes_time && staging.block_bytes < DIO_LINK_MIN_BYTES / DIO_BLOCKS_IN_LINK);
 }
 

@@ -45,6 +45,7 @@ struct Scenario {
     struct Platform {
         Topology topology;
         std::vector<uint32_t> shape;
+        std::optional<std::string> simgrid_file; // whose hosts and routes replace those of a star
         double node_bytes_per_s, copy_bytes_per_s, uplink_bytes_per_s;
         std::optional<double> link_bytes_per_s, global_bytes_per_s, destination_bytes_per_s;
         uint64_t latency_ns, uplink_latency_ns, block_ns, send_ns;

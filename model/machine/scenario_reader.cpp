@@ -68,12 +68,22 @@ Scenario::LocalServer read_local_server(JsonObject &section)
             section.duration_ns("sync_s"), section.duration_ns("file_s")};
 }
 
+std::string read_simgrid_file(JsonObject &section, Scenario::Topology topology)
+{
+    const json &path = section.value("simgrid_file");
+    if (!path.is_string() || topology != Scenario::Topology::star)
+        section.refuse("simgrid_file", "must be a path, and the topology a star");
+    return path.get<std::string>();
+}
+
 Scenario::Platform read_platform(JsonObject &section)
 {
     Scenario::Platform platform{};
     platform.topology = static_cast<Scenario::Topology>(
         section.choice("topology", {"star", "torus", "dragonfly", "fat-tree"}));
     platform.shape = read_shape(section, platform.topology);
+    if (section.is_given("simgrid_file"))
+        platform.simgrid_file = read_simgrid_file(section, platform.topology);
     platform.link_bytes_per_s = section.optional_rate("link_bytes_per_s");
     platform.global_bytes_per_s = section.optional_rate("global_bytes_per_s");
     platform.node_bytes_per_s = section.rate("node_bandwidth_bytes_per_s");

@@ -27,6 +27,14 @@ Hop hop(Kind kind, uint64_t from, uint64_t to, double bytes_per_s)
 
 } // namespace
 
+Ends ends_of(const Path &path)
+{
+    if (path.empty())
+        return {};
+    return {static_cast<uint32_t>(path.front().link / kinds),
+            static_cast<uint32_t>(path.back().link / kinds)};
+}
+
 Topology::Topology(const Scenario &scenario) : scenario_(scenario), platform_(scenario.platform)
 {
     bool packed = scenario.staging.placement == Scenario::Placement::packed;
@@ -99,15 +107,16 @@ Path Topology::path(uint64_t from, uint64_t to) const
     return path;
 }
 
-// Dimension order, each the shorter way round and upwards in a tie. The first dimension is the one
-// along which places count.
+// Dimension order, each the shorter way round. A tie goes as in SimGrid: upwards, except to place 0.
+// The first dimension is the one along which places count.
 void Topology::cross_torus(uint64_t from, uint64_t to, Path &path) const
 {
     double bytes_per_s = platform_.link_bytes_per_s.value_or(platform_.node_bytes_per_s);
     uint64_t stride = 1;
     for (uint64_t side : platform_.shape) {
         uint64_t at = from / stride % side, goal = to / stride % side;
-        bool upwards = (goal + side - at) % side <= side / 2;
+        uint64_t hops_up = (goal + side - at) % side;
+        bool upwards = 2 * hops_up < side || (2 * hops_up == side && goal > 0);
         while (at != goal) {
             uint64_t next = (upwards ? at + 1 : at + side - 1) % side;
             uint64_t neighbour = from - at * stride + next * stride;

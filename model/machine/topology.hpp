@@ -13,6 +13,13 @@ struct Hop {
 
 using Path = std::vector<Hop>;
 
+// The nodes that a path joins, by their places in the machine.
+struct Ends {
+    uint32_t from, to;
+};
+
+Ends ends_of(const Path &path);
+
 // Where clients and servers sit in the machine, and the ways between them. A path starts and ends
 // with a node's own link. It is empty within a node, and leaves out links without a limit.
 class Topology

@@ -23,6 +23,12 @@ Traffic survey_traffic(const Scenario &scenario, const Topology &topology, PathO
                  platform.destination_bytes_per_s.value_or(INFINITY) / scenario.clients),
         platform.node_bytes_per_s, false};
 
+    if (platform.simgrid_file && scenario.staging_nodes() > 0) { // any link may be shared, or slow
+        traffic.group_bytes_per_s = 0;
+        traffic.groups_compete_for_links = true;
+        return traffic;
+    }
+
     std::unordered_map<uint64_t, Users> links;
     for (uint32_t rank = 0, end = 0; rank < scenario.clients; rank = end) {
         // The clients that one node has in one group share a path.

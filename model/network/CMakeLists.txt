@@ -1,2 +1,3 @@
-add_library(model_network STATIC collectives.cpp events.cpp network.cpp solver.cpp uplinks.cpp)
+add_library(model_network STATIC
+  collectives.cpp events.cpp network.cpp platform_file.cpp solver.cpp uplinks.cpp)
 target_link_libraries(model_network PUBLIC model_machine PRIVATE PkgConfig::SimGrid)

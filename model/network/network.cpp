@@ -8,7 +8,9 @@ namespace dartio
 
 Network::Route Network::route(const Path &path)
 {
-    Route route{{}, INFINITY};
+    Route route{{}, INFINITY, ends_of(path)};
+    if (solver_.has_platform() && !path.empty())
+        solver_.check_route(route.ends);
     route.links.reserve(path.size());
     for (const Hop &hop : path) {
         route.links.emplace_back(&links_[hop.link])->bytes_per_s = hop.bytes_per_s;
@@ -32,7 +34,15 @@ void Network::transfer(const Route &route, uint64_t size_bytes, uint64_t delay_n
     flows_[flow].route = &route;
     flows_[flow].size_bytes = size_bytes;
     flows_[flow].done = std::move(done);
-    events_.after(delay_ns, [this, flow] { start(flow); });
+    events_.after(delay_ns, [this, flow] {
+        solver_.has_platform() ? start_between_hosts(flow) : start(flow);
+    });
+}
+
+void Network::start_between_hosts(uint32_t flow)
+{
+    solver_.start_flow(flows_[flow].route->ends, flows_[flow].size_bytes,
+                       [this, flow] { report(flow); });
 }
 
 void Network::start(uint32_t flow)
@@ -101,6 +111,11 @@ void Network::finish(uint32_t flow)
     for (Link *link : route.links) // an idle link forgets its rounding errors
         link->demand_bytes_per_s =
             --link->flows > 0 ? link->demand_bytes_per_s - route.bytes_per_s : 0;
+    report(flow);
+}
+
+void Network::report(uint32_t flow)
+{
     Callback done = std::move(flows_[flow].done);
     unused_flows_.push_back(flow);
     done();

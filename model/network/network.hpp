@@ -11,6 +11,8 @@ namespace dartio
 // Flows on the interconnect. As long as each of its links has room for all its flows at their full
 // speed, a flow ends at a known time and is a plain event. When a link runs out of room, its flows
 // go to the solver with the bytes they have left. The times are those of solving for every flow.
+//
+// With a platform file, the links are SimGrid's own, and every flow goes to the solver.
 class Network
 {
     struct Link;
@@ -19,6 +21,7 @@ public:
     struct Route {
         std::vector<Link *> links;
         double bytes_per_s; // of the slowest
+        Ends ends;
     };
 
     Network(Events &events, Solver &solver) : events_(events), solver_(solver) {}
@@ -46,10 +49,12 @@ private:
     };
 
     void start(uint32_t flow);
+    void start_between_hosts(uint32_t flow);
     void start_timing(uint32_t flow);
     void stop_timing(uint32_t flow);
     void hand_to_solver(uint32_t flow);
     void finish(uint32_t flow);
+    void report(uint32_t flow);
 
     Events &events_;
     Solver &solver_;

@@ -1,5 +1,6 @@
 #include "network/solver.hpp"
 
+#include "network/platform_file.hpp"
 #include "network/simgrid_compat.hpp"
 
 #include <simgrid/kernel/Timer.hpp>
@@ -40,7 +41,7 @@ private:
 class SimGridSolver final : public Solver
 {
 public:
-    SimGridSolver() : engine_("dartio-model")
+    explicit SimGridSolver(const Scenario &scenario) : engine_("dartio-model")
     {
         std::signal(SIGINT, SIG_DFL); // SimGrid's handler lists its actors, and there are none
         xbt_log_control_set("root.threshold:warning");
@@ -49,15 +50,17 @@ public:
         s4u::Engine::set_config("network/crosstraffic:0");
         s4u::Engine::set_config("network/TCP-gamma:0");
 
-        zone_ = new ExplicitRouteZone(); // the engine deletes it
-        adopt_zone(engine_, zone_);
-        from_ = add_host(zone_->get_iface(), "from");
-        to_ = add_host(zone_->get_iface(), "to");
-        link_zone_ = std::make_unique<routing::StarZone>("links");
-        link_zone_->set_network_model(zone_->get_network_model());
+        if (const std::optional<std::string> &file = scenario.platform.simgrid_file)
+            platform_ = std::make_unique<PlatformFile>(
+                engine_, *file, scenario.compute_nodes() + scenario.staging_nodes());
+        else
+            build_empty_platform();
         CompletionSource::on_completion_cb(
             [this](const s4u::Activity &activity) { note_completion(&activity); });
     }
+
+    bool has_platform() const override { return platform_ != nullptr; }
+    void check_route(Ends ends) const override { platform_->check_route(ends); }
 
     Link *add_link(double bytes_per_s) override
     {
@@ -67,11 +70,13 @@ public:
 
     void start_flow(const std::vector<Link *> &links, uint64_t size_bytes, Callback done) override
     {
-        if (flows_.empty())
-            align_clocks();
         zone_->set_route(links);
-        s4u::CommPtr comm = s4u::Comm::sendto_async(from_, to_, size_bytes);
-        flows_.emplace(comm.get(), Flow{flows_started_++, comm, std::move(done)});
+        send(from_, to_, size_bytes, std::move(done));
+    }
+
+    void start_flow(Ends ends, uint64_t size_bytes, Callback done) override
+    {
+        send(platform_->host(ends.from), platform_->host(ends.to), size_bytes, std::move(done));
     }
 
     void run(Events &events) override
@@ -88,6 +93,24 @@ private:
         s4u::CommPtr comm;
         Callback done;
     };
+
+    void build_empty_platform()
+    {
+        zone_ = new ExplicitRouteZone(); // the engine deletes it
+        adopt_zone(engine_, zone_);
+        from_ = add_host(zone_->get_iface(), "from");
+        to_ = add_host(zone_->get_iface(), "to");
+        link_zone_ = std::make_unique<routing::StarZone>("links");
+        link_zone_->set_network_model(zone_->get_network_model());
+    }
+
+    void send(s4u::Host *from, s4u::Host *to, uint64_t size_bytes, Callback done)
+    {
+        if (flows_.empty())
+            align_clocks();
+        s4u::CommPtr comm = s4u::Comm::sendto_async(from, to, size_bytes);
+        flows_.emplace(comm.get(), Flow{flows_started_++, comm, std::move(done)});
+    }
 
     void align_clocks()
     {
@@ -145,8 +168,9 @@ private:
     }
 
     s4u::Engine engine_;
-    ExplicitRouteZone *zone_;
-    s4u::Host *from_, *to_;
+    std::unique_ptr<PlatformFile> platform_; // or else the four that follow
+    ExplicitRouteZone *zone_ = nullptr;
+    s4u::Host *from_ = nullptr, *to_ = nullptr;
     // A running engine seals its zones against new links. This one has no parent, and stays open.
     std::unique_ptr<routing::StarZone> link_zone_;
     uint64_t link_count_ = 0, flows_started_ = 0;
@@ -162,8 +186,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Solver> make_solver()
+std::unique_ptr<Solver> make_solver(const Scenario &scenario)
 {
-    return std::make_unique<SimGridSolver>();
+    return std::make_unique<SimGridSolver>(scenario);
 }
 } // namespace dartio

@@ -21,6 +21,7 @@ BASE = {
     "platform": {
         "topology": "star",
         "shape": [],
+        "simgrid_file": None,
         "link_bytes_per_s": None,
         "global_bytes_per_s": None,
         "uplink_latency_s": 0,

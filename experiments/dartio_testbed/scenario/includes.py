@@ -31,7 +31,7 @@ def locate(reference: str, relative_to: Path, library: Path) -> Path:
 def include_platform(document: Document, relative_to: Path, depth: int = 0) -> None:
     """Replaces `platform: NAME` or `platform: {base: NAME, ...}` by the figures themselves."""
     own = document.values.get("platform")
-    anchor_map(own, relative_to)
+    _anchor_files(own, relative_to)
     own = {"base": own} if isinstance(own, str) else own
     if not isinstance(own, dict) or not isinstance(own.get("base"), str):
         return
@@ -55,9 +55,18 @@ def include_platform(document: Document, relative_to: Path, depth: int = 0) -> N
 def reset_for_new_base(document: Document, relative_to: Path) -> None:
     """Only figures that were written beside a base outlast it."""
     own = document.values.get("platform")
-    anchor_map(own, relative_to)
+    _anchor_files(own, relative_to)
     if not isinstance(own, dict) or "base" not in own:
         document.values["platform"] = {}
+
+
+def _anchor_files(platform: object, directory: Path) -> None:
+    """Takes the paths in a platform from `directory`, unless an earlier call has settled them."""
+    anchor_map(platform, directory)
+    path = platform.get("simgrid") if isinstance(platform, dict) else None
+    if isinstance(platform, dict) and isinstance(path, str) and path.strip():
+        path = os.path.expanduser(path.strip())  # noqa: PTH111
+        platform["simgrid"] = str(directory.absolute() / path)
 
 
 def _read_platform(path: Path, depth: int) -> Document:
@@ -76,6 +85,10 @@ def drop_outdated(platform: dict[str, Any], figure: str, value: object) -> None:
     outdated = [figure]
     if figure == "route" and value is not None:
         outdated += ["uplink", "uplink_latency"]
+    if figure == "simgrid" and value is not None:
+        outdated += ["topology", *NETWORK_FIGURES]
+    if figure == "topology" and letters(str(value or "star")) != "star":
+        outdated += ["simgrid"]
     before = letters(str(platform.get("topology") or "star"))
     if figure == "topology" and before not in ("star", letters(str(value))):
         outdated += NETWORK_FIGURES

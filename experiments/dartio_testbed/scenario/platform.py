@@ -109,6 +109,7 @@ class Route(Section):
 class Platform(Section):
     topology: Annotated[str, one_of("star", "torus", "dragonfly", "fat-tree")] = "star"
     shape: Shape | None = None
+    simgrid: Annotated[str, line_of(4096)] | None = None
     real_nodes: Annotated[int, count_from(1, shapes.MAX_NODES)] | None = None
     node_bandwidth: BytesPerSecond
     link_bandwidth: BytesPerSecond | None = None
@@ -185,6 +186,10 @@ class Platform(Section):
     @model_validator(mode="after")
     def _the_figures_suit_the_topology(self) -> Self:
         topology, dimensions = self.topology, len(self.shape or ())
+        if self.simgrid and topology != "star":
+            raise ConflictError(
+                ("simgrid",), f"and the topology {topology} both give the network; leave one out"
+            )
         for figure, topologies in NETWORK_FIGURES.items():
             if getattr(self, figure) is not None and topology not in topologies:
                 raise ConflictError(

@@ -74,6 +74,7 @@ def _ways_to_fold(scenario: Scenario, fidelity: str, cost: Estimate) -> list[str
     obstacles = {
         "--fidelity auto": fidelity == "full",
         "platform.topology=star": platform.topology != "star" and scenario.staging_nodes,
+        "platform.simgrid=": platform.simgrid and scenario.staging_nodes,
         "workload.communication=": workload.communication,
     }
     changes = [c if c[0] == "-" else f"--set {c}" for c, present in obstacles.items() if present]

@@ -48,6 +48,7 @@ def _one_run(scenario: Scenario, fidelity: str) -> Json:
         "platform": {
             "topology": platform.topology,
             "shape": scenario.shape,
+            "simgrid_file": platform.simgrid,
             "node_bandwidth_bytes_per_s": platform.node_bandwidth,
             "link_bytes_per_s": platform.link_bandwidth,
             "global_bytes_per_s": platform.global_bandwidth,

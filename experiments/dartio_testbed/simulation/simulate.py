@@ -24,10 +24,13 @@ from .model_input import Json, model_input, rough_makespan_s
 MAX_BYTES = 10**18
 MAX_SIMULATED_DAYS = 365
 
+_PLATFORM_HEAD_BYTES = 2**20
+
 
 def check_limits(scenario: Scenario, fidelity: str = "auto") -> Estimate:
     """Refuses a scenario that is too large for the model or for this machine."""
     _check_counters(scenario)
+    _check_platform_file(scenario)
     cost = estimate(scenario, fidelity)
     refuse_if_too_costly(scenario, fidelity, cost)
     return cost
@@ -44,6 +47,19 @@ def estimate(scenario: Scenario, fidelity: str = "auto") -> Estimate:
         model = start_model(programs, model_input(scenario, fidelity), Path(scratch), "--estimate")
         programs.wait_for([model])
         return Estimate.model_validate_json(model.last_line)
+
+
+def _check_platform_file(scenario: Scenario) -> None:
+    """Not at loading, since a result must still open when its platform file is gone."""
+    if path := scenario.platform.simgrid:
+        try:
+            with Path(path).open("rb") as file:
+                is_xml = b"<platform" in file.read(_PLATFORM_HEAD_BYTES)
+        except OSError as error:
+            raise InputError(f"platform.simgrid: {path}: {error.strerror}") from None
+        # SimGrid would run a file named *.so as a program.
+        if not is_xml or not path.endswith(".xml"):
+            raise InputError(f"platform.simgrid: {path}: is not a SimGrid platform in a .xml file")
 
 
 def _check_counters(scenario: Scenario) -> None:

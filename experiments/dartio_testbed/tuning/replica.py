@@ -66,6 +66,7 @@ def replica(scenario: Scenario, clients: int) -> Scenario:
         **_slowed(platform, server_scale),
         "route": platform.route and _narrowed(platform.route, clients / scenario.clients),
         "shape": None,
+        "simgrid": None,
     }
     if platform.topology != "torus":  # the others' link rates hold for one shape only
         changes |= {"topology": "star", "link_bandwidth": None, "global_bandwidth": None}
