@@ -107,8 +107,8 @@ Path Topology::path(uint64_t from, uint64_t to) const
     return path;
 }
 
-// Dimension order, each the shorter way round. A tie goes as in SimGrid: upwards, except to place 0.
-// The first dimension is the one along which places count.
+// Dimension order, each the shorter way round. A tie goes as in SimGrid: upwards, except to place
+// 0. The first dimension is the one along which places count.
 void Topology::cross_torus(uint64_t from, uint64_t to, Path &path) const
 {
     double bytes_per_s = platform_.link_bytes_per_s.value_or(platform_.node_bytes_per_s);

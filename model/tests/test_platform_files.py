@@ -25,9 +25,10 @@ def platform(tmp_path):
 
 def cluster(nodes, topology="FLAT", parameters=""):
     return (
+        '<zone id="world" routing="Full">'  # without which SimGrid 4.0 crashes on a torus or tree
         f'<cluster id="c" prefix="node-" suffix="" radical="0-{nodes - 1}" speed="1Gf" bw="1GBps"'
         f' lat="0s" sharing_policy="SPLITDUPLEX" topology="{topology}"'
-        f' topo_parameters="{parameters}"/>'
+        f' topo_parameters="{parameters}"/></zone>'
     )
 
 
@@ -101,6 +102,7 @@ def test_a_flow_takes_the_latency_and_bandwidth_of_the_files_route(model, platfo
 
 def test_a_files_network_gets_no_shortcut(model, platform):
     large = {"fidelity": "auto", "clients": 5000, "servers": 50, "compute_s": 1000}
+    large["blocks_budget"] = 0
     large["outputs"] = [{"name": "restart", "size_bytes": 500 * MB, "every": 1}]
     assert model.estimate(**large)["fidelity"] == "folded+coarse"
     assert model.estimate(**large, simgrid_file=platform(cluster(5050)))["fidelity"] == "full"
