@@ -114,7 +114,7 @@ def test_the_shortest_compute_phase_is_the_shortest(tune, run, no_report):
     ],
 )
 def test_varying_the_workload_finds_the_most_frequent_output(tune, no_report, variation, found):
-    assert found in tune("--vary", variation, "--count-last-drain", staging__servers=1)
+    assert found in tune("--vary", variation, staging__servers=1)
 
 
 @pytest.mark.parametrize(
@@ -139,12 +139,12 @@ def test_varying_the_workload_finds_the_most_frequent_output(tune, no_report, va
     ],
 )
 def test_what_is_short_is_named_with_its_amount(tune, no_report, settings, resource, amount):
-    assert amount in tune("--count-last-drain", fails=resource, **settings)
+    assert amount in tune(fails=resource, **settings)
 
 
-def test_the_last_drain_does_not_decide_and_direct_writes_are_shown(tune, no_report):
+def test_the_last_drain_does_not_decide_a_steady_answer_and_direct_writes_are_shown(tune, no_report):
     for steps in (49, 50):
-        printed = tune(workload__steps=steps)
+        printed = tune("--steady", workload__steps=steps)
         assert load("out/tuned.yaml").staging.servers == 1
     # Five copies of 4 ms, and then 4 s to drain. Direct writes wait 4 s five times, on four nodes.
     assert "Steady slowdown 0.04%" in printed and re.search(r"Slowdown 8\.0\d%", printed)
@@ -154,7 +154,7 @@ def test_the_last_drain_does_not_decide_and_direct_writes_are_shown(tune, no_rep
 
 
 def test_a_limit_on_commit_lag_buys_servers(tune, no_report):
-    tune("--max-commit-lag=2.5s")  # one server takes 4 s
+    tune("--steady", "--max-commit-lag=2.5s")  # one server takes 4 s
     assert load("out/tuned.yaml").staging.servers == 2
     printed = tune("--max-commit-lag=0.1s", fails="time to commit", staging__client_buffer="4 MB")
     assert "commits a file 1 s after its close" in printed

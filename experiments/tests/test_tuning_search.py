@@ -140,7 +140,7 @@ def test_the_search_matches_an_exhaustive_one_on_part_of_the_grid(seed, batch):
     write_case(random.Random(seed), most_clients=6)
     pinned = ["staging.buffers=8", "staging.max_pulls=4", "staging.buffer_size=128KiB"]
     grid = read_grid("case.yaml", pinned, ["staging.scheduler=priority,fifo"])
-    rules = [Rules(), Rules(counts_last_drain=True), Rules(most_commit_lag_s=1)][seed % 3]
+    rules = [Rules(), Rules(counts_last_drain=False), Rules(most_commit_lag_s=1)][seed % 3]
     check_against_exhaustive(grid, Trials(batch, rules=rules), [1, 5, 20, 100])
 
 

@@ -166,9 +166,9 @@ def tune(
         str | None,
         typer.Option(metavar="DURATION", help="How long after its close a file must be durable."),
     ] = None,
-    count_last_drain: Annotated[
+    steady: Annotated[
         bool,
-        typer.Option("--count-last-drain", help="Count it in the slowdown and in the node-hours."),
+        typer.Option("--steady", help="Leave the last drain out of the budget and the node-hours."),
     ] = False,
     settings: SetOption = None,
     variations: Annotated[
@@ -195,7 +195,7 @@ def tune(
     lag_ns = math.inf
     if max_commit_lag is not None:
         lag_ns = _positive(units.parse_duration, "--max-commit-lag", max_commit_lag)
-    rules = Rules(count_last_drain, lag_ns / units.NS_PER_S)
+    rules = Rules(not steady, lag_ns / units.NS_PER_S)
     budget_pct = _positive(units.parse_percent, "--max-slowdown", max_slowdown)
     time_limit_s = _positive(units.parse_duration, "--time-limit", time_limit) / units.NS_PER_S
     tune(reference, settings or [], variations or [], budget_pct, time_limit_s, directory, rules)

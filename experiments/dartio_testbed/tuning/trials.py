@@ -25,7 +25,7 @@ class Rules:
     """How a run is judged, beside its slowdown budget."""
 
     # It depends on how many steps follow the last output, and a long campaign pays it once.
-    counts_last_drain: bool = False
+    counts_last_drain: bool = True
     most_commit_lag_s: float = math.inf
 
 

@@ -78,14 +78,12 @@ def predict(platform: Path, slow_platform: Path, directory: Path) -> None:
 def try_tuned(platform: Path, directory: Path) -> None:
     """Runs the tuner's choice, and the next cheaper ones, on the runtime and in the model."""
     from ..tuning import tune as tuner  # matplotlib is slow to import
-    from ..tuning.trials import Rules
 
     untuned, study = directory / "untuned.yaml", directory / "study"
     directory.mkdir(parents=True, exist_ok=True)
     untuned.write_text(dump(validation.on_platform(platform, validation.TUNING)), encoding="utf-8")
     plain = ["staging.operators=none"]  # the calibration knows no ratio for this workload
-    rules = Rules(counts_last_drain=True)  # as the measurement does
-    tuner.tune(str(untuned), plain, [], TUNING_BUDGET_PCT, _TUNING_TIME_LIMIT_S, study, rules)
+    tuner.tune(str(untuned), plain, [], TUNING_BUDGET_PCT, _TUNING_TIME_LIMIT_S, study)
     tuned = load(str(study / tuner.TUNED))
     scenarios = {"tuned": tuned} | {name: cheapen(tuned) for name, cheapen in _CHEAPER.items()}
     for name, scenario in scenarios.items():
