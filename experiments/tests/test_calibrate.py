@@ -56,7 +56,9 @@ def test_the_probes_find_the_figures_of_a_known_machine(tmp_path, probes, read):
 
 
 def test_a_calibration_is_a_platform_with_a_source_for_each_figure(dartio, monkeypatch):
-    monkeypatch.setattr(calibrate, "_run", lambda probe, _, scratch: in_the_model(probe, scratch))
+    monkeypatch.setattr(
+        calibrate, "_run", lambda probe, provider, scratch, on: in_the_model(probe, scratch)
+    )
     monkeypatch.setattr(operator_probes, "_FIELD_SHAPE", (64, 64, 64))
     Path("here.yaml").write_text("\ufeff# Measured by dartio calibrate over shm\r\n")
     dartio("calibrate", "-o", "here.yaml", "--rounds=1")
