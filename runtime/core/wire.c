@@ -199,7 +199,7 @@ static void pack_fetch(struct dio_packer *packer, struct dio_fetch *fetch)
     dio_pack_u64(packer, &fetch->run);
     dio_pack_u32(packer, &fetch->rank);
     pack_metadata(packer, &fetch->metadata);
-    if (fetch->kind == DIO_FETCH_DIGEST)
+    if (fetch->kind == DIO_FETCH_DIGEST || fetch->kind == DIO_FETCH_LATEST_STEP)
         pack_writer(packer, &fetch->writer);
     if (fetch->kind == DIO_FETCH_LOCATE)
         dio_pack_bytes(packer, fetch->query, sizeof fetch->query);

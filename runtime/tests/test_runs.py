@@ -131,6 +131,14 @@ def test_the_ranks_of_a_restart_agree_although_a_step_is_completed_between_them(
     assert late.latest_step("ckpt") == (2, 1)  # one that polls sees what is new
 
 
+def test_a_lone_rank_has_nobody_to_agree_with(rig):
+    rig.server(*SMALL_BLOCKS)
+    writer = rig.client(run="old")
+    for step in (1, 2):
+        write_step(step, {0: writer})
+        assert rig.client(run="serial").latest_step("ckpt") == (step, 1)
+
+
 def test_a_completion_record_does_not_outlive_a_change(rig):
     rig.server(*SMALL_BLOCKS)
     client = rig.client()

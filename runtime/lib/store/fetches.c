@@ -59,7 +59,6 @@ static int read_from(struct dio_generation *generation, struct fetch *self)
     directory->catalog.progress++;
     switch (asked->kind) {
     case DIO_FETCH_LATEST_STEP:
-
         return find_step(generation, self);
     case DIO_FETCH_LOCATE:
         return dio_locate(&directory->catalog, self->text, asked, self->payload->bytes,
