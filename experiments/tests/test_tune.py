@@ -142,7 +142,7 @@ def test_what_is_short_is_named_with_its_amount(tune, no_report, settings, resou
     assert amount in tune(fails=resource, **settings)
 
 
-def test_the_last_drain_does_not_decide_a_steady_answer_and_direct_writes_are_shown(tune, no_report):
+def test_a_steady_answer_ignores_the_last_drain_and_direct_writes_are_shown(tune, no_report):
     for steps in (49, 50):
         printed = tune("--steady", workload__steps=steps)
         assert load("out/tuned.yaml").staging.servers == 1
