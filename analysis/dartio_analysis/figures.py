@@ -314,7 +314,8 @@ CHARTS = (
         "queues",
         "queue occupancy at the server",
         "A buffer goes from the empty queue to pending while it is pulled, to full until it is "
-        "stored, and back. With several servers, this is their mean.",
+        "stored, and back. With several servers, this is their mean. These are samples, which "
+        "can miss a short burst.",
         "Time (s)",
         [_pool, _requests],
         _has_queues,

@@ -57,7 +57,7 @@ def _draw(runs: list[Run]) -> PlotSet:
 
     return PlotSet(
         "GTC on the Cray XT5, simulated with assumed sizes and rates",
-        "Slowdown includes the last drain. The synchronous figure is a formula, not a run.",
+        "Slowdown includes the last drain. The synchronous figure is a run of direct writes.",
         [
             plot("Slowdown (%)", slowdown_pct, synchronous=True),
             plot("Communication slowdown (%)", communicate_slowdown_pct),

@@ -153,6 +153,18 @@ def test_a_steady_answer_ignores_the_last_drain_and_direct_writes_are_shown(tune
     assert "Direct writes cost less" in printed
 
 
+def test_the_direct_line_follows_the_compute_phase(tune, monkeypatch):
+    pages = []
+    monkeypatch.setattr(tuner.Page, "write", lambda page, path: pages.append(page))
+    tune()
+    plots = [plot_set.plots[0] for plot_set in pages[0].plot_sets]
+    assert all(plot.direct for plot in plots)
+    (points,) = next(plot for plot in plots if plot.x_label == "Compute phase").direct.values()
+    # Four writes of 4 s in 49 steps.
+    expected = [100 * 4 * 4e9 / (49 * point.x) for point in points]
+    assert len(points) > 2 and [point.y for point in points] == pytest.approx(expected, rel=0.02)
+
+
 def test_a_limit_on_commit_lag_buys_servers(tune, no_report):
     tune("--steady", "--max-commit-lag=2.5s")  # one server takes 4 s
     assert load("out/tuned.yaml").staging.servers == 2

@@ -27,6 +27,7 @@ _FIGURES: dict[str, Callable[[Trial], float]] = {
     _OVERHEAD: lambda trial: trial.summary.overhead_pct,
     _NODE_HOURS: lambda trial: trial.cost,
 }
+_Abscissa = Callable[[Trial], tuple[float, str]]
 
 
 class Curves:
@@ -112,14 +113,12 @@ class Curves:
         caption: str,
         x_label: str,
         trials: Sequence[Trial],
-        x_of: Callable[[Trial], tuple[float, str]],
+        x_of: _Abscissa,
         figures: Sequence[str],
         x_limit: tuple[float, str] | None = None,
     ) -> PlotSet:
-        # The chosen configuration's direct run says nothing about another workload.
-        chosen, direct = self._chosen, dict[str, float]()
-        if all(trial.scenario.workload == chosen.scenario.workload for trial in trials):
-            direct = {_SLOWDOWN: chosen.sync_slowdown_pct, _NODE_HOURS: chosen.direct_node_hours}
+        direct = self._direct(trials, x_of)
+        if direct:
             caption += " Direct writes are those on the chosen configuration's storage."
 
         def plot(figure: str) -> Plot:
@@ -143,6 +142,17 @@ class Curves:
             title += " (estimated from a replica)"
         caption += " All else is as in the configuration above."
         return PlotSet(title, caption, [plot(figure) for figure in figures])
+
+    def _direct(
+        self, trials: Sequence[Trial], x_of: _Abscissa
+    ) -> dict[str, float | dict[str, list[Point]]]:
+        """By figure. Each other workload needs a direct run of its own, at full size."""
+        chosen = self._chosen
+        if all(trial.scenario.workload == chosen.scenario.workload for trial in trials):
+            return {_SLOWDOWN: chosen.sync_slowdown_pct, _NODE_HOURS: chosen.direct_node_hours}
+        if self._trials.replica_clients and chosen.scenario.workload.communication:
+            return {}  # the model has no shortcut for messages, so these would outlast the search
+        return {_SLOWDOWN: {"": [Point(*x_of(t), t.sync_slowdown_pct) for t in trials]}}
 
 
 def _around(own: int, values: Sequence[int]) -> list[int]:
