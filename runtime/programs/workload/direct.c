@@ -39,7 +39,8 @@ static uint64_t take_turn(struct direct *direct, uint64_t size_bytes, uint64_t r
     return end_ns;
 }
 
-/* Leaves errno set if it fails. */
+/* From the innermost, so that a new step costs one call. Leaves errno set if it fails. */
+// NOLINTNEXTLINE(misc-no-recursion): once for each missing directory
 static bool make_parents(char *path)
 {
     char *slash = strrchr(path, '/');
