@@ -4,6 +4,7 @@
 #include "net/unix_socket.h"
 #include "preload/guard.h"
 #include "preload/settings.h"
+#include "preload/wrap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,17 +23,26 @@ bool connection_is_open(const struct connection *connection)
 void connection_close(struct connection *connection)
 {
     if (connection_is_open(connection))
-        close_handle(&connection->socket);
+        real_close(connection->socket);
     *connection = (struct connection){0};
+}
+
+/* Other preloaded libraries saw the socket made, so they must see it closed. */
+static int connect_aside(const char *address)
+{
+    int socket = dio_unix_connect(address), moved = copy_aside(socket);
+    if (moved < 0)
+        return socket;
+    real_close(socket);
+    return moved;
 }
 
 /* Once its server has gone, anyone could listen at that address. */
 int connection_open(struct connection *connection, const char *address)
 {
-    int socket = dio_unix_connect(address);
+    int socket = connect_aside(address);
     if (socket < 0)
         return socket;
-    socket = set_aside(socket);
     *connection = (struct connection){socket, identity_of(socket)};
     fcntl(socket, F_SETFL, 0);
     setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = TICK_US},

@@ -49,14 +49,18 @@ bool is_for_writing(int fd)
     return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
 }
 
-int set_aside(int fd)
+int copy_aside(int fd)
 {
-    int moved = fd >= 0 && fd < OWN_DESCRIPTORS_FROM
-                    ? fcntl(fd, F_DUPFD_CLOEXEC, OWN_DESCRIPTORS_FROM)
-                    : -1;
+    return fd >= 0 && fd < OWN_DESCRIPTORS_FROM ? fcntl(fd, F_DUPFD_CLOEXEC, OWN_DESCRIPTORS_FROM)
+                                                : -1;
+}
+
+int set_aside(int handle)
+{
+    int moved = copy_aside(handle);
     if (moved < 0)
-        return fd;
-    close_handle(&fd);
+        return handle;
+    close_handle(&handle);
     return moved;
 }
 

@@ -30,8 +30,11 @@ char *without_removal_mark(char *path);
 /* Above a shell's, and below the 64 past which the kernel stalls a process to grow its table. */
 #define OWN_DESCRIPTORS_FROM 48
 
-/* The library's own descriptors. They are kept clear of the low numbers, which programs count on.
- * Both return -1 and set errno, or the descriptor. */
-int set_aside(int fd);
+/* The library's own descriptors are kept clear of the low numbers, which programs count on. This
+ * gives a duplicate there, or -1 if `fd` is there already or there is no room. */
+int copy_aside(int fd);
+
+/* Both return -1 and set errno, or the handle. */
+int set_aside(int handle);
 int open_handle(int directory, const char *path, int flags); /* with O_PATH */
 void close_handle(int *fd);

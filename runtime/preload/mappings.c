@@ -57,7 +57,8 @@ static bool maps_cached_file(void)
         held = (size_t)(end - line);
         memmove(text, line, held);
     }
-    close_handle(&fd);
+    if (fd >= 0)
+        real_close(fd);
     return is_found || count != 0;
 }
 

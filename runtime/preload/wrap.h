@@ -87,5 +87,6 @@ bool hook_stdio(void);
 
 /* libc's own, for use outside as well. */
 int real_openat(int directory, const char *path, int flags, mode_t mode);
+int real_close(int fd);
 void *real_mmap(void *place, size_t size, int protection, int flags, int fd, off_t offset);
 long real_syscall(long number, long a, long b, long c, long d, long e);

@@ -165,6 +165,11 @@ WRAP(int, close, (int fd))
 }
 ALIAS(close, __close);
 
+int real_close(int fd)
+{
+    return REAL(close)(fd);
+}
+
 static int note_copy(int fd, int copy)
 {
     if (copy < 0 || copy == fd || is_inside || !(is_cached(fd) || is_remembered(copy)))

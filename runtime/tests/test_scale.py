@@ -62,7 +62,8 @@ def test_4096_clients_join_one_server_at_once_and_cost_it_at_most_64_kb_each(rig
 def test_with_a_receiver_ten_times_too_slow_nothing_times_out_and_nothing_grows(rig):
     """8 clients offer 200 blocks a second to a disk that takes 20. A block waits in line for
     6 s, twice the timeout."""
-    receiver = rig.receiver(prefix=strace(rig, "/^sync_file_range", inject="delay_exit=50ms"))
+    slow_writes = strace(rig, "/^pwrite", inject="delay_exit=50ms")
+    receiver = rig.receiver("--max-writers", 1, prefix=slow_writes)
     server = rig.relay("--buffers", 32, "--buffer-size", "256KiB")
     plan = ("--steps", 16, "--clients", 8, "--output", "restart:1MiB:1")
     options = ("--compute", "160ms", "--options", rig.options(buffer="4MiB", timeout="3s"))
@@ -76,6 +77,7 @@ def test_with_a_receiver_ten_times_too_slow_nothing_times_out_and_nothing_grows(
         assert later_memory <= memory + MIB
         assert later_descriptors <= descriptors + 32  # a file for each stream that a buffer holds
     assert crowd.wait() == 0
+    assert (rig.home / "trace").read_text().count(f"= {256 * KIB} (DELAYED)") == 8 * 16 * 4
     status = rig.status()
     assert (status["streams_rewound"], status["links_lost"], partials(rig.out)) == (0, 0, [])
     assert rig.run("dartio-workload", *plan, "--verify", rig.out).returncode == 0
