@@ -75,7 +75,8 @@ def test_with_a_receiver_ten_times_too_slow_nothing_times_out_and_nothing_grows(
     print(f"memory and descriptors of clients, server and receiver: {footprints}")
     for (memory, descriptors), (later_memory, later_descriptors) in zip(*footprints, strict=True):
         assert later_memory <= memory + MIB
-        assert later_descriptors <= descriptors + 32  # a file for each stream that a buffer holds
+        # The buffers hold 32 streams, and a file is open twice: once for direct I/O.
+        assert later_descriptors <= descriptors + 2 * 32
     assert crowd.wait() == 0
     assert (rig.home / "trace").read_text().count(f"= {256 * KIB} (DELAYED)") == 8 * 16 * 4
     status = rig.status()
