@@ -142,6 +142,25 @@ def test_a_marker_that_does_not_match_waits_for_another_process_data(rig, line, 
     assert (name, kind) in [(w["name"].split("/")[-1], w["file"]) for w in noted(rig, "waited")]
 
 
+@pytest.mark.parametrize(
+    ("line", "call"),
+    [
+        ("assert os.read(f, 9) == b'data'", "read"),
+        ("open('done', 'x').close()", "open"),
+    ],
+)
+def test_a_call_that_waits_for_pending_data_is_named(rig, line, call):
+    gate = Gate(rig)
+    writer, other = Program(rig), Program(rig)
+    writer.do("Path('held/data.ckpt').write_text('data')")
+    gate.await_writes()
+    other.do("f = os.open('held/data.ckpt', os.O_RDONLY)")
+    other.block_in(line)
+    gate.open()
+    other.finish()
+    assert call in [wait["call"] for wait in noted(rig, "waited")]
+
+
 def test_processes_fill_one_file_side_by_side_and_its_locks_are_their_own(rig):
     gate = Gate(rig)
     ranks = [Program(rig) for _ in range(3)]
