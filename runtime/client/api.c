@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "base/units.h"
 #include "client/client.h"
+#include "client/series.h"
 #include "client/step.h"
 
 #include <errno.h>
@@ -154,6 +155,15 @@ int dart_get_rank(dart_client *client, uint32_t *rank, uint32_t *ranks)
     if (ranks)
         *ranks = client->settings.core.ranks;
     return 0;
+}
+
+int dart_mark_failed(dart_client *client)
+{
+    int error = dio_enter(client);
+    if (error)
+        return error;
+    client->has_failed = true;
+    return dio_leave(client, 0);
 }
 
 int dart_finalize(dart_client *client)

@@ -40,6 +40,7 @@ struct dart_client {
     uint64_t alarm_ns;        /* when it has been called for, or DIO_NEVER */
     bool hurried;             /* and no write may put that off */
     bool joined_once, stopping, warned_of_size;
+    bool has_failed;           /* by the application's own word */
     int join_error;            /* what ended the first join, if it failed */
     struct dio_address server; /* the present or the last */
     char join_failure[DIO_ERROR_TEXT_BYTES];
@@ -122,10 +123,6 @@ int dio_put_elements(dart_stream *stream, const struct dio_entry *box, const voi
 
 void dio_put_index(dart_stream *stream);
 int dio_check_dims(const char *variable, int ndim, const uint64_t *dims);
-
-/* series.c */
-
-void dio_known_series_free(dart_client *client);
 
 /* read.c */
 

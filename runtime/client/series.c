@@ -1,6 +1,7 @@
 /* The calls of dartio.h that write a step of a series, and find the one to restart from. */
+#include "client/series.h"
+
 #include "base/clock.h"
-#include "client/client.h"
 #include "client/step.h"
 
 #include <errno.h>

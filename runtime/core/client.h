@@ -145,6 +145,10 @@ struct dio_read {
 };
 
 void dio_client_start_read(struct dio_client *client, struct dio_read *read, uint64_t now_ns);
+
+/* Finishes a read at once, with -EINTR unless it has failed already. The calling thread must have
+ * returned what it took of the landing area. */
+void dio_client_cancel_read(struct dio_client *client, struct dio_read *read);
 struct dio_outcome dio_read_outcome(const struct dio_read *read);
 
 /* The size of the driver's landing area: the only memory that a server may write to. */
@@ -198,8 +202,7 @@ enum dio_client_action_type {
 struct dio_client_action {
     enum dio_client_action_type type;
     struct dio_message message;
-    struct dio_client_stream *stream; /* that the message is about ... */
-    struct dio_read *read;            /* ... or this */
+    struct dio_client_stream *stream; /* that the message is about, unless it is a fetch */
     void *loan;
     uint64_t bounce_start;
     struct dio_outcome outcome;

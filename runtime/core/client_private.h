@@ -113,6 +113,7 @@ struct dio_client {
     struct dio_buffer landing;
     struct dio_list reads;          /* unfinished ones */
     struct dio_list unasked, asked; /* their pieces */
+    struct dio_read cancelled;      /* takes over pieces that the server may still push */
     uint64_t fetches;
     uint32_t piece_count;
     bool reads_stirred; /* one may have something to ask */

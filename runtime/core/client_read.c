@@ -81,7 +81,7 @@ static void review(struct dio_client *client, struct dio_read *read)
         drop_pieces(client, read, &client->unasked);
         drop_pieces(client, read, &read->landed);
     }
-    if (read->pieces > 0)
+    if (read->pieces > 0 || read == &client->cancelled)
         return;
     if (read->error == -ESTALE && read->restarts++ < RETRIES_MAX) {
         start_over(read);
@@ -101,6 +101,8 @@ void dio_reads_init(struct dio_client *client)
     dio_list_init(&client->reads);
     dio_list_init(&client->unasked);
     dio_list_init(&client->asked);
+    dio_list_init(&client->cancelled.landed);
+    client->cancelled.error = -EINTR;
 }
 
 void dio_client_start_read(struct dio_client *client, struct dio_read *read, uint64_t now_ns)
@@ -120,6 +122,21 @@ static void end_with(struct dio_client *client, struct dio_read *read, int error
 {
     fail(read, error, reason);
     review(client, read);
+}
+
+void dio_client_cancel_read(struct dio_client *client, struct dio_read *read)
+{
+    if (read->stage == DIO_READ_FINISHED)
+        return;
+    dio_list_each (piece, &client->asked, struct dio_piece, in_queue) {
+        if (piece->read != read)
+            continue;
+        piece->read = &client->cancelled;
+        piece->read->pieces++;
+        read->pieces--;
+    }
+    read->restarts = RETRIES_MAX;
+    end_with(client, read, -EINTR, "interrupted");
 }
 
 /* The driver has nothing to send after all, or the server has let go of the request. */
@@ -236,7 +253,9 @@ bool dio_reads_receive(struct dio_client *client, const struct dio_message *mess
     client->progressed_ns = now_ns;
     struct dio_read *read = piece->read;
     const struct dio_fetched *answer = &message->fetched;
-    if (answer->failure.error) {
+    if (read == &client->cancelled) {
+        free_piece(client, piece);
+    } else if (answer->failure.error) {
         if (read->version) /* which will not come back */
             read->restarts = RETRIES_MAX;
         fail(read, answer->failure.error, message->text);
@@ -360,7 +379,6 @@ static void ask(struct dio_client *client, struct dio_piece *piece,
         message->fetch.writer.writers = client->config.ranks;
     if (read->query)
         memcpy(message->fetch.query, read->query, DIO_QUERY_BYTES);
-    action->read = read;
     piece->id = message->stream;
     dio_list_move_to_end(&client->asked, &piece->in_queue);
 }
@@ -368,8 +386,9 @@ static void ask(struct dio_client *client, struct dio_piece *piece,
 void dio_client_unsent_fetch(struct dio_client *client, const struct dio_client_action *action,
                              int error, const char *reason)
 {
-    fail(action->read, error, reason);
-    retract(client, find_asked(client, action->message.stream));
+    struct dio_piece *piece = find_asked(client, action->message.stream);
+    fail(piece->read, error, reason);
+    retract(client, piece);
 }
 
 bool dio_reads_next_action(struct dio_client *client, struct dio_client_action *action)

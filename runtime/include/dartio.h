@@ -133,6 +133,22 @@ int dart_open_step(dart_client *client, const char *series, uint64_t step, dart_
 int dart_latest_step(dart_client *client, const char *series, uint64_t at_most, uint64_t *step,
                      uint32_t *writers);
 
+#define DART_BEFORE_FIRST UINT64_MAX
+
+/* The first complete step above `after`, or the oldest for DART_BEFORE_FIRST. It waits as dart_wait
+ * does, even for a series that does not exist yet, and --keep holds the steps above `after` for
+ * this client. `writers` may be NULL. Without a step it gives:
+ *   -EAGAIN      there is none yet;
+ *   -ENOENT      the run that writes the series has finalized;
+ *   -EOWNERDEAD  that run has died;
+ *   -EOVERFLOW   steps up to `*step` are gone. Go on with that as `after`. */
+int dart_next_step(dart_client *client, const char *series, uint64_t after, double seconds,
+                   uint64_t *step, uint32_t *writers);
+
+/* Says that the program is ending early. dart_finalize still waits for its closed streams, but
+ * those who follow its series are told that it died. */
+int dart_mark_failed(dart_client *client);
+
 /* The size of a committed file. Like dart_read, it first waits for this client's closed streams of
  * that name. */
 int dart_size(dart_client *client, const char *name, uint64_t *size);
