@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 from mishaps import Namespace, await_status, copy_contact
@@ -194,3 +195,25 @@ def test_a_relay_serves_only_its_own_and_keeps_nothing_open(rig):
     assert "> spare >" in sites.copy("--routes", "map", "--streams", 2)
     assert delivered(rig.out) == {"file": payload(MIB)}
     eventually(lambda: gate.descriptors == idle_descriptors, "the relay to close its connections")
+
+
+OTHER_SERVICE = """
+import socket, sys
+with socket.create_server(("10.0.4.2", 7200)) as listener:
+    print("listening", file=sys.stderr)
+    while True:
+        connection, _ = listener.accept()
+        connection.sendall(b"220 another service of the receiver's host\\r\\n" * 100)
+"""
+
+
+def test_a_relay_opens_no_way_to_another_service_of_a_receiver_without_a_port(rig):
+    sites = Sites(rig, "gate", "main")
+    service = rig.spawn("other", [*sites.hosts["far"].prefix, sys.executable, "-c", OTHER_SERVICE])
+    eventually(lambda: "listening" in service.log)
+    sites.to = copy_contact(rig.receiver_contact, rig.home / "stale", address="10.0.4.2:7200")
+    sender = rig.start(
+        "dartio-copy", "--to", sites.to, "--routes", "map", "file", prefix=sites.near
+    )
+    eventually(lambda: "10.0.4.2:7200 is no dartio daemon" in sites.relays["main"].log)
+    eventually(lambda: "something else listens at" in sender.log)

@@ -82,7 +82,6 @@ static bool splice_together(int caller, int onward)
     struct flow flows[] = {{caller, onward, {-1, -1}}, {onward, caller, {-1, -1}}};
     bool ready = pipe2(flows[0].pipe, O_CLOEXEC) == 0 && pipe2(flows[1].pipe, O_CLOEXEC) == 0;
     fcntl(flows[0].pipe[0], F_SETPIPE_SZ, PIPE_BYTES); /* the way that most of the bytes take */
-    dio_expect_acknowledgements(caller);
     bool orderly = ready && carry(flows);
     for (size_t i = 0; i < DIO_COUNT(flows); i++) {
         dio_close(&flows[i].pipe[0]);
@@ -121,6 +120,34 @@ static int connect_onward(const struct proxy_session *session, const char *addre
                                 dio_now_ns() + DIO_HOP_PATIENCE_NS);
 }
 
+/* Waits as long as the caller does, which has nothing to say before it is greeted. */
+static int await_greeting(int onward, int caller, struct dio_message *greeting)
+{
+    struct dio_channel daemon;
+    dio_channel_init(&daemon, onward);
+    struct pollfd watched[] = {{onward, POLLIN}, {caller, POLLIN}};
+    int error;
+    while ((error = dio_channel_receive(&daemon, greeting)) == -EAGAIN && !watched[1].revents)
+        dio_poll_until(watched, DIO_COUNT(watched), DIO_NEVER);
+    if (!error && (greeting->type != DIO_CHALLENGE || greeting->admission.magic != DIO_WIRE_MAGIC))
+        error = -EPROTO;
+    return error;
+}
+
+/* A map may leave a receiver's port open, and that must not open its host's other services. So no
+ * byte passes either way until the far end has greeted as a daemon does. */
+static bool pass_greeting(struct proxy_session *session, int onward, const char *address)
+{
+    struct dio_message greeting;
+    int error = await_greeting(onward, session->caller.socket, &greeting);
+    if (error == -EPROTO) {
+        dio_log("refusing a sender: what listens at %s is no dartio daemon", address);
+        dio_channel_send(&session->caller, &(struct dio_message){DIO_REFUSED, .failure = {-EPERM}},
+                         0);
+    }
+    return !error && dio_channel_send(&session->caller, &greeting, 0) == 0;
+}
+
 /* Returns the socket onward. */
 static int grant_request(struct proxy_session *session)
 {
@@ -135,7 +162,9 @@ static int grant_request(struct proxy_session *session)
         answer = (struct dio_message){DIO_RELAYED, .text = dio_error_text(), .failure = {onward}};
     if (onward == -EPERM || onward == -EUSERS)
         dio_log("refusing a sender: %s", answer.text);
-    if (dio_channel_send(&session->caller, &answer, 0) != 0)
+    dio_expect_acknowledgements(session->caller.socket);
+    if (dio_channel_send(&session->caller, &answer, 0) != 0 ||
+        (onward >= 0 && !pass_greeting(session, onward, request.text)))
         dio_close(&onward);
     return onward;
 }
