@@ -29,7 +29,10 @@ int dio_memory_map_shared(struct dio_client_memory *memory, uint32_t block_bytes
     memory->landing = memory->buffer + landing_start;
     memory->in_place = (struct dio_in_place_config){
         DIRECT_IO_ALIGNMENT_BYTES, BOUNCE_BYTES, {memory->buffer + log_start, log_bytes}};
-    return 0;
+    int error = dio_shared_memory_own(memory->fd);
+    if (error)
+        dio_memory_unmap(memory);
+    return error;
 }
 
 int dio_memory_map_landing(struct dio_client_memory *memory)
@@ -42,6 +45,7 @@ int dio_memory_map_landing(struct dio_client_memory *memory)
 void dio_memory_unmap(struct dio_client_memory *memory)
 {
     if (dio_memory_is_shared(memory)) {
+        dio_intent_log_revoke(memory->in_place.log);
         dio_shared_memory_unmap(&memory->shared);
         dio_close(&memory->fd);
     } else {

@@ -19,6 +19,14 @@ void dio_client_serve_in_place(struct dio_client *client, const struct dio_in_pl
     dio_buffer_init(&client->bounce, config->bounce_bytes);
 }
 
+uint32_t dio_client_unsent_commits(const struct dio_client *client)
+{
+    uint32_t count = 0;
+    dio_list_each (stream, &client->closed, struct dio_client_stream, in_client)
+        count += !stream->may_have_committed;
+    return count;
+}
+
 /* A quarter is kept for streams that have none, so that a stalled one leaves room for the rest. */
 int dio_bounce_take(struct dio_client *client, struct dio_client_stream *stream,
                     struct dio_client_action *action)

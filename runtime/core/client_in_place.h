@@ -32,8 +32,11 @@ uint64_t dio_intent_log_bytes(uint64_t buffer_bytes, uint32_t block_bytes);
 void dio_client_serve_in_place(struct dio_client *client, const struct dio_in_place_config *config);
 
 /* Says which server is to act on the log if the client dies, by a number that it has given no
- * other. It is 0 between servers, so one that the client has left never does. */
+ * other. 0 says that the client is leaving that server, which keeps the task until the next. */
 void dio_intent_log_entrust(struct dio_intent_log log, uint32_t token);
+
+/* The client has reported all its streams, so no server is to act. */
+void dio_intent_log_revoke(struct dio_intent_log log);
 
 /* For the server: a client, not yet connected, with the closed streams that were unfinished. Its
  * extents' addresses are those of the dead one's buffer. Gives -ENOENT if there are none or the log
@@ -41,3 +44,6 @@ void dio_intent_log_entrust(struct dio_intent_log log, uint32_t token);
 int dio_client_restore(struct dio_intent_log log, uint32_t token,
                        const struct dio_client_config *config, uint32_t block_bytes,
                        uint64_t now_ns, struct dio_client **restored);
+
+/* The closed streams of which no server knows that they are. */
+uint32_t dio_client_unsent_commits(const struct dio_client *client);

@@ -24,7 +24,15 @@ uint64_t dio_intent_log_bytes(uint64_t buffer_bytes, uint32_t block_bytes)
 
 void dio_intent_log_entrust(struct dio_intent_log log, uint32_t token)
 {
-    atomic_store(&((struct dio_intent_header *)log.memory)->token, dio_with_complement(token));
+    struct dio_intent_header *header = log.memory;
+    if (token == 0)
+        token = (uint32_t)atomic_load(&header->token) | DIO_TOKEN_LEFT;
+    atomic_store(&header->token, dio_with_complement(token));
+}
+
+void dio_intent_log_revoke(struct dio_intent_log log)
+{
+    atomic_store(&((struct dio_intent_header *)log.memory)->token, dio_with_complement(0));
 }
 
 static void append(struct dio_intents *intents, struct dio_message message)

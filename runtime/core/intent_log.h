@@ -18,6 +18,9 @@
 
 #include <stdatomic.h>
 
+/* Added to a token when the client has left that server. */
+#define DIO_TOKEN_LEFT ((uint32_t)1 << 31)
+
 struct dio_intent_header {
     _Atomic uint64_t token;  /* with its complement */
     _Atomic uint64_t in_use; /* twice the bytes, and 1 more for the second half */
@@ -26,6 +29,13 @@ struct dio_intent_header {
 static inline uint64_t dio_with_complement(uint32_t token)
 {
     return (uint64_t)~token << 32 | token;
+}
+
+static inline bool dio_intent_log_has_token(struct dio_intent_log log, uint32_t token)
+{
+    return log.size_bytes >= sizeof(struct dio_intent_header) &&
+           atomic_load(&((struct dio_intent_header *)log.memory)->token) ==
+               dio_with_complement(token);
 }
 
 static inline uint64_t dio_intent_half_bytes(struct dio_intent_log log)

@@ -4,7 +4,9 @@
  * destination, the client has just lost its connection and come back, so it recovers in the usual
  * way.
  */
-#include "core/client_in_place.h"
+#include "core/server_surrogate.h"
+
+#include "core/intent_log.h"
 #include "core/server_private.h"
 
 #include <errno.h>
@@ -16,20 +18,80 @@ static void reconnect(struct dio_server *server, struct dio_peer *peer, uint64_t
     dio_client_connected(peer->surrogate, server->config.block_bytes, now_ns);
 }
 
-int dio_server_peer_died(struct dio_server *server, struct dio_peer *peer,
-                         const struct dio_bequest *bequest, uint64_t now_ns)
+static int restore(const struct dio_server *server, const struct dio_peer *peer,
+                   const struct dio_bequest *bequest, uint64_t now_ns, struct dio_client **restored)
 {
     struct dio_client_config config = {.buffer_bytes = bequest->memory_bytes,
                                        .timeout_ns = peer->join.timeout_ns};
-    int error = dio_client_restore(bequest->log, bequest->token, &config,
-                                   server->config.block_bytes, now_ns, &peer->surrogate);
-    if (error) {
-        server->stats.streams_failed += error != -ENOENT;
+    return dio_client_restore(bequest->log, bequest->token, &config, server->config.block_bytes,
+                              now_ns, restored);
+}
+
+static void count_loss(struct dio_server *server)
+{
+    server->stats.streams_failed++;
+    server->streams_lost_in_drain += server->draining;
+}
+
+int dio_server_peer_died(struct dio_server *server, struct dio_peer *peer,
+                         const struct dio_bequest *bequest, uint64_t now_ns)
+{
+    int error = restore(server, peer, bequest, now_ns, &peer->surrogate);
+    if (error && error != -ENOENT)
+        count_loss(server);
+    if (error)
         return error;
-    }
+    peer->to_drop = false; /* a drain's patience with the client was not for its surrogate */
+    peer->progressed_ns = now_ns;
     dio_list_move_to_end(&server->surrogates, &peer->in_surrogates);
     reconnect(server, peer, now_ns);
     return 0;
+}
+
+static bool has_left(const struct dio_bequest *bequest)
+{
+    return dio_intent_log_has_token(bequest->log, bequest->token | DIO_TOKEN_LEFT);
+}
+
+int dio_server_peer_ended(struct dio_server *server, struct dio_peer *peer,
+                          const struct dio_bequest *bequest, uint64_t now_ns)
+{
+    struct dio_bequest last = *bequest;
+    last.token |= has_left(bequest) ? DIO_TOKEN_LEFT : 0;
+    return dio_server_peer_died(server, peer, &last, now_ns);
+}
+
+/* A client that is dumping core, or giving back its memory, is silent for long before it dies. So
+ * one with closed streams gets its whole timeout, even if it has yet to announce them. */
+static int await_in_drain(struct dio_server *server, const struct dio_peer *peer,
+                          const struct dio_bequest *bequest, uint64_t now_ns)
+{
+    struct dio_client *restored;
+    if (restore(server, peer, bequest, now_ns, &restored) != 0)
+        return 0;
+    uint32_t count = dio_client_unsent_commits(restored);
+    dio_client_destroy(restored);
+    if (count > 0 &&
+        now_ns < dio_max(peer->dismissed_ns, peer->progressed_ns) + peer->join.timeout_ns)
+        return -EAGAIN;
+    server->streams_lost_in_drain += count;
+    return (int)count;
+}
+
+int dio_server_peer_absent(struct dio_server *server, struct dio_peer *peer,
+                           const struct dio_bequest *bequest, uint64_t now_ns)
+{
+    if (!dio_intent_log_has_token(bequest->log, bequest->token) && !has_left(bequest))
+        return 0;
+    int lost = server->draining ? await_in_drain(server, peer, bequest, now_ns) : -EAGAIN;
+    if (lost != -EAGAIN)
+        return lost;
+    dio_server_reset_peer(server, peer, now_ns);
+    dio_server_release_claim(server, peer, now_ns);
+    peer->to_drop = false;
+    if (!server->draining) /* it holds up no receiver that is going */
+        peer->dismissed_ns = DIO_NEVER;
+    return -EAGAIN;
 }
 
 /* A program that is started again at once may write or read the same name. It must find the dead
@@ -82,8 +144,7 @@ static bool report_loss(struct dio_server *server, const struct dio_outcome *out
 {
     if (!outcome->timed_out && outcome->error != -EBADMSG && outcome->error != DIO_ERROR_ABORTED)
         return false;
-    server->stats.streams_failed++;
-    server->streams_lost_in_drain += server->draining;
+    count_loss(server);
     action->type = DIO_SERVER_REPORT_LOSS;
     action->message =
         (struct dio_message){DIO_RESULT, .text = outcome->name, .failure.error = outcome->error};

@@ -5,14 +5,15 @@ import mmap
 import os
 import re
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from mishaps import NO_LEAK_CHECK
-from rig import KIB, MIB, DartError, delivered, eventually, partials, payload
+from rig import KIB, MIB, PATIENCE_S, DartError, delivered, eventually, partials, payload
 
 LOCAL = ("--provider", "local")
+MEMORY = "memfd:dartio (deleted)"
 
 
 @pytest.fixture(params=["directory", "receiver"])
@@ -27,9 +28,21 @@ def mappings(process):
     return Path(f"/proc/{process.pid}/maps").read_text()
 
 
+def open_files(pid, kind):
+    """By the path of each one's descriptor."""
+    files = {}
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            files[path] = str(path.readlink())
+    return {path: file for path, file in files.items() if kind in file}
+
+
+def sockets_of(client):
+    return set(open_files(client.process.pid, "socket:").values())
+
+
 def memory_file(client):
-    descriptors = Path(f"/proc/{client.process.pid}/fd").iterdir()
-    (path,) = (path for path in descriptors if "memfd:dartio" in str(path.readlink()))
+    (path,) = open_files(client.process.pid, MEMORY)
     return path
 
 
@@ -175,10 +188,10 @@ def test_a_client_stays_with_its_server_while_the_receiver_shuts_down(rig):
     client = rig.client()
     client.put("first", b"data").wait()
     still_open = client.open("second").write(payload(2 * MIB))
-    sockets = set(map(os.path.realpath, Path(f"/proc/{client.process.pid}/fd").iterdir()))
+    sockets = sockets_of(client)
     assert receiver.drain() == 0
     still_open.close()
-    assert sockets == set(map(os.path.realpath, Path(f"/proc/{client.process.pid}/fd").iterdir()))
+    assert sockets == sockets_of(client)
     client.process.crash()
     rig.receiver()
     assert server.drain() == 0
@@ -237,7 +250,80 @@ def test_a_killed_server_is_recovered_from_the_clients_copy(rig, ack, successor)
     assert client.read("file", 13 * MIB) == payload(12 * MIB) + payload(MIB)
 
 
-def test_a_server_that_the_client_has_left_does_nothing_when_it_dies(rig):
+def stop_between_servers(rig, server):
+    """A client that has closed a file, and has just given up on its silent server."""
+    client = rig.client(timeout="4s")
+    sockets = sockets_of(client)
+    server.freeze()
+    client.put("file", payload(MIB))
+    eventually(lambda: not sockets & sockets_of(client), "the client to hang up")
+    client.process.freeze()
+    return client
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("server_sees_it_live", [False, True])
+def test_a_stream_outlives_a_client_that_has_left_and_found_no_other_server(
+    rig, server_sees_it_live
+):
+    server = rig.server(*LOCAL)
+    client = stop_between_servers(rig, server)
+    if server_sees_it_live:
+        server.thaw()
+        eventually(lambda: rig.status()["streams"] == 0, "the server to hear of the leaving")
+    client.process.crash()
+    server.thaw()
+    assert await_idle(rig)["streams_failed"] == 0
+    assert delivered(rig.out) == {"file": payload(MIB)}
+
+
+@pytest.mark.slow
+def test_a_client_that_comes_back_is_counted_once_and_leaves_nothing_behind(rig):
+    server = rig.server(*LOCAL)
+    client = stop_between_servers(rig, server)
+    server.thaw()
+    client.process.thaw()
+    client.put("next", b"data").wait()
+    eventually(lambda: rig.status()["clients"] == 1, "the first connection to be forgotten")
+    client.finalize()
+    assert await_idle(rig)["streams_failed"] == 0
+    assert delivered(rig.out) == {"file": payload(MIB), "next": b"data"}
+    eventually(lambda: not open_files(server.pid, MEMORY), "the memory to be let go")
+
+
+def drain_beside_a_stopped_client(rig, server, timeout):
+    client = rig.client(timeout=timeout)
+    server.freeze()
+    for i in range(600):  # more than a client announces at once
+        client.put(f"file-{i}", b"data")
+    client.process.freeze()
+    server.thaw()
+    server.terminate()
+    return client
+
+
+@pytest.mark.slow
+def test_a_drain_fails_if_a_stopped_client_has_closed_streams_that_it_never_announced(rig):
+    server = rig.server(*LOCAL)
+    drain_beside_a_stopped_client(rig, server, "8s")
+    assert server.wait(PATIENCE_S) == 1
+    assert "does not answer, and has yet to send" in server.log
+
+
+@pytest.mark.slow
+def test_a_drain_finishes_the_streams_of_a_client_that_takes_long_to_die(rig):
+    server = rig.server(*LOCAL)
+    dying = drain_beside_a_stopped_client(rig, server, "600s")
+    eventually(
+        lambda: server.poll() is not None or not open_files(server.pid, "socket:"),
+        "the drain to hang up",
+    )
+    dying.process.crash()
+    assert server.wait(PATIENCE_S) == 0
+    assert len(delivered(rig.out)) == 600
+
+
+def test_a_server_that_the_client_has_left_for_another_does_nothing_when_it_dies(rig):
     first = rig.server(*LOCAL)
     client = rig.client(timeout="4s")
     second = rig.server(*LOCAL, "--join")

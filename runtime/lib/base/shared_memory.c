@@ -83,6 +83,19 @@ int dio_shared_memory_accept(int fd, struct dio_shared_memory *memory)
     return map(fd, (uint64_t)status.st_size, memory);
 }
 
+int dio_shared_memory_own(int fd)
+{
+    if (fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0)
+        return dio_fail_errno("cannot lock the shared memory");
+    return 0;
+}
+
+bool dio_shared_memory_has_owner(int fd)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    return fcntl(fd, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
 void dio_shared_memory_unmap(struct dio_shared_memory *memory)
 {
     if (memory->bytes)

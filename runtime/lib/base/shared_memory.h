@@ -17,6 +17,10 @@ int dio_shared_memory_create(uint64_t size_bytes, struct dio_shared_memory *memo
 /* Refuses any descriptor but such a one. */
 int dio_shared_memory_accept(int fd, struct dio_shared_memory *memory);
 
+/* Marks it as this process's until that closes `fd`, ends or execs. No child inherits the mark. */
+int dio_shared_memory_own(int fd);
+bool dio_shared_memory_has_owner(int fd); /* other than this process */
+
 void dio_shared_memory_unmap(struct dio_shared_memory *memory);
 
 /* Allocates up to a huge page's worth, as one page if it can. Others may be using those bytes. */

@@ -11,6 +11,7 @@
 
 struct client_memory {
     struct dio_shared_memory mapping;
+    int fd;
     atomic_uint holders;
     uint64_t used_bytes; /* since it was last trimmed */
 };
@@ -18,12 +19,13 @@ struct client_memory {
 struct client_memory *client_memory_map(int fd)
 {
     struct dio_shared_memory mapping;
-    int error = dio_shared_memory_accept(fd, &mapping);
-    dio_close(&fd);
-    if (error)
+    if (dio_shared_memory_accept(fd, &mapping) != 0) {
+        dio_close(&fd);
         return NULL;
+    }
     struct client_memory *memory = dio_must_allocate(sizeof *memory);
     memory->mapping = mapping;
+    memory->fd = fd;
     return client_memory_hold(memory);
 }
 
@@ -39,7 +41,13 @@ void client_memory_release(struct client_memory *memory)
     if (!memory || --memory->holders > 0)
         return;
     dio_shared_memory_unmap(&memory->mapping);
+    dio_close(&memory->fd);
     free(memory);
+}
+
+bool client_memory_is_orphaned(const struct client_memory *memory)
+{
+    return !dio_shared_memory_has_owner(memory->fd);
 }
 
 uint8_t *client_memory_at(const struct client_memory *memory, uint64_t start, uint64_t length)

@@ -7,12 +7,15 @@
 
 struct client_memory;
 
-/* Closes `fd`. Gives NULL, with a message, if that is not memory which is safe to map. */
+/* Takes `fd` over. Gives NULL, with a message, if that is not memory which is safe to map. */
 struct client_memory *client_memory_map(int fd);
 
 /* It stays mapped until each holder has let go, on any thread. Both take NULL. */
 struct client_memory *client_memory_hold(struct client_memory *memory);
 void client_memory_release(struct client_memory *memory);
+
+/* Whether the client has died, or let go of it. */
+bool client_memory_is_orphaned(const struct client_memory *memory);
 
 /* NULL if the range is not within it. */
 uint8_t *client_memory_at(const struct client_memory *memory, uint64_t start, uint64_t length);

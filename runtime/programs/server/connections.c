@@ -4,12 +4,17 @@
 #include "base/daemon.h"
 #include "base/error.h"
 #include "base/system.h"
+#include "core/server_surrogate.h"
 #include "net/unix_socket.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+
+/* An absent client has most often just finalized, so the first looks at it come soon. */
+#define LOOK_MIN_NS DIO_MILLISECOND_NS
+#define LOOK_MAX_NS (100 * DIO_MILLISECOND_NS)
 
 static void watch(struct server *server, struct connection *connection, int operation)
 {
@@ -18,23 +23,40 @@ static void watch(struct server *server, struct connection *connection, int oper
     epoll_ctl(server->epoll, operation, connection->channel.socket, &event);
 }
 
-void connection_watch_process(struct server *server, struct connection *connection)
+static void watch_other(struct server *server, struct connection *connection, int fd)
 {
-    connection->process = dio_unix_watch_peer(connection->channel.socket);
-    if (connection->process >= 0)
-        epoll_ctl(server->epoll, EPOLL_CTL_ADD, connection->process,
+    if (fd >= 0)
+        epoll_ctl(server->epoll, EPOLL_CTL_ADD, fd,
                   &(struct epoll_event){EPOLLIN, .data.ptr = connection});
 }
 
-static void hang_up(struct server *server, struct connection *connection)
+static void close_other(struct server *server, int *fd)
+{
+    if (*fd >= 0)
+        epoll_ctl(server->epoll, EPOLL_CTL_DEL, *fd, NULL);
+    dio_close(fd);
+}
+
+void connection_watch_process(struct server *server, struct connection *connection)
+{
+    connection->process = dio_unix_watch_peer(connection->channel.socket);
+    watch_other(server, connection, connection->process);
+}
+
+static void hang_up(struct server *server, struct connection *connection, enum role next_role)
 {
     watch(server, connection, EPOLL_CTL_DEL);
     dio_channel_close(&connection->channel);
     dio_list_remove(&connection->in_unflushed);
-    if (connection->process >= 0)
-        epoll_ctl(server->epoll, EPOLL_CTL_DEL, connection->process, NULL);
-    dio_close(&connection->process);
+    close_other(server, &connection->process);
+    close_other(server, &connection->alarm);
     server->report.clients -= connection->role == ROLE_WELCOMED || connection->role == ROLE_CLIENT;
+    connection->role = next_role;
+}
+
+static bool has_peer(enum role role)
+{
+    return role == ROLE_CLIENT || role == ROLE_ABSENT || role == ROLE_SURROGATE;
 }
 
 void connection_drop(struct server *server, struct connection *connection)
@@ -42,11 +64,10 @@ void connection_drop(struct server *server, struct connection *connection)
     enum role role = connection->role;
     if (role == ROLE_GONE)
         return;
-    hang_up(server, connection);
-    connection->role = ROLE_GONE;
+    hang_up(server, connection, ROLE_GONE);
     if (role == ROLE_MEMBER)
         dio_group_remove(&connection->member->core);
-    if (role == ROLE_CLIENT || role == ROLE_SURROGATE)
+    if (has_peer(role))
         dio_server_peer_lost(server->core, connection->peer, dio_now_ns());
     else
         dio_list_move_to_end(&server->finished, &connection->in_server);
@@ -55,27 +76,53 @@ void connection_drop(struct server *server, struct connection *connection)
 static bool start_surrogate(struct server *server, struct connection *connection)
 {
     int error =
-        dio_server_peer_died(server->core, connection->peer, &connection->bequest, dio_now_ns());
+        dio_server_peer_ended(server->core, connection->peer, &connection->bequest, dio_now_ns());
     if (error && error != -ENOENT)
         dio_log("rank %u has ended, and any files that it had closed but not saved are lost: %s",
                 connection->join.rank,
                 error == -EBADMSG ? "it had overwritten dartio's memory" : dio_strerror(error));
-    if (error)
-        return false;
-    hang_up(server, connection);
-    connection->role = ROLE_SURROGATE;
-    return true;
+    if (!error)
+        hang_up(server, connection, ROLE_SURROGATE);
+    return !error;
 }
 
-/* A client that the server drops is alive, and comes back by itself. */
-static void end(struct server *server, struct connection *connection, int error)
+static bool await_absent(struct server *server, struct connection *connection)
 {
-    bool may_have_died = connection->role == ROLE_CLIENT && connection->is_local &&
-                         (error == -ECONNRESET || error == -EPIPE);
-    if (error == -EPROTO)
-        dio_log("dropping a connection that sent a damaged or senseless message");
-    if (!may_have_died || !start_surrogate(server, connection))
+    uint64_t now_ns = dio_now_ns();
+    int lost = dio_server_peer_absent(server->core, connection->peer, &connection->bequest, now_ns);
+    if (lost > 0)
+        dio_log("rank %u does not answer, and has yet to send %d streams that it has closed",
+                connection->join.rank, lost);
+    if (lost != -EAGAIN)
+        return false;
+    if (connection->role != ROLE_ABSENT) {
+        hang_up(server, connection, ROLE_ABSENT);
+        connection->absent_since_ns = now_ns;
+        connection->alarm = dio_alarm_open();
+        watch_other(server, connection, connection->alarm);
+    }
+    uint64_t pause_ns = dio_min(now_ns - connection->absent_since_ns + LOOK_MIN_NS, LOOK_MAX_NS);
+    dio_alarm_set(connection->alarm, now_ns + pause_ns); /* which clears it too */
+    return connection->alarm >= 0;
+}
+
+void connection_end(struct server *server, struct connection *connection)
+{
+    bool may_bequeath =
+        connection->memory && (connection->role == ROLE_CLIENT || connection->role == ROLE_ABSENT);
+    if (!may_bequeath ||
+        !(client_memory_is_orphaned(connection->memory) ? start_surrogate(server, connection)
+                                                        : await_absent(server, connection)))
         connection_drop(server, connection);
+}
+
+/* A new client may be the relaunch of an absent one, and must wait for what that had closed. */
+static void look_at_absent(struct server *server)
+{
+    dio_list_each (connection, &server->connections, struct connection, in_server) {
+        if (connection->role == ROLE_ABSENT)
+            connection_end(server, connection);
+    }
 }
 
 void connection_forget(struct server *server, struct connection *connection)
@@ -90,10 +137,12 @@ void connection_forget(struct server *server, struct connection *connection)
 void connection_tell(struct server *server, struct connection *connection,
                      const struct dio_message *message)
 {
+    if (connection->role == ROLE_ABSENT)
+        return;
     if (message->type == DIO_RESULT && connection->memory)
         client_memory_trim(connection->memory);
     if (dio_channel_queue(&connection->channel, message) != 0)
-        connection_drop(server, connection);
+        connection_end(server, connection);
     else
         dio_list_enqueue(&server->unflushed, &connection->in_unflushed);
 }
@@ -181,8 +230,10 @@ static int hear(struct server *server, struct connection *connection,
         return dio_server_receive(server->core, connection->peer, message, dio_now_ns());
     if (message->type == DIO_ATTACH && role == ROLE_WELCOMED && !connection->is_local)
         return joining_attach(server, connection, &message->attach);
-    if (message->type == DIO_SHARE && role == ROLE_WELCOMED)
+    if (message->type == DIO_SHARE && role == ROLE_WELCOMED) {
+        look_at_absent(server);
         return joining_share(server, connection, &message->share);
+    }
     if (message->type == DIO_REPORT && (role == ROLE_UNKNOWN || role == ROLE_MEMBER))
         return on_report(server, connection, message);
     if (message->type == DIO_JOIN && role == ROLE_UNKNOWN)
@@ -212,13 +263,17 @@ static int take_input(struct server *server, struct connection *connection)
 
 void connection_ready(struct server *server, struct connection *connection)
 {
-    if (connection->channel.socket < 0) /* its socket and its process were ready in one turn */
-        return;
+    if (connection->role == ROLE_ABSENT)
+        connection_end(server, connection);
     int error = 0;
-    while (!error && connection->role != ROLE_GONE)
+    while (!error && connection->channel.socket >= 0)
         error = take_input(server, connection);
+    if (connection->channel.socket < 0)
+        return;
+    if (error == -EPROTO)
+        dio_log("dropping a connection that sent a damaged or senseless message");
     if (error != -EAGAIN)
-        end(server, connection, error);
+        connection_end(server, connection);
     else if (connection->awaits_room)
         dio_list_enqueue(&server->unflushed, &connection->in_unflushed);
 }
@@ -228,7 +283,7 @@ void connection_adopt(struct server *server, const struct dio_channel *channel, 
     struct connection *connection = dio_must_allocate(sizeof *connection);
     connection->channel = *channel;
     connection->is_local = is_local;
-    connection->process = -1;
+    connection->process = connection->alarm = -1;
     dio_list_init(&connection->in_server);
     dio_list_init(&connection->in_unflushed);
     dio_list_move_to_end(&server->connections, &connection->in_server);
@@ -239,7 +294,7 @@ void connection_adopt(struct server *server, const struct dio_channel *channel, 
 void connections_drop_all_but_clients(struct server *server)
 {
     dio_list_each (connection, &server->connections, struct connection, in_server) {
-        if (connection->role != ROLE_CLIENT && connection->role != ROLE_SURROGATE)
+        if (!has_peer(connection->role))
             connection_drop(server, connection);
     }
 }
@@ -251,7 +306,7 @@ bool connections_flush(struct server *server)
         dio_list_remove(&connection->in_unflushed);
         int error = dio_channel_flush(&connection->channel);
         if (error && error != -EAGAIN) {
-            end(server, connection, error);
+            connection_end(server, connection);
             dropped = true;
         } else if (connection->awaits_room != (error == -EAGAIN)) {
             connection->awaits_room = !connection->awaits_room;

@@ -8,6 +8,7 @@ enum role {
     ROLE_UNKNOWN,
     ROLE_WELCOMED, /* a client that is opening its endpoint, or passing its memory */
     ROLE_CLIENT,
+    ROLE_ABSENT,    /* a local client that lives, without a connection: see server_surrogate.h */
     ROLE_SURROGATE, /* a local client has died, and the core is finishing its streams */
     ROLE_MEMBER,
     ROLE_GONE,
@@ -32,6 +33,8 @@ struct connection {
     struct client_memory *memory;
     struct dio_bequest bequest;
     int process; /* readable once it has ended, though a forked child holds the socket; or -1 */
+    int alarm;   /* for the next look at an absent one; or -1 */
+    uint64_t absent_since_ns;
 
     struct dio_channel channel;
 };
@@ -46,6 +49,9 @@ void connection_watch_process(struct server *server, struct connection *connecti
 void connection_ready(struct server *server, struct connection *connection);
 void connection_tell(struct server *server, struct connection *connection,
                      const struct dio_message *message);
+
+/* A local client's connection is dropped only once its closed streams are seen to. */
+void connection_end(struct server *server, struct connection *connection);
 void connection_drop(struct server *server, struct connection *connection);
 void connection_forget(struct server *server, struct connection *connection);
 void connections_drop_all_but_clients(struct server *server);

@@ -130,7 +130,7 @@ static void carry_out(struct server *server, const struct dio_server_action *act
         connection_tell(server, action->user, &action->message);
         break;
     case DIO_SERVER_DROP_PEER:
-        connection_drop(server, action->user);
+        connection_end(server, action->user);
         break;
     case DIO_SERVER_FORGET:
         connection_forget(server, action->user);
