@@ -24,6 +24,7 @@ int dio_memory_map_shared(struct dio_client_memory *memory, uint32_t block_bytes
     memory->fd = dio_shared_memory_create(log_start + log_bytes, &memory->shared);
     if (memory->fd < 0)
         return memory->fd;
+    dio_close_on_fork_begin(&memory->not_inherited, memory->fd);
     memory->buffer = memory->shared.bytes;
     memory->bounce = memory->buffer + bounce_start;
     memory->landing = memory->buffer + landing_start;
@@ -47,6 +48,7 @@ void dio_memory_unmap(struct dio_client_memory *memory)
     if (dio_memory_is_shared(memory)) {
         dio_intent_log_revoke(memory->in_place.log);
         dio_shared_memory_unmap(&memory->shared);
+        dio_close_on_fork_end(&memory->not_inherited);
         dio_close(&memory->fd);
     } else {
         dio_payload_unmap(memory->buffer, dio_memory_readable_bytes(memory));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/shared_memory.h"
+#include "client/close_on_fork.h"
 #include "core/client_in_place.h"
 
 struct dio_client_memory {
@@ -13,6 +14,7 @@ struct dio_client_memory {
     /* Shared memory holds the buffer, the bounce buffer, the landing area and the intent log. */
     struct dio_shared_memory shared;
     int fd;
+    struct dio_close_on_fork not_inherited; /* or a child would keep all of it allocated */
     uint8_t *bounce;
     struct dio_in_place_config in_place;
     uint64_t buffer_faulted_bytes, bounce_faulted_bytes;

@@ -138,6 +138,16 @@ def test_a_forked_child_that_holds_the_socket_delays_nothing(rig):
     eventually(lambda: len(delivered(rig.out)) == 600, "every commit")
 
 
+def test_a_forked_child_does_not_keep_the_buffer_allocated(rig):
+    rig.server(*LOCAL)
+    client = rig.client()
+    client.call("enter_child")
+    pid = client.process.pid
+    child = Path(f"/proc/{pid}/task/{pid}/children").read_text().strip()
+    assert open_files(pid, MEMORY) and not open_files(child, MEMORY)
+    assert MEMORY not in Path(f"/proc/{child}/maps").read_text()
+
+
 def test_a_dead_clients_stream_survives_the_loss_of_the_receiver(rig):
     receiver = rig.receiver()
     server = rig.relay(*LOCAL, "--uplink", "8MB/s")
