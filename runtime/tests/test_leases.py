@@ -1,7 +1,7 @@
 """Daemons on nodes that share a directory, but neither locks nor the time of day."""
 
 import pytest
-from mishaps import SMALL_POOL, other_node
+from mishaps import SMALL_POOL, other_node, strace
 from rig import MIB, delivered, eventually, partials, payload
 from test_derive import NORM, Writer, flags, is_paid, norm, result, verify, working_files
 
@@ -83,3 +83,17 @@ def test_a_job_from_before_leases_is_adopted(rig):
     job.write_text("".join(f"{field}\0" for field in fields))
     assert rig.receiver().drain() == 0
     assert is_paid(rig) and result(rig, "1") == norm()
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("call", ["statx", "unlinkat"])
+def test_a_fault_does_not_make_the_janitor_forget_a_partial_file(rig, call):
+    server, client, _ = leave_partial(rig, "dead")
+    server.crash()
+    client.process.crash()
+    janitor = rig.receiver(prefix=strace(rig, call, "-P", rig.out / "dead", inject="error=EIO"))
+    eventually(lambda: "INJECTED" in (rig.home / "trace").read_text())
+    assert janitor.drain() == 0
+    rig.receiver()
+    eventually(lambda: not partials(rig.out))

@@ -1,11 +1,15 @@
 """--target and --max-writers, with real daemons that die at bad moments."""
 
+import errno
+import os
 import shutil
+import stat
+import subprocess
 
 import pytest
 from mishaps import FOR_EVER, SMALL_POOL, strace
 from rig import KIB, MIB, delivered, eventually, partials, payload
-from test_series import faults, listed_steps
+from test_series import faults, listed_steps, refusal
 
 MANAGED = ("--target", "disks/a", "--target", "disks/b", "--max-writers", 1)
 
@@ -83,6 +87,83 @@ def test_the_next_daemon_clears_the_targets_of_what_dead_ones_left(rig):
     assert in_targets(rig)
     rig.receiver()
     eventually(lambda: not leftovers(rig))
+
+
+def test_a_daemon_that_starts_without_its_target_does_not_take_the_steps_for_deleted(rig):
+    server = rig.server("--target", "disks/a")
+    client = rig.client()
+    client.open_step("ckpt", 1).write(b"saved").close().wait()
+    assert server.drain() == 0
+    mounted = (rig.home / "disks/a").rename(rig.home / "unmounted")
+
+    server = rig.server("--target", "disks/a")
+    assert refusal(client.latest_step, "ckpt") == errno.ENODEV
+    assert "its files are missing" in server.log
+    for version in (b"first", b"second"):
+        client.put("state", version).wait()
+    assert len(in_targets(rig)) == 1
+
+    shutil.copytree(mounted, rig.home / "disks/a", dirs_exist_ok=True)
+    assert client.latest_step("ckpt") == (1, 1)
+    assert delivered(rig.out) == {"ckpt/1/0": b"saved", "state": b"second"}
+
+
+@pytest.mark.unsanitized
+def test_a_file_that_ln_has_saved_outlives_its_replacement_on_a_full_disk(rig):
+    rig.server().drain()
+    rig.server(*MANAGED, prefix=strace(rig, "linkat", "--seccomp-bpf", inject="error=EDQUOT"))
+    client = rig.client()
+    client.put("state", b"best").wait()
+    os.link(rig.out / "state", rig.out / "saved", follow_symlinks=False)
+    for version in (b"worse", b"worst"):
+        client.put("state", version).wait()
+    assert delivered(rig.out) == {"saved": b"best", "state": b"worst"}
+    assert not leftovers(rig)
+
+
+def test_others_cannot_list_the_way_to_a_file_in_a_private_directory(rig):
+    rig.server(*MANAGED)
+    (rig.out / "private").mkdir(0o700)
+    client = rig.client()
+    client.put("private/state", b"secret").wait()
+    os.link(rig.out / "private/state", rig.out / "private/saved", follow_symlinks=False)
+    client.put("private/state", b"another").wait()
+    key = (rig.out / "private/saved").resolve().name
+    holders = [path.parent for path in rig.home.rglob(key)]
+    assert holders and not any(h.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH) for h in holders)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="giving a directory away needs root")
+def test_a_second_user_of_a_shared_destination_can_write_in_its_targets(rig):
+    assert rig.server(*MANAGED).drain() == 0
+    for home in rig.home.glob("disks/*/.dartio-*"):
+        os.chown(home, 65534, os.getegid())
+        home.chmod(0o730)  # as a umask of 007 leaves it
+    rig.server(*MANAGED, prefix=["setpriv", "--bounding-set=-dac_override,-dac_read_search"])
+    rig.client().put("state", b"data").wait()
+    assert delivered(rig.out) == {"state": b"data"}
+
+
+def test_links_that_are_added_to_an_archive_are_refused_rather_than_chased(rig):
+    server = rig.server(*MANAGED)
+    client = rig.client()
+    client.open_step("ckpt", 1).write(b"saved").close().wait()
+    assert server.drain() == 0
+    original = rig.out.rename(rig.home / "original")
+    subprocess.run(["cp", "-rL", original, rig.out], check=True)
+    shutil.copytree(original / "ckpt/1", rig.out / "ckpt/2", symlinks=True)
+    assert faults(rig) == (1, {"ckpt/2": "doubtful", "ckpt/2/0": "unreadable"})
+
+
+def test_an_archive_that_is_restored_to_its_old_place_takes_files_again(rig):
+    assert rig.server(*MANAGED).drain() == 0
+    subprocess.run(["cp", "-rL", rig.out, rig.home / "archive"], check=True)
+    shutil.rmtree(rig.out / ".dartio")
+    shutil.copytree(rig.home / "archive", rig.out, dirs_exist_ok=True)
+    rig.server(*MANAGED)
+    client = rig.client()
+    client.put("state", b"data").wait()
+    assert client.read("state", 4) == b"data"
 
 
 @pytest.mark.parametrize(

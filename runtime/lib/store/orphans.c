@@ -24,6 +24,7 @@ struct sweep {
     struct dio_list kept;
     uint64_t next_ns;
     struct dead_page *page; /* being read */
+    bool has_failed;        /* to remove one of its files */
 };
 
 void dio_orphans_init(struct dio_orphans *orphans, struct dio_lease *lease,
@@ -48,45 +49,56 @@ static bool is_dead(const struct dio_orphans *orphans, uint64_t owner)
 }
 
 /* Most of a page's files have been published. Before it touches one that has not, it makes sure
- * that the owner has not woken up. Returns whether the file is dealt with. */
-static bool remove_partial(const struct sweep *sweep, const struct dio_record *record)
+ * that the owner has not woken up. */
+static int remove_partial(const struct sweep *sweep, const struct dio_record *record)
 {
     const struct dio_trash *trash = sweep->orphans->trash;
     struct dio_partial_name name = dio_partial_name(record->stream);
     int parent = dio_path_open_parent(trash->root, record->name, false);
-    bool exists =
-        parent >= 0 && dio_fs_status(parent, name.text, 0, &(struct dio_file_status){0}) == 0;
-    bool is_orphan = exists && is_dead(sweep->orphans, sweep->page->owner);
+    int error =
+        parent < 0 ? parent : dio_fs_status(parent, name.text, 0, &(struct dio_file_status){0});
+    bool is_orphan = !error && is_dead(sweep->orphans, sweep->page->owner);
+    error = error ? error : -EBUSY;
     if (is_orphan)
-        dio_trash_remove(trash, parent, name.text);
+        error = dio_trash_remove(trash, parent, name.text);
     dio_fs_close(&parent);
-    return is_orphan || !exists;
+    return error;
+}
+
+/* A file that is gone, or in a directory that its user has protected, is not worth a second try. */
+static bool is_dealt_with(int error)
+{
+    return !error || dio_fs_is_gone(error) || error == -ENOTDIR || error == -ELOOP ||
+           error == -EACCES || error == -EPERM;
 }
 
 static void remove_if_due(void *argument, const struct dio_record *record)
 {
-    const struct sweep *sweep = argument;
+    struct sweep *sweep = argument;
     struct dead_page *page = sweep->page;
     if (record->type != DIO_RECORD_OPENED || !dio_name_is_normal(record->name))
         return;
     uint64_t due_ns = page->found_dead_ns + dio_min(record->keep_ns, DIO_NEVER / 2);
-    if (dio_now_ns() < due_ns || !remove_partial(sweep, record))
+    if (dio_now_ns() < due_ns)
         page->due_ns = dio_min(page->due_ns, due_ns);
+    else if (!is_dealt_with(remove_partial(sweep, record)))
+        sweep->has_failed = true;
 }
 
 /* Another user's page cannot be read, and is left to that user's janitor. */
 static void read_page(struct sweep *sweep, struct dead_page *page, const char *entry)
 {
     sweep->page = page;
+    sweep->has_failed = false;
     page->due_ns = DIO_NEVER;
     int fd = dio_fs_open(sweep->journals, entry, O_RDONLY | O_NOFOLLOW, 0);
     int error = fd < 0 ? fd : dio_record_each(fd, NULL, remove_if_due, sweep);
     dio_fs_close(&fd);
-    if (!error && page->due_ns == DIO_NEVER && is_dead(sweep->orphans, page->owner))
-        dio_fs_unlink(sweep->journals, entry);
     sweep->next_ns = dio_min(sweep->next_ns, page->due_ns);
-    if (error)
+    if (error || sweep->has_failed)
         page->due_ns = 0; /* at the next sweep, whenever that is */
+    else if (page->due_ns == DIO_NEVER && is_dead(sweep->orphans, page->owner))
+        dio_fs_unlink(sweep->journals, entry);
 }
 
 static struct dead_page *find_or_add(struct dio_orphans *orphans, const char *entry, uint64_t owner)

@@ -92,6 +92,13 @@ int dio_path_register_target(int root, const char *directory)
     return error && error != -EEXIST ? error : dio_path_sync_ancestors(root, REGISTER);
 }
 
+int dio_path_check_target(int root, const char *directory)
+{
+    char registered[PATH_MAX];
+    int error = dio_fs_read_symlink(root, registration_of(directory).path, registered);
+    return error || strcmp(registered, directory) == 0 ? error : -EINVAL;
+}
+
 bool dio_path_has_targets(int root)
 {
     return dio_path_exists(root, REGISTER);
@@ -103,11 +110,8 @@ static int check_link(int root, struct dio_link_text *link)
     if (link->path[0] != '/' || strspn(file, "0123456789abcdef") != DIO_TARGET_ENTRY_BYTES)
         return -ELOOP;
     snprintf(link->directory, PATH_MAX, "%.*s", (int)(file - 1 - link->path), link->path);
-    char registered[PATH_MAX];
-    int error = dio_fs_read_symlink(root, registration_of(link->directory).path, registered);
-    if (error && error != -ENOENT)
-        return error;
-    return !error && strcmp(registered, link->directory) == 0 ? 0 : -ELOOP;
+    int error = dio_path_check_target(root, link->directory);
+    return error == -ENOENT || error == -EINVAL ? -ELOOP : error;
 }
 
 int dio_path_read_link(int root, int parent, const char *entry, struct dio_link_text *link)
@@ -188,6 +192,14 @@ void dio_path_refresh(int directory, const char *path, enum dio_fs_kind kind)
 {
     if (kind == DIO_FS_NFS)
         dio_path_exists(directory, path);
+}
+
+void dio_path_forbid_listing(int directory)
+{
+    const mode_t listers = S_IRGRP | S_IROTH;
+    struct dio_file_status status;
+    if (dio_fs_status(directory, "", 0, &status) == 0 && status.mode & listers)
+        dio_fs_set_mode(directory, status.mode & ALLPERMS & ~listers);
 }
 
 int dio_path_sync_ancestors(int root, const char *name)

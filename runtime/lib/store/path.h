@@ -15,6 +15,10 @@ void dio_path_make_directories(const char *path);
 
 /* From now on, links to the files in `directory` are followed, by every reader of `root`. */
 int dio_path_register_target(int root, const char *directory);
+
+/* Gives -ENOENT if `directory` is not registered, and -EINVAL if it cannot be: cp -L has put
+ * something else in the place of its entry. */
+int dio_path_check_target(int root, const char *directory);
 bool dio_path_has_targets(int root);
 
 struct dio_link_text {
@@ -54,6 +58,10 @@ int dio_path_status_from(const char *destination, const char *name, int flags,
 
 /* NFS goes on believing what it has seen in a directory. This has it look again. */
 void dio_path_refresh(int directory, const char *path, enum dio_fs_kind kind);
+
+/* To all but its owner. A file in a target whose link lies in a private directory is private by its
+ * random name, so this is for every directory that has such names. */
+void dio_path_forbid_listing(int directory);
 
 /* Makes the names durable in the directory that holds `name`, and in each one above it. */
 int dio_path_sync_ancestors(int root, const char *name);

@@ -39,25 +39,20 @@ static int sync_directory(const char *path)
     return error;
 }
 
-/* Others may not list it: a file whose link lies in a private directory is private by its random
- * name. */
 static int restrict_home(const char *home)
 {
-    struct dio_file_status status;
     int fd = dio_fs_open(AT_FDCWD, home, O_RDONLY | O_DIRECTORY, 0);
-    int error = fd < 0 ? fd : dio_fs_status(fd, "", 0, &status);
-    if (!error && status.mode & (S_IRGRP | S_IROTH))
-        dio_fs_set_mode(fd, status.mode & ALLPERMS & ~(mode_t)(S_IRGRP | S_IROTH));
+    if (fd < 0)
+        return fd == -EACCES ? 0 : fd;
+    dio_path_forbid_listing(fd);
     dio_fs_close(&fd);
-    return error == -EACCES ? 0 : error;
+    return 0;
 }
 
 /* A file system that is unmounted later takes `home` along, so nothing lands beneath it. Touching
  * it shows that it can be written to. */
 static int make_home(int root, const char *target, const char *home)
 {
-    if (strlen(home) + DIO_TARGET_ENTRY_BYTES + 1 >= PATH_MAX)
-        return -ENAMETOOLONG;
     int error = dio_fs_make_directory(AT_FDCWD, home, 0777);
     if (error == -EEXIST)
         error = dio_fs_set_times(AT_FDCWD, home, NULL);
@@ -66,22 +61,45 @@ static int make_home(int root, const char *target, const char *home)
     return error ? error : dio_path_register_target(root, home);
 }
 
-int dio_targets_add(struct dio_targets *targets, int root, const char *path, const char *home)
+/* A lost home is never made again: its files would pass for deleted in the new, empty one, and a
+ * restart would go back. A home is made before it is registered, so this asks in the other order.
+ */
+static bool is_unusable(int root, const char *home)
 {
-    char target[PATH_MAX];
+    int error = dio_path_check_target(root, home);
+    if (error)
+        return error == -EINVAL;
+    if (!dio_fs_is_gone(dio_fs_status(AT_FDCWD, home, DIO_FS_FRESH, &(struct dio_file_status){0})))
+        return false;
+    dio_log("%s is not there, so its files are missing; is the target mounted?", home);
+    return true;
+}
+
+static int choose_home(int root, const char *target, const char *name, char home[PATH_MAX])
+{
+    const int room = PATH_MAX - DIO_TARGET_ENTRY_BYTES - 1;
+    int length = snprintf(home, room, "%s/%s", target, name);
+    for (unsigned number = 1; length < room && is_unusable(root, home); number++)
+        length = snprintf(home, room, "%s/%s-%u", target, name, number);
+    return length < room ? 0 : -ENAMETOOLONG;
+}
+
+int dio_targets_add(struct dio_targets *targets, int root, const char *path, const char *name)
+{
+    char target[PATH_MAX], home[PATH_MAX];
     dio_path_make_directories(path);
     int error = dio_fs_resolve(path, target);
+    error = error ? error : choose_home(root, target, name, home);
     if (error)
         return dio_fail(error, "cannot open the target %s: %s", path, dio_strerror(error));
-    char **added = &targets->homes[targets->count++];
-    *added = dio_must_allocate(strlen(target) + strlen(home) + 2);
-    stpcpy(stpcpy(stpcpy(*added, target), "/"), home);
-    targets->limiter.target_count = (uint32_t)targets->count;
-    for (char **other = targets->homes; other < added; other++) {
-        if (strcmp(*other, *added) == 0)
+    for (size_t i = 0; i < targets->count; i++) {
+        if (strcmp(targets->homes[i], home) == 0)
             return dio_fail(-EINVAL, "the target %s is given twice", target);
     }
-    error = make_home(root, target, *added);
+    targets->homes[targets->count++] =
+        memcpy(dio_must_allocate(strlen(home) + 1), home, strlen(home));
+    targets->limiter.target_count = (uint32_t)targets->count;
+    error = make_home(root, target, home);
     return error ? dio_fail(error, "cannot use the target %s: %s", path, dio_strerror(error)) : 0;
 }
 
@@ -114,10 +132,12 @@ int dio_targets_create(const struct dio_targets *targets, uint32_t target, int p
     return -ENOENT;
 }
 
+/* Only its owner can open a home. Another user has the sync of the new file itself, which takes the
+ * entry along on ext4, XFS, Lustre and NFS. */
 int dio_targets_sync_entries(const struct dio_targets *targets, uint32_t target)
 {
     int error = targets->count > 0 ? sync_directory(targets->homes[target]) : 0;
-    return error == -ENOENT ? DIO_ERROR_NO_TARGET : error;
+    return error == -ENOENT ? DIO_ERROR_NO_TARGET : error == -EACCES ? 0 : error;
 }
 
 static uint64_t key_of(const struct dio_targets *targets, uint32_t target)

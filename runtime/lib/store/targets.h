@@ -26,8 +26,8 @@ struct dio_targets {
 void dio_targets_init(struct dio_targets *targets, atomic_uint_fast64_t *progress);
 void dio_targets_close(struct dio_targets *targets);
 
-/* Creates what is missing. Fails with a message. */
-int dio_targets_add(struct dio_targets *targets, int root, const char *path, const char *home);
+/* Creates what is missing. The home's name begins with `name`. Fails with a message. */
+int dio_targets_add(struct dio_targets *targets, int root, const char *path, const char *name);
 
 uint32_t dio_targets_choose(struct dio_targets *targets);
 

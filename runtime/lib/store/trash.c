@@ -4,75 +4,101 @@
 #include "store/durable_names.h"
 #include "store/path.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static int open_bin(const struct dio_trash *trash, bool create)
+/* Only its owner can list or open it (see dio_path_forbid_listing), so entries go by their paths.
+ */
+#define BIN DIO_RESERVED_PREFIX "/trash"
+#define BIN_MODE 0733
+
+struct second_name {
+    char path[sizeof BIN "/" + DIO_TARGET_ENTRY_BYTES];
+};
+
+static struct second_name second_name_of(const char *file)
 {
-    return dio_path_open_parent(trash->root, DIO_RESERVED_PREFIX "/trash/", create);
+    struct second_name name;
+    snprintf(name.path, sizeof name.path, BIN "/%.*s", DIO_TARGET_ENTRY_BYTES,
+             dio_path_last_part(file));
+    return name;
 }
 
 static bool read_own_link(const struct dio_trash *trash, int parent, const char *entry,
                           struct dio_link_text *link)
 {
     return dio_path_read_link(trash->root, parent, entry, link) == 0 &&
-           strcmp(dio_path_last_part(link->directory), trash->home) == 0;
+           strncmp(dio_path_last_part(link->directory), trash->home, strlen(trash->home)) == 0;
 }
 
-/* Where no second name can be had, as on a full disk, only a crash can leave the file behind. */
+static int add_second_name(const struct dio_trash *trash, int parent, const char *entry,
+                           struct second_name name)
+{
+    int error = dio_fs_link(parent, entry, trash->root, name.path);
+    if (!dio_fs_is_gone(error))
+        return error;
+    error = dio_fs_make_directory(trash->root, BIN, BIN_MODE);
+    if (error == -EEXIST) /* which this node may not believe yet */
+        dio_path_exists(trash->root, DIO_RESERVED_PREFIX);
+    return error && error != -EEXIST ? error : dio_fs_link(parent, entry, trash->root, name.path);
+}
+
+static bool has_one_name(int parent, const char *entry)
+{
+    struct dio_file_status status;
+    return dio_fs_status(parent, entry, DIO_FS_FRESH, &status) == 0 && status.links == 1;
+}
+
+/* Where no second name can be had, as on a full disk, the names are counted now. A crash can then
+ * leave the file behind, and so does one that the user has saved with ln. */
 char *dio_trash_condemn(const struct dio_trash *trash, int parent, const char *entry)
 {
     struct dio_link_text link;
     if (!read_own_link(trash, parent, entry, &link))
         return NULL;
-    int bin = open_bin(trash, true);
-    bool has_left =
-        bin >= 0 && dio_fs_is_gone(dio_fs_link(parent, entry, bin, dio_path_last_part(link.path)));
-    dio_fs_close(&bin);
-    return has_left ? NULL : dio_text_copy(link.path);
+    int error = add_second_name(trash, parent, entry, second_name_of(link.path));
+    bool is_condemned =
+        !error || error == -EEXIST || (!dio_fs_is_gone(error) && has_one_name(parent, entry));
+    return is_condemned ? dio_text_copy(link.path) : NULL;
 }
 
-static bool has_other_names(int bin, const char *entry)
+static bool has_other_names(const struct dio_trash *trash, struct second_name name)
 {
     struct dio_file_status status;
-    int error = dio_fs_status(bin, entry, DIO_FS_FRESH, &status);
+    int error = dio_fs_status(trash->root, name.path, DIO_FS_FRESH, &status);
     return error ? !dio_fs_is_gone(error) : status.links > 1;
 }
 
 /* While a target is away, its files stay condemned. */
-static bool remove_file(const struct dio_trash *trash, int bin, const char *path)
+static bool remove_file(const struct dio_trash *trash, const char *path)
 {
     int error = dio_fs_unlink(AT_FDCWD, path);
     struct dio_link_text link;
-    return !error ||
-           (dio_fs_is_gone(error) && read_own_link(trash, bin, dio_path_last_part(path), &link) &&
-            dio_path_exists(AT_FDCWD, link.directory));
+    return !error || (dio_fs_is_gone(error) &&
+                      read_own_link(trash, trash->root, second_name_of(path).path, &link) &&
+                      dio_path_exists(AT_FDCWD, link.directory));
 }
 
 void dio_trash_collect(const struct dio_trash *trash, const char *path)
 {
-    if (!path)
-        return;
-    int bin = open_bin(trash, false);
-    const char *entry = dio_path_last_part(path);
-    if (bin < 0)
-        dio_fs_unlink(AT_FDCWD, path);
-    else if (!has_other_names(bin, entry) && remove_file(trash, bin, path))
-        dio_fs_unlink(bin, entry);
-    dio_fs_close(&bin);
+    if (path && !has_other_names(trash, second_name_of(path)) && remove_file(trash, path))
+        dio_fs_unlink(trash->root, second_name_of(path).path);
 }
 
 /* A link that appeared between the look and the unlinking would go without its file. */
-void dio_trash_remove(const struct dio_trash *trash, int parent, const char *entry)
+int dio_trash_remove(const struct dio_trash *trash, int parent, const char *entry)
 {
     char contents[PATH_MAX];
     int error = dio_fs_read_symlink(parent, entry, contents);
     if (dio_fs_is_gone(error))
-        return;
+        return error;
     char *path = error ? NULL : dio_trash_condemn(trash, parent, entry);
-    if (dio_fs_unlink(parent, entry) == 0)
+    error = dio_fs_unlink(parent, entry);
+    if (!error)
         dio_trash_collect(trash, path);
     free(path);
+    return error;
 }
 
 static bool sync_earlier_changes(int bin)
@@ -91,8 +117,7 @@ static int collect_if_nameless(void *argument, const char *entry)
 {
     const struct sweep *sweep = argument;
     struct dio_link_text link;
-    if (!has_other_names(sweep->bin, entry) &&
-        read_own_link(sweep->trash, sweep->bin, entry, &link) &&
+    if (has_one_name(sweep->bin, entry) && read_own_link(sweep->trash, sweep->bin, entry, &link) &&
         dio_path_exists(AT_FDCWD, link.directory) && sync_earlier_changes(sweep->bin))
         dio_trash_collect(sweep->trash, link.path);
     return 0;
@@ -100,8 +125,10 @@ static int collect_if_nameless(void *argument, const char *entry)
 
 void dio_trash_sweep(const struct dio_trash *trash)
 {
-    struct sweep sweep = {trash, open_bin(trash, false)};
-    if (sweep.bin >= 0)
-        dio_path_each_entry(sweep.bin, "", collect_if_nameless, &sweep);
+    struct sweep sweep = {trash, dio_path_open_parent(trash->root, BIN "/", false)};
+    if (sweep.bin < 0)
+        return;
+    dio_path_forbid_listing(sweep.bin);
+    dio_path_each_entry(sweep.bin, "", collect_if_nameless, &sweep);
     dio_fs_close(&sweep.bin);
 }
