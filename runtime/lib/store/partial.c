@@ -120,7 +120,9 @@ int dio_check_final_name(struct dio_directory *directory, int parent, const char
     if (dio_path_read_link(directory->root, parent, entry, &link) == -ELOOP)
         return -ELOOP;
     directory->has_links = true;
+    uint32_t names = holder->links; /* it is the link that ln gives another */
     dio_path_status_in(directory->root, parent, entry, holder);
+    holder->links = (uint32_t)dio_max(holder->links, names);
     return 0;
 }
 

@@ -102,10 +102,9 @@ struct kept_records {
 struct filter {
     bool (*is_wanted)(void *context, const struct dio_record *record);
     void *context;
-    struct dio_segments emptied;
+    struct dio_segments emptied, written;
     DIO_ARRAY(struct kept_records) kept;
     struct kept_records *current;
-    bool has_written;
 };
 
 static struct kept_records *kept_for(struct filter *filter, const struct dio_file_status *status)
@@ -143,15 +142,15 @@ static int write_kept(struct filter *filter, struct kept_records *kept)
 {
     if (kept->batch.size == 0)
         return 0;
-    int fd = dio_fs_open(filter->emptied.directory,
-                         dio_segment_name(filter->emptied.kind, dio_segment_new_id(true)).text,
+    uint64_t id = dio_segment_new_id(true);
+    dio_array_add(&filter->written.ids, id);
+    int fd = dio_fs_open(filter->written.directory, dio_segment_name(filter->written.kind, id).text,
                          O_WRONLY | O_CREAT | O_EXCL, dio_segment_mode(true));
     int error = fd < 0 ? fd : admit(fd, kept->readers);
     error = error ? error : dio_fs_write(fd, kept->batch.bytes, kept->batch.size, 0);
     error = error ? error : dio_fs_sync(fd);
     dio_fs_close(&fd);
     kept->batch.size = 0;
-    filter->has_written = true;
     return error;
 }
 
@@ -179,8 +178,9 @@ int dio_segments_filter(const struct dio_segments *segments,
                         bool (*is_wanted)(void *context, const struct dio_record *record),
                         void *context)
 {
-    struct filter filter = {is_wanted, context, *segments};
-    filter.emptied.ids = (dio_numbers){0};
+    struct dio_segments none = {segments->directory, segments->kind,
+                                .parallel = segments->parallel};
+    struct filter filter = {is_wanted, context, none, none};
     int error = 0;
     for (size_t i = 0; i < segments->ids.count && !error; i++)
         error = filter_segment(&filter, segments->ids.items[i]);
@@ -189,10 +189,11 @@ int dio_segments_filter(const struct dio_segments *segments,
         free(filter.kept.items[i].batch.bytes);
     }
     free(filter.kept.items);
-    if (!error && filter.has_written)
+    if (!error && filter.written.ids.count > 0)
         error = dio_sync_names_anywhere(segments->directory);
-    if (!error)
-        dio_segments_remove(&filter.emptied);
+    /* Copies that stayed beside their originals would take the last of a full disk, for good. */
+    dio_segments_remove(error ? &filter.written : &filter.emptied);
     free(filter.emptied.ids.items);
+    free(filter.written.ids.items);
     return error;
 }

@@ -6,7 +6,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static void write_by_hand(const char *name, const void *bytes, size_t size, uint64_t offset)
 {
@@ -127,6 +129,36 @@ TEST(compaction_drops_only_the_records_of_files_that_were_replaced)
     assert_int_equal(read_range(1, "b", 0, 0, FILE_BYTES), 0);
     contents[0]--;
     assert_int_equal(read_range(1, "moved", 0, 0, FILE_BYTES), 0);
+}
+
+TEST(compaction_keeps_the_record_of_a_file_in_a_target_that_ln_has_saved)
+{
+    stop_both();
+    start_both((struct dio_store_config){.targets = {"target"}, 1});
+    put("a");
+    assert_int_equal(link("a", "saved"), 0);
+    put("a");
+    compact_log();
+    assert_int_equal(read_range(1, "saved", 0, 0, FILE_BYTES), 0);
+}
+
+TEST(a_compaction_that_runs_out_of_room_gives_it_back)
+{
+    put("a");
+    put("b");
+    stop_both(); /* their janitors would compact too */
+    uint64_t before_bytes = log_bytes();
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    signal(SIGXFSZ, SIG_IGN);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){before_bytes / 2, usual.rlim_max}),
+                     0);
+    compact_log();
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    uint64_t after_bytes = log_bytes();
+    start_both((struct dio_store_config){0});
+    assert_int_equal(after_bytes, before_bytes);
+    assert_int_equal(read_range(1, "a", 0, 0, FILE_BYTES), 0);
 }
 
 static int expect_mode_0640(void *directory, const char *entry)
@@ -266,6 +298,8 @@ int main(void)
         IN_NEW_DIRECTORY(a_read_never_passes_from_one_version_to_the_next),
         IN_NEW_DIRECTORY(a_rank_is_one_clients_at_every_daemon_until_it_has_left_them_all),
         IN_NEW_DIRECTORY(compaction_drops_only_the_records_of_files_that_were_replaced),
+        IN_NEW_DIRECTORY(compaction_keeps_the_record_of_a_file_in_a_target_that_ln_has_saved),
+        IN_NEW_DIRECTORY(a_compaction_that_runs_out_of_room_gives_it_back),
         IN_NEW_DIRECTORY(compaction_keeps_the_mode_of_the_records_whatever_its_own_umask),
 
         IN_NEW_DIRECTORY(the_records_of_a_step_that_is_written_again_and_again_stay_few),
