@@ -1,8 +1,10 @@
 """dart_size and dart_read on real daemons: the way of the bytes, and faults along it."""
 
 import errno
+import os
 
 import pytest
+from mishaps import failing
 from rig import MIB, DartError, eventually, payload
 
 DATA = payload(5 * MIB + 123)
@@ -116,3 +118,24 @@ def test_truncation_is_like_a_file_systems(rig):
     assert client.read("cut", client.size("cut")) == DATA[:5000]
     assert client.read("regrown", client.size("regrown")) == DATA[:10] + bytes(29990)
     assert client.read("gap", client.size("gap")) == DATA[:10] + bytes(19990) + b"end"
+
+
+@pytest.mark.parametrize(
+    ("options", "harm", "error"),
+    [
+        ((), lambda part: os.truncate(part, 10), errno.EBADMSG),
+        (("--target", "disk"), lambda part: part.resolve().unlink(), errno.ENOENT),
+    ],
+    ids=["truncated", "purged from its target"],
+)
+def test_no_restart_gets_a_large_step_once_a_read_has_found_a_part_lost(rig, options, harm, error):
+    server = rig.server(*options)
+    plan = ("--steps", 2, "--clients", 9, "--output", "ckpt:1kB:1", "--compute", "0s")
+    assert rig.run("dartio-workload", *plan, "--options", rig.options()).returncode == 0
+    assert server.drain() == 0
+    harm(rig.out / "ckpt/2/5")
+    rig.server()
+    client = rig.client()
+    with failing(error, "ckpt/2/5"):
+        client.read("ckpt/2/5", 1000)
+    assert client.latest_step("ckpt") == (1, 9)

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "store/committed_private.h"
+#include "store/completion.h"
 #include "store/identify.h"
 #include "store/survey.h"
 
@@ -179,6 +180,21 @@ static bool is_explained(int error, const struct dio_committed *file)
     return error ? error != -ENODATA : file->status.size_bytes == file->seal.provenance.size_bytes;
 }
 
+/* A part can be cut short, or lose its file in a target, without a change to its directory. The
+ * next restart is to look at the step's files, or it would fail in the same way. */
+static void distrust_completion(const struct opening *opening, int error)
+{
+    const struct dio_folder *step = opening->folder;
+    if (!opening->catalog->may_write || !step ||
+        !dio_parse_part_name(opening->name, &(struct dio_step_name){0}))
+        return;
+    bool is_lost = error == -ENOENT || error == DIO_ERROR_NO_TARGET
+                       ? dio_path_exists(step->fd, dio_path_last_part(opening->name))
+                       : !error && !is_explained(error, opening->file);
+    if (is_lost)
+        dio_completion_withdraw(step->fd, opening->catalog->kind);
+}
+
 /* Before a file is called damaged or unknown it gets a second look. Its record may have been pruned
  * since it was opened, or the index may know its inode only from an earlier file. */
 int dio_committed_open(struct dio_catalog *catalog, const char *name, uint64_t walk_began_ns,
@@ -191,6 +207,7 @@ int dio_committed_open(struct dio_catalog *catalog, const char *name, uint64_t w
         dio_log_index_outdate(&catalog->log);
         error = open_in_order(&opening, walk_began_ns);
     }
+    distrust_completion(&opening, error);
     dio_survey_release(&opening.survey);
     dio_folder_release(&opening.folder);
     return conclude(error, name, file);
