@@ -135,19 +135,13 @@ static int write_cargo(void *context, struct dio_cargo cargo)
     }
 }
 
-int dio_appender_append(struct dio_appender *appender, const struct dio_record_batch *batch,
-                        bool is_private)
-{
-    struct dio_appender_lane *lane = &appender->lanes[is_private];
-    return dio_group_commit(&lane->writes, write_cargo, lane,
-                            (struct dio_cargo){batch->bytes, batch->size});
-}
-
 int dio_appender_add(struct dio_appender *appender, struct dio_record record, bool is_private)
 {
     struct dio_record_batch batch = {0};
     dio_record_add(&batch, record);
-    int error = dio_appender_append(appender, &batch, is_private);
+    struct dio_appender_lane *lane = &appender->lanes[is_private];
+    int error = dio_group_commit(&lane->writes, write_cargo, lane,
+                                 (struct dio_cargo){batch.bytes, batch.size});
     free(batch.bytes);
     return error;
 }

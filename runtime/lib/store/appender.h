@@ -29,8 +29,6 @@ struct dio_appender {
 void dio_appender_init(struct dio_appender *appender, struct dio_appender_place place);
 void dio_appender_close(struct dio_appender *appender);
 
-/* The records are durable on return. After a sealed record in a manifest, the step has no
+/* The record is durable on return. After a sealed record in a manifest, the step has no
  * completion record. Gives -ESTALE if the place's path no longer leads to its directory. */
-int dio_appender_append(struct dio_appender *appender, const struct dio_record_batch *batch,
-                        bool is_private);
 int dio_appender_add(struct dio_appender *appender, struct dio_record record, bool is_private);

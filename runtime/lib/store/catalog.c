@@ -36,14 +36,6 @@ void dio_catalog_forget(struct dio_catalog *catalog, const char *path)
     dio_cache_forget(&catalog->folders.cache, path);
 }
 
-void dio_catalog_destroy(struct dio_catalog *catalog)
-{
-    dio_catalog_forget(catalog, "");
-    dio_cache_forget(&catalog->answers, "");
-    dio_log_index_rest(&catalog->log, DIO_NEVER);
-    dio_parallel_destroy(catalog->parallel);
-}
-
 void dio_catalog_open(struct dio_catalog *catalog, const char *path)
 {
     int root = dio_fs_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0);
@@ -54,7 +46,10 @@ void dio_catalog_open(struct dio_catalog *catalog, const char *path)
 
 void dio_catalog_close(struct dio_catalog *catalog)
 {
-    dio_catalog_destroy(catalog);
+    dio_catalog_forget(catalog, "");
+    dio_cache_forget(&catalog->answers, "");
+    dio_log_index_rest(&catalog->log, DIO_NEVER);
+    dio_parallel_destroy(catalog->parallel);
     dio_fs_close(&catalog->root);
 }
 

@@ -18,9 +18,8 @@ struct dio_catalog {
     atomic_uint_fast64_t progress; /* changes for as long as a slow answer is getting nearer */
 };
 
-/* Borrows `root` and `destination`. It must not be moved. */
+/* Takes `root`, and borrows `destination`. It must not be moved. */
 void dio_catalog_init(struct dio_catalog *catalog, int root, const char *destination);
-void dio_catalog_destroy(struct dio_catalog *catalog);
 
 /* For a program that is given a destination. Exits with a message if `path` cannot be opened. */
 void dio_catalog_open(struct dio_catalog *catalog, const char *path);
