@@ -50,6 +50,7 @@ struct array {
     uint64_t start[DART_MAX_DIMS], count[DART_MAX_DIMS];
     size_t size_bytes;
     bool contiguous;
+    int8_t truth; /* if it is logical */
 };
 
 /* `start` may be NULL. */
@@ -60,12 +61,15 @@ static int read_array(const struct dio_descriptor *data, const struct dio_descri
     struct dio_walk walk = dio_walk_start(&array->section);
     array->size_bytes = walk.size_bytes;
     array->contiguous = walk.run_bytes == walk.size_bytes;
+    if (array->type == DART_BOOL)
+        array->truth = dio_truth_of(data, layout);
     array->ndim = array->section.rank;
     for (int d = 0; d < array->ndim; d++)
         array->count[array->ndim - 1 - d] = (uint64_t)array->section.extents[d];
     if (!array->type || (array->type == DART_TEXT && array->ndim > 0))
-        return dio_fail(-EINVAL, "the data must be integer of up to 64 bits, real or complex of "
-                                 "kind real32 or real64, or for an attribute one string");
+        return dio_fail(-EINVAL, "the data must be integer or real of up to 64 bits, complex of "
+                                 "kind real32 or real64, logical of the default kind or c_bool, or "
+                                 "for an attribute one string");
     int error = dio_fortran_check_size(&array->section);
     return error || !start ? error
                            : read_numbers(start, layout, "start", array->ndim, array->start);
@@ -77,27 +81,69 @@ static size_t count_of(const struct array *array)
     return dio_box_volume(&box);
 }
 
-/* Finds contiguous memory for the elements: their own, if they are. Pass it to `release`. */
+static void gather_logicals(const struct array *array, uint8_t *bools)
+{
+    struct dio_walk walk = dio_walk_start(&array->section);
+    size_t width = array->section.element_bytes;
+    for (size_t done = 0; done < walk.size_bytes; done += walk.run_bytes) {
+        const uint8_t *run = dio_walk_take(&walk, walk.run_bytes);
+        for (size_t start = 0; start < walk.run_bytes; start += width) {
+            uint8_t bits = 0;
+            for (size_t byte = 0; byte < width; byte++)
+                bits |= run[start + byte];
+            *bools++ = bits != 0;
+        }
+    }
+}
+
+static void scatter_logicals(const struct array *array, const uint8_t *bools)
+{
+    struct dio_walk walk = dio_walk_start(&array->section);
+    size_t width = array->section.element_bytes;
+    size_t lowest = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? 0 : width - 1;
+    for (size_t done = 0; done < walk.size_bytes; done += walk.run_bytes) {
+        uint8_t *run = dio_walk_take(&walk, walk.run_bytes);
+        memset(run, 0, walk.run_bytes);
+        for (size_t start = 0; start < walk.run_bytes; start += width, bools++) {
+            if (array->truth > 0)
+                run[start + lowest] = *bools != 0;
+            else if (*bools)
+                memset(run + start, 0xff, width);
+        }
+    }
+}
+
+static bool is_as_in_c(const struct array *array)
+{
+    return array->contiguous &&
+           (!array->truth || (array->truth == 1 && array->section.element_bytes == 1));
+}
+
+/* Finds memory with the elements as C has them: their own, if it can. Pass it to `release`. */
 static int stage(const struct array *array, bool fill, uint8_t **memory)
 {
     *memory = array->section.first;
-    if (array->contiguous)
+    if (is_as_in_c(array))
         return 0;
-    *memory = malloc(dio_max(array->size_bytes, 1));
+    *memory = malloc(dio_max(array->truth ? count_of(array) : array->size_bytes, 1));
     if (!*memory)
         return dio_fail(-ENOMEM, "out of memory for a contiguous copy of the array");
     struct dio_walk walk = dio_walk_start(&array->section);
-    if (fill)
+    if (fill && array->truth)
+        gather_logicals(array, *memory);
+    else if (fill)
         dio_walk_gather(&walk, *memory, array->size_bytes);
     return 0;
 }
 
 static void release(const struct array *array, bool copy_back, uint8_t *memory)
 {
-    if (!memory || array->contiguous)
+    if (!memory || is_as_in_c(array))
         return;
     struct dio_walk walk = dio_walk_start(&array->section);
-    if (copy_back)
+    if (copy_back && array->truth)
+        scatter_logicals(array, memory);
+    else if (copy_back)
         dio_walk_scatter(&walk, memory, array->size_bytes);
     free(memory);
 }
@@ -125,14 +171,14 @@ static int put_piece(void *stream, const void *piece, size_t size, size_t done)
     return dio_stream_put(stream, piece, size);
 }
 
-/* Only operators need a section to be in one piece. */
+/* Only operators and logicals need a section to be in one piece. */
 static int put_array(dart_stream *stream, const char *variable, const struct array *array,
                      const uint64_t *shape)
 {
     struct dio_entry box;
     int error = explain_order(dio_describe_box(stream, variable, array->type, array->ndim, shape,
                                                array->start, array->count, &box));
-    if (error || stream->client->annotators.chain->count == 0)
+    if (error || (stream->client->annotators.chain->count == 0 && !array->truth))
         return error ? error : dio_fortran_each_piece(&array->section, put_piece, stream);
     uint8_t *elements;
     error = stage(array, true, &elements);

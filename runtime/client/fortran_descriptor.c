@@ -37,7 +37,7 @@ void dart_fortran_survey(const struct dio_descriptor *plane, const struct dio_de
     size_t index = sizeof(int); /* past the version */
     for (; byte_at(plane, index) != 2 || byte_at(cube, index) != 3; index++)
         assert(index < stride * sizeof(ptrdiff_t) && "the C descriptor holds no rank");
-    layout->rank_byte = index;
+    layout->rank_byte = (uint16_t)index;
 }
 
 void dart_fortran_survey_types(
@@ -51,7 +51,7 @@ void dart_fortran_survey_types(
     for (; byte_at(int32, index) == byte_at(float32, index); index++)
         assert(index < layout->first_stride_word * sizeof(ptrdiff_t) &&
                "the C descriptor holds no type");
-    layout->type_byte = index;
+    layout->type_byte = (uint16_t)index;
     const struct dio_descriptor *samples[] = {
         [DART_INT8] = int8, int16,      int32, int64, [DART_FLOAT32] = float32, float64,
         complex64,          complex128, text};
@@ -59,16 +59,43 @@ void dart_fortran_survey_types(
         layout->type_codes[type] = samples[type] ? byte_at(samples[type], index) : 0;
 }
 
+static struct dio_logical survey_logical(const struct dio_descriptor *sample, size_t type_byte)
+{
+    return (struct dio_logical){byte_at(sample, type_byte), sample->base_addr[0] == 0xff ? -1 : 1};
+}
+
+void dart_fortran_survey_small_types(const struct dio_descriptor *float16,
+                                     const struct dio_descriptor *bfloat16,
+                                     const struct dio_descriptor *c_bool,
+                                     const struct dio_descriptor *logical,
+                                     struct dio_layout *layout)
+{
+    size_t index = layout->type_byte;
+    layout->type_codes[DART_FLOAT16] = float16->elem_len == 2 ? byte_at(float16, index) : 0;
+    layout->type_codes[DART_BFLOAT16] = bfloat16->elem_len == 2 ? byte_at(bfloat16, index) : 0;
+    layout->logicals[0] = survey_logical(c_bool, index);
+    layout->logicals[1] = survey_logical(logical, index);
+}
+
+int8_t dio_truth_of(const struct dio_descriptor *array, const struct dio_layout *layout)
+{
+    for (size_t i = 0; i < DIO_COUNT(layout->logicals); i++) {
+        if (layout->logicals[i].type_code == byte_at(array, layout->type_byte))
+            return layout->logicals[i].truth;
+    }
+    return 0;
+}
+
 /* gfortran has one code for all kinds of a type. */
 dart_type dio_type_of(const struct dio_descriptor *array, const struct dio_layout *layout)
 {
     uint8_t code = byte_at(array, layout->type_byte);
-    for (dart_type type = DART_INT8; code != 0 && type <= DART_TEXT; type++) {
+    for (dart_type type = DART_INT8; code != 0 && type < DIO_COUNT(layout->type_codes); type++) {
         if (code == layout->type_codes[type] &&
             (type == DART_TEXT || array->elem_len == dio_type_bytes(type)))
             return type;
     }
-    return 0;
+    return dio_truth_of(array, layout) ? DART_BOOL : 0;
 }
 
 struct dio_section dio_section_of(const struct dio_descriptor *array,

@@ -18,7 +18,8 @@ module dartio
     integer, parameter, public :: DART_COMPUTE = 0, DART_COMMUNICATE = 1
     integer, parameter, public :: DART_INT8 = 1, DART_INT16 = 2, DART_INT32 = 3, DART_INT64 = 4, &
         DART_UINT8 = 5, DART_UINT16 = 6, DART_UINT32 = 7, DART_UINT64 = 8, DART_FLOAT32 = 9, &
-        DART_FLOAT64 = 10, DART_COMPLEX64 = 11, DART_COMPLEX128 = 12, DART_TEXT = 13
+        DART_FLOAT64 = 10, DART_COMPLEX64 = 11, DART_COMPLEX128 = 12, DART_TEXT = 13, &
+        DART_BOOL = 14, DART_FLOAT16 = 15, DART_BFLOAT16 = 16
     integer, parameter, public :: DART_MAX_DIMS = 16
 
     ! The values of `stat` that a program is likely to act on, as Linux numbers them.
@@ -29,7 +30,10 @@ module dartio
     ! The kind of a default integer, under -fdefault-integer-8 too.
     integer, parameter :: stat_kind = merge(c_int, c_int64_t, kind(0) == c_int)
 
-    ! What the library must know of this compiler: see runtime/fortran/handles.h.
+    ! The kinds of the two reals of 16 bits, or of a wider real if the compiler has none.
+    integer, parameter :: half = selected_real_kind(3, 4), bfloat = selected_real_kind(2, 37)
+
+    ! What the library must know of this compiler: see runtime/client/fortran_handles.h.
     type, bind(C) :: dialect
         type(c_funptr) :: halt = c_null_funptr
         integer(c_size_t) :: stat_bytes = storage_size(0)/8, layout(7) = 0
@@ -305,6 +309,12 @@ module dartio
             type(*), dimension(..), intent(in) :: i1, i2, i4, i8, r4, r8, z4, z8, text
             integer(c_size_t), intent(inout) :: layout(*)
         end subroutine
+        subroutine c_survey_small_types(r2, b2, bool, truth, layout) &
+                bind(C, name="dart_fortran_survey_small_types")
+            import
+            type(*), dimension(..), intent(in) :: r2, b2, bool, truth
+            integer(c_size_t), intent(inout) :: layout(*)
+        end subroutine
     end interface
 
 contains
@@ -318,6 +328,7 @@ contains
         call c_survey_types(0_c_int8_t, 0_c_int16_t, 0_int32, 0_int64, 0._real32, 0._real64, &
                             (0._real32, 0._real32), (0._real64, 0._real64), "a", &
                             client%compiler%layout)
+        call c_survey_small_types(0._half, 0._bfloat, .true._c_bool, .true., client%compiler%layout)
         client%compiler%halt = c_funloc(halt)
         call report(c_init(trim(options)//c_null_char, client%handle), stat)
     end subroutine

@@ -39,7 +39,10 @@ typedef enum dart_type {
     DART_FLOAT64,
     DART_COMPLEX64,
     DART_COMPLEX128,
-    DART_TEXT /* for attributes only: bytes of UTF-8, without a NUL */
+    DART_TEXT,    /* for attributes only: bytes of UTF-8, without a NUL */
+    DART_BOOL,    /* one byte; any but 0 is true, and is stored as 1 */
+    DART_FLOAT16, /* IEEE 754 binary16 */
+    DART_BFLOAT16 /* the upper 16 bits of a DART_FLOAT32 */
 } dart_type;
 
 #define DART_MAX_DIMS 16
@@ -58,7 +61,8 @@ typedef struct dart_summary {
     double min, max; /* NaN if there is no number, or the type is complex */
     double sum, sum_imaginary;
 
-    /* For integers, the same without rounding. For DART_UINT64, cast the first two to uint64_t. */
+    /* For integers and DART_BOOL, the same without rounding. For DART_UINT64, cast the first two to
+     * uint64_t. */
     int64_t exact_min, exact_max;
     uint64_t exact_sum_low;
     int64_t exact_sum_high; /* the sum is high * 2^64 + low */

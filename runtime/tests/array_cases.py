@@ -6,7 +6,9 @@ import ctypes
 import errno
 import itertools
 import re
+import sys
 import tracemalloc
+import types
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,12 +17,26 @@ import numpy as np
 import pytest
 from installed import Installation, run
 from rig import BUILD, MIB, ROOT, Rig, eventually
+from tensors import (
+    BFLOAT16_BITS,
+    DL_BFLOAT,
+    DL_CUDA,
+    DL_FLOAT8_E5M2,
+    FrozenTensor,
+    RemoteTensor,
+    Tensor,
+    as_bfloat16,
+    widened,
+)
 
 import dartio
+from dartio import _arrays
 from dartio._library import TYPES, c
 
 pytestmark = pytest.mark.filterwarnings("error")
 launches = itertools.count()
+sys.modules["ml_dtypes"] = None  # whether it is installed or not
+DTYPES = {name: BFLOAT16_BITS if name == "bfloat16" else np.dtype(name) for name in TYPES.values()}
 
 
 @pytest.fixture(scope="module")
@@ -81,14 +97,16 @@ def random_box(rng, shape):
 
 def random_values(rng, dtype, shape):
     """Any bits, so NaNs with payloads too."""
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
     return np.frombuffer(rng.bytes(dtype.itemsize * int(np.prod(shape))), dtype).reshape(shape)
 
 
 def test_any_box_of_any_boxes_is_what_numpy_has_or_a_gap(writers, reader):
     rng = np.random.default_rng(8)
     puts, expected = [[], [], []], {}
-    for dtype, ndim in itertools.product(map(np.dtype, TYPES.values()), range(6)):
-        name, shape = f"{dtype}/{ndim}", tuple(rng.integers(1, 6, ndim))
+    for (kind, dtype), ndim in itertools.product(DTYPES.items(), range(6)):
+        name, shape = f"{kind}/{ndim}", tuple(rng.integers(1, 6, ndim))
         whole, written = expected[name] = np.zeros(shape, dtype), np.zeros(shape, bool)
         for rank in (2, 1, 1, 0):  # the lowest rank's last box wins
             start, count, slices = random_box(rng, shape)
@@ -285,6 +303,131 @@ def test_python_s_own_values_buffers_and_attributes(writers, reader):
         reader.get("own", 1, "bytes", out=bytes(6))
 
 
+def test_any_byte_but_zero_is_true_and_is_stored_as_one(writers, reader):
+    odd = {f"odd/{at}": np.insert(np.uint8([0, 1] * 9), at, 2 << at % 7) for at in range(19)}
+    odd["every"] = np.arange(256, dtype="u1")
+    for client in writers:
+        with client.open_step("truth", 1) as stream:
+            for name, values in odd.items():
+                stream.put(name, values.view(bool))
+                stream.put_attribute(name, values.view(bool))
+            stream.put_attribute("done", True)
+        assert stream.ticket.wait()
+    for name, values in odd.items():
+        expected = values.clip(max=1).tobytes()
+        assert reader.get("truth", 1, name).tobytes() == expected
+        assert reader.get_attribute("truth", 1, name).tobytes() == expected
+    assert odd["every"][255] == 255
+    assert reader.get_attribute("truth", 1, "done") is np.True_
+    assert repr(reader.summary("truth", 1, "every")) == repr(dartio.Summary(256, 0, 0, 1, 255))
+
+
+def test_bfloat16_is_of_ml_dtypes_if_that_is_there(writers, reader, monkeypatch):
+    halves = as_bfloat16([1.5, -np.inf, 2.0**-133])
+    for client in writers:
+        with client.open_step("halves", 1) as stream:
+            stream.put("a", Tensor(halves.view("u2"), code=DL_BFLOAT))
+            stream.put_attribute("brain", halves)
+            stream.put_attribute("ieee", np.float16(0.1))
+        assert stream.ticket.wait()
+    assert repr(reader.get("halves", 1, "a")) == repr(halves)
+    expected = {"brain": widened(halves), "ieee": np.float16(0.1)}
+    assert repr(reader.attributes("halves", 1)) == repr(expected)
+    with fails(errno.EINVAL, "a has the type bfloat16, not float16"):
+        reader.get("halves", 1, "a", out=np.zeros(3, "f2"))
+
+    class bfloat(np.void):  # noqa: N801, for NumPy names a dtype by its class and its bits
+        pass
+
+    theirs = np.dtype((bfloat, 2))
+    monkeypatch.setitem(sys.modules, "ml_dtypes", types.SimpleNamespace(bfloat16=theirs))
+    monkeypatch.setattr(_arrays, "_bfloat16", _arrays._bfloat16.__wrapped__)
+    write(writers, "theirs", [("a", reader.get("halves", 1, "a")[::-1])])
+    found = reader.get("theirs", 1, "a")
+    assert (found.dtype.type, found.tobytes()) == (bfloat, halves[::-1].tobytes())
+
+
+@pytest.mark.parametrize("is_versioned", [True, False])
+def test_tensors_of_any_type_and_strides_are_put_and_filled(writers, reader, is_versioned):
+    rng = np.random.default_rng(5)
+    cuts = [np.s_[...], np.s_[::-1, 1::2, None, ::-3], np.s_[1, 2, 3, ...], np.s_[:, :0]]
+    cases = {}
+    for (kind, dtype), (number, cut) in itertools.product(DTYPES.items(), enumerate(cuts)):
+        fields = {"code": DL_BFLOAT} if kind == "bfloat16" else {"byte_offset": 24}
+        whole = random_values(rng, np.dtype("u2") if kind == "bfloat16" else dtype, (3, 4, 5))
+        cases[f"{kind}/{number}"] = (
+            whole.copy(),
+            cut,
+            partial(Tensor, is_versioned=is_versioned, **fields),
+        )
+    write(writers, "tensors", [(name, wrap(a[cut].T)) for name, (a, cut, wrap) in cases.items()])
+    for name, (whole, cut, wrap) in cases.items():
+        found = reader.get("tensors", 1, name)
+        assert (found.dtype, found.shape) == (DTYPES[name.split("/")[0]], whole[cut].T.shape)
+        assert found.tobytes() == whole[cut].T.tobytes()
+        filled, expected = np.zeros_like(whole), np.zeros_like(whole)
+        expected[cut] = whole[cut]
+        out = wrap(filled[cut].T)
+        assert reader.get("tensors", 1, name, out=out) is out
+        assert filled.tobytes() == expected.tobytes()
+
+
+def test_a_tensor_is_not_copied_and_its_deleter_is_called_once(rig, writers, reader):
+    field, out = np.arange(MIB / 8), np.zeros(MIB // 8)
+    source, target = Tensor(field), Tensor(out, is_versioned=False)
+    references = sys.getrefcount(field), sys.getrefcount(out)
+    tracemalloc.start()
+    write(writers, "borrowed", [("a", source)])
+    reader.get("borrowed", 1, "a", out=target)
+    assert np.array_equal(out[::999], field[::999])
+    with reader.open("borrowed.bin") as stream:
+        stream.write(source)
+        stream.lend(source)
+        assert sys.getrefcount(field) == references[0] + 1
+    assert stream.ticket.wait()
+    assert reader.readinto("borrowed.bin", target, offset=8) == MIB
+    assert tracemalloc.get_traced_memory()[1] < MIB / 4
+    tracemalloc.stop()
+    assert np.array_equal(out, np.roll(field, -1))
+    assert (sys.getrefcount(field), sys.getrefcount(out)) == references
+
+
+def test_a_tensor_that_cannot_be_used_is_refused_and_let_go(writers, reader):
+    class Sharded:
+        def __dlpack__(self, **options):
+            raise BufferError("sharded")
+
+        def __array__(self, *arguments, **options):
+            return np.ones(4)
+
+    class Negated(Tensor):
+        def is_neg(self):
+            return True
+
+    fixed, free = np.ones(4), np.zeros(4)
+    fixed.flags.writeable = False
+    write(writers, "refusals", [("a", Tensor(fixed)), ("b", Sharded())])
+    assert reader.get("refusals", 1, "b").tolist() == [1] * 4
+    get = partial(reader.get, "refusals", 1, "a", None, None)
+    readinto = partial(reader.readinto, "refusals/1/0")
+    references = sys.getrefcount(free)
+    for call, kind, words, make in [
+        (get, TypeError, "read-only", lambda: Tensor(fixed)),
+        (readinto, TypeError, "read-only", lambda: Tensor(fixed)),
+        (get, TypeError, "read-only", lambda: Tensor(free, flags=2)),  # a copy
+        (get, TypeError, "read-only", lambda: FrozenTensor(free, is_versioned=False)),
+        (get, TypeError, "read-only", lambda: Tensor(np.ndarray(4, "f8", free, strides=0))),
+        (readinto, BufferError, "C-contiguous", lambda: Tensor(free[::2])),
+        (get, BufferError, "resolve_neg", lambda: Negated(free)),
+        (get, BufferError, "DLPack 2", lambda: Tensor(free, major=2)),
+        (readinto, BufferError, r"a device \(CUDA\)", lambda: Tensor(free, device=DL_CUDA)),
+        (_arrays.packed, BufferError, r"a device \(CUDA\)", RemoteTensor),
+    ]:
+        with pytest.raises(kind, match=words):
+            call(make())
+    assert sys.getrefcount(free) == references and not free.any()
+
+
 def put_in_c(stream, code, ndim):
     sizes = (ctypes.c_uint64 * 17)(*[1] * 17)
     stream._session.call(c.dart_put, stream._transfer.pointer, b"a", code, ndim, sizes, *[None] * 3)
@@ -299,7 +442,8 @@ def test_a_bad_put_says_why_and_its_stream_commits_nothing(rig):
         (lambda s: s.put("a", box, (2**31, 2**30)), "(2147483648, 1073741824) overflows"),
         (lambda s: s.put("a", box, (4, 3), (-1, 0)), "start must be between 0 and"),
         (lambda s: s.put("a", box, 6), "shape is (6,), but the array's ndim is 2"),
-        (lambda s: s.put("a", box > 0), "no type bool"),
+        (lambda s: s.put("a", box.astype("m8[s]")), "no type timedelta64"),
+        (lambda s: s.put("a", Tensor(np.zeros(1, "u1"), code=DL_FLOAT8_E5M2)), "no type for DLP"),
         (lambda s: s.put("a", np.ma.masked_equal(box, 0)), "the mask would be lost"),
         (lambda s: s.put("a//b", box), "'a//b' is no name for a variable"),
         (lambda s: s.put_attribute("n", np.zeros(4097)), "larger than 32 KiB"),
@@ -366,10 +510,11 @@ def test_a_damaged_index_is_named(rig, writers, reader):
 
 def test_summaries_equal_numpy_s_and_count_nothing_twice(writers, reader):
     rng = np.random.default_rng(3)
-    arrays = {name: random_values(rng, np.dtype(name), 9000) for name in TYPES.values()}
-    for name in ("float32", "float64", "complex64", "complex128"):
+    arrays = {name: random_values(rng, dtype, 9000) for name, dtype in DTYPES.items()}
+    for name in ("float16", "float32", "float64", "complex64", "complex128"):
         arrays[name] = (rng.random(9000) * (1 + 2j if "complex" in name else 1)).astype(name)
         arrays[name][::7] = np.nan
+    arrays["bfloat16"] = as_bfloat16(arrays["float32"] * -1e-38)  # subnormal
     arrays["infinite"] = np.r_[np.full(4500, np.nan), np.inf, np.zeros(4499)]
     arrays["nans"] = np.full(9000, np.nan)
     edges = [(0, 4500), (4500, 9000), (4000, 5000)]  # the last is wholly hidden
@@ -377,10 +522,15 @@ def test_summaries_equal_numpy_s_and_count_nothing_twice(writers, reader):
     puts[0] += [("ghosts", [1, 2], 3, 0), ("sparse", [4], 9, 2), ("empty", [], 9)]
     puts[1] += [("ghosts", [2, 3], 3, 1)]
     write(writers, "summed", *puts)
-    for name, values in arrays.items():
+    for name, stored in arrays.items():
+        values = widened(stored)
         numbers = values[~np.isnan(values)].tolist()
         ordered = numbers if values.dtype.kind != "c" else []
-        total = sum(numbers) if "int" in name else pytest.approx(sum(numbers), rel=1e-12)
+        total = (
+            sum(numbers)
+            if values.dtype.kind in "iub"
+            else pytest.approx(sum(numbers), rel=1e-12, abs=0)
+        )
         extremes = min(ordered, default=None), max(ordered, default=None)
         expected = dartio.Summary(9000, 9000 - len(numbers), *extremes, total)
         assert reader.summary("summed", 1, name) == expected, name
@@ -420,6 +570,8 @@ def test_fortran_and_python_read_each_other_on_other_decompositions(rig, writers
         with client.open_step("python", 1) as stream:
             stream.put("field", whole[:, first:end], whole.shape, (0, first, 0))
             stream.put("z", np.complex64(1 - 2j))
+            stream.put("mask", whole[0, :2, :3] % 3 == 0)
+            stream.put_attribute("flags", [False, True])
             stream.put_attribute("units", "kg", "field")
             stream.put_attribute("pair", [5, 6])
         assert stream.ticket.wait()
@@ -434,6 +586,9 @@ def test_fortran_and_python_read_each_other_on_other_decompositions(rig, writers
     for name, value in (scalars | {"complex64": 1 + 2j, "complex128": 3 + 4j}).items():
         scalar = reader.get("fortran", 7, name)
         assert (scalar.dtype, scalar) == (name, value)
+    for name in "logical", "c_bool":
+        assert repr(reader.get("fortran", 7, name)) == repr(whole[0, :3, :10:2] % 3 == 0)
+    assert reader.get_attribute("fortran", 7, "flags").tolist() == [True, False]
     assert reader.attributes("fortran", 7, "field") == {"units": "m/s"}
     assert reader.get_attribute("fortran", 7, "corners").tolist() == whole[::3, 0, 0].tolist()
 

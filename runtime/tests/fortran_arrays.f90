@@ -1,6 +1,7 @@
 ! Typed arrays for array_cases.py: reads the step that Python wrote, and writes one for it to read.
 program fortran_arrays
     use, intrinsic :: iso_fortran_env, only: int8, int16, int64, real32, real64
+    use, intrinsic :: iso_c_binding, only: c_bool
     use dartio
     implicit none
     type :: particle
@@ -22,6 +23,7 @@ program fortran_arrays
         call write_part(clients(i))
     end do
     call read_from_python(clients(1))
+    call read_logicals(clients(1))
     call be_refused(clients(0))
     call dart_finalize(clients(0), stat)
     call expect_error(DART_EINVAL, "outside the shape")
@@ -48,6 +50,7 @@ contains
         integer, parameter :: edges(0:3) = [0, 41, nx, nx]
         real(real64), allocatable :: slab(:, :, :)
         type(particle) :: particles(3)
+        logical :: mask(10, 3)
         integer :: rank, ranks, n
         call dart_get_rank(client, rank, ranks)
         n = edges(rank + 1) - edges(rank)
@@ -63,6 +66,10 @@ contains
         call dart_put(stream, "float32", data=0.5_real32)
         call dart_put(stream, "complex64", data=(1._real32, 2._real32))
         call dart_put(stream, "complex128", data=(3._real64, 4._real64))
+        mask = mod(nint(whole(:10, :3, 1)), 3) == 0
+        call dart_put(stream, "logical", data=mask(::2, :))
+        call dart_put(stream, "c_bool", data=logical(mask(::2, :), c_bool))
+        call dart_put_attribute(stream, "", "flags", [.true., .false.])
         call dart_put_attribute(stream, "field", "units", "m/s   ")
         call dart_put_attribute(stream, "", "corners", whole(1, 1, ::3))
         call dart_close(stream)
@@ -115,6 +122,22 @@ contains
         call expect_error(DART_ENOENT, "absent")
     end subroutine
 
+    subroutine read_logicals(client)
+        type(dart_client), intent(in) :: client
+        logical :: mask(0:3, 2), flags(2)
+        logical(c_bool) :: bools(3, 2)
+        type(dart_info) :: info
+        call dart_inquire(client, "python", 1, "mask", info)
+        call expect(info%type == DART_BOOL, "the type of a mask")
+        call dart_get(client, "python", 1, "mask", data=bools)
+        call expect(logical(all(bools .eqv. mod(nint(whole(:3, :2, 1)), 3) == 0)), "bools")
+        mask = .true.
+        call dart_get(client, "python", 1, "mask", data=mask(1:, :))
+        call expect(logical(all(mask(1:, :) .eqv. bools)) .and. all(mask(0, :)), "logicals")
+        call dart_get_attribute(client, "python", 1, "", "flags", flags)
+        call expect(all(transfer(flags, [0]) == transfer([.false., .true.], [0])), "flags")
+    end subroutine
+
     subroutine expect_refusal(client, words)
         type(dart_client), intent(in) :: client
         character(*), intent(in) :: words
@@ -137,8 +160,6 @@ contains
         call expect_refusal(client, "start is negative")
         call dart_put(stream, "a", [2.], [0], [1], stat)
         call expect_refusal(client, "shape must be of integer")
-        call dart_put(stream, "a", data=.true., stat=stat)
-        call expect_refusal(client, "must be integer")
         call dart_put(stream, "a", data=[particle(0, 1)], stat=stat)
         call expect_refusal(client, "must be integer")
         call dart_put(stream, "a", data="text", stat=stat)

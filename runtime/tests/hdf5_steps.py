@@ -4,13 +4,16 @@ import sys
 from contextlib import ExitStack
 
 import numpy as np
+from tensors import BFLOAT16_BITS
 
 RANKS = 3
-TYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"]
+TYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 STEP_ATTRIBUTES = {
     "time": 0.125,
     "títle": 'Ω <b>, "x"\n',
     "blank": "",
+    "is": np.True_,
+    "halves": np.float16([0.1, -np.inf]),
     "none": np.zeros(0, "i4"),
     "largest": np.arange(4096, dtype="f8"),
 }
@@ -18,6 +21,7 @@ ATTRIBUTES = {"unit": "kg/m³", "a/b": np.complex64(1 - 2j), "axes": np.array([3
 HOLES_SHAPE = (3, 300, 500)  # a plane of it is two chunks
 HOLES_BOXES = [np.s_[0:2, 10:290, 3:5], np.s_[0:2, 0:300, 7:400], np.s_[2:3, 299:300, 499:500]]
 VAST_SHAPE, VAST_START = (2**30, 2**29), (2**29 + 1, 2**28 - 1)
+EVERY_BFLOAT16 = np.arange(2**16, dtype="u2").view(BFLOAT16_BITS)
 SLAB_BYTES = 4 * 2**20
 
 
@@ -29,6 +33,7 @@ def noise(dtype, shape):
 
 def whole_arrays():
     return {f"types/{dtype}": noise(dtype, (4, 5, 60)) for dtype in TYPES} | {
+        "types/bool": noise("i1", (4, 5, 60)) > 0,
         "types-like": noise("f4", (7,)),
         "champs/électrique/温度": noise("f8", (2, 9)),
         "deepest": noise("i2", (1,) * 14 + (2, 6)),
@@ -51,6 +56,9 @@ def variety(streams):
         stream.put("holes/f8", noise("f8", HOLES_SHAPE)[box], HOLES_SHAPE, [s.start for s in box])
     streams[1].put("holes/c8", np.ones(1, "c8"), (3,), (1,))
     streams[1].put("holes/i4", np.ones(1, "i4"), (3,), (1,))
+    streams[1].put("holes/f2", np.ones(1, "f2"), (3,), (1,))
+    streams[1].put("holes/bool", [True], (3,), (1,))
+    streams[0].put("bfloat16", EVERY_BFLOAT16, 2**16 + 1)
     streams[1].put("holes/all", np.ones(0, "f4"), (3,), (1,))
     streams[2].put("holes/vast", noise("u1", (2, 3)), VAST_SHAPE, VAST_START)
     for name, value in STEP_ATTRIBUTES.items():

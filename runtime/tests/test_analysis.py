@@ -10,6 +10,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from rig import LIVE_STATE, Rig, program
+from tensors import BFLOAT16_BITS, as_bfloat16, widened
 from transit import Ranks, box_of, check_histogram, check_stats, query, search, variables_of
 
 from dartio_testbed.destination import query as searching
@@ -57,6 +58,16 @@ EXTREME = {
     "close": 2**62 + np.arange(5),
 }
 ARRAYS = ORDINARY | EXTREME
+HALVES = [0.1, -2.5, 6e-8, 1e-39, 65504, np.nan, -np.inf, -0.0, 1 + 2**-7, *RANDOM.normal(size=50)]
+SMALL = {
+    "bool": RANDOM.random(40) < 0.3,
+    "float16": np.array(HALVES, np.float16),
+    "bfloat16": as_bfloat16(HALVES),
+}
+EVERY_HALF = {
+    name: np.arange(2**16, dtype="u2").view(dtype)
+    for name, dtype in [("float16", np.float16), ("bfloat16", BFLOAT16_BITS)]
+}
 SPARSE = ("sparse", np.array([[7, 8, 9]]), (2**29, 2**29), (2**28, 5))
 
 
@@ -83,6 +94,11 @@ def written(tmp_path_factory):
                 ranks.put(rank, step, [*boxes, SPARSE])
             ranks.commit(range(count))
             ranks.leave()
+        ranks.join(rig.contact, 1, "small")
+        for step, arrays in ((4, SMALL), (5, EVERY_HALF)):
+            ranks.put(0, step, [(*item, None, None) for item in arrays.items()])
+            ranks.commit([0])
+        ranks.leave()
         shutil.copytree(rig.out, rig.home / "earlier", ignore=LIVE_STATE)
         ranks.join(rig.contact, 1, "later")
         ranks.put(0, 2, [("cube", -ARRAYS["cube"], None, None)])
@@ -190,6 +206,49 @@ def test_queries_compare_exactly_and_answer_in_c_order(rig, operate, monkeypatch
     np.testing.assert_array_equal(rows["index"], np.argwhere(inside & (ARRAYS["cube"] < 0)))
     printed, _ = query(rig, 1, "sparse", "--above", "7", "--max", "8")
     assert printed == f"i0,i1,value\n{2**28},6,8\n"
+
+
+def test_bools_count_as_zero_and_one_and_short_reals_as_float32(rig, operate):
+    selections = [f"select:as={name},variable={name},box=1::2" for name in SMALL]
+    operate("stats", "histogram:bins=7", *selections, step=4)
+    stats = variables_of(rig.out / "run/4.stats.json")
+    histograms = variables_of(rig.out / "run/4.histogram.json")
+    for name, array in SMALL.items():
+        numbers = widened(array).astype("u1" if name == "bool" else "f4")
+        assert stats[name]["type"] == name
+        check_stats(stats[name] | {"type": numbers.dtype.name}, numbers)
+        check_histogram(histograms[name], numbers, 7)
+        selected = np.load(rig.out / f"run/4.{name}.select.npy")
+        np.testing.assert_array_equal(selected, widened(array)[1::2], strict=True)
+
+
+def test_a_query_rounds_its_bound_to_a_short_real(rig, operate):
+    operate("index:block=3", step=4)
+    for name, flag, bound, rounded in [
+        ("bool", "--min", "0.5", 1),
+        ("bool", "--min", "-3", 0),
+        ("float16", "--min", "0.1", np.float16(0.1)),
+        ("bfloat16", "--min", "1.01", 1 + 2**-7),
+        ("bfloat16", "--above", str(1 + 2**-8), 1),  # a tie
+        ("bfloat16", "--above", str(1 + 3 * 2**-8), 1 + 2**-6),
+        ("bfloat16", "--min", "9.5e-40", 10 * 2.0**-133),
+        ("bfloat16", "--above", "-3.4e38", -np.inf),
+        ("bfloat16", "--min", "-3.4e38", -np.inf),
+        ("bfloat16", "--min", "-inf", -np.inf),
+    ]:
+        array = widened(SMALL[name])
+        matching = array >= rounded if flag == "--min" else array > rounded
+        rows, _, _ = search(rig, 4, name, flag, bound)
+        np.testing.assert_array_equal(rows["index"], np.argwhere(matching))
+        np.testing.assert_array_equal(rows["value"], array[matching], strict=True)
+
+
+@pytest.mark.slow
+def test_operators_see_every_short_real_as_numpy_does(rig, operate):
+    operate("index:block=1", step=5)
+    for name, found in variables_of(rig.out / "run/5.index.json").items():
+        expected = widened(EVERY_HALF[name]).tolist()
+        assert [str(float(block["min"])) for block in found["blocks"]] == list(map(str, expected))
 
 
 def test_a_query_trusts_neither_damaged_blocks_nor_an_old_index(rig, operate, written):

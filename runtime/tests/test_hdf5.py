@@ -12,6 +12,7 @@ import hdf5_steps as steps
 import numpy as np
 import pytest
 from rig import BUILD, MIB, PATIENCE_S, ROOT, Rig, eventually, program
+from tensors import widened
 
 unsanitized = pytest.mark.unsanitized
 
@@ -110,14 +111,33 @@ def test_what_nobody_wrote_is_nan_or_zero_and_is_counted(stored):
         assert_same(holes["f8"], expected)
         assert_same(holes["c8"], np.array([nan, 1, nan], "c8"))
         assert_same(holes["i4"], np.array([0, 1, 0], "i4"))
+        assert_same(holes["f2"], np.array([np.nan, 1, np.nan], "f2"))
+        assert_same(holes["bool"], [False, True, False])
         assert_same(holes["all"], np.full(3, np.nan, "f4"))
         row, column = steps.VAST_START
         around = holes["vast"][row - 1 : row + 3, column - 1 : column + 4]
         assert_same(around, np.pad(steps.noise("u1", (2, 3)), 1))
         counts = {name: dataset.attrs["dartio_unwritten"] for name, dataset in holes.items()}
         f8 = 450000 - 2 * 280 * 2 - 2 * 300 * 393 - 1
-        assert counts == {"f8": f8, "c8": 2, "i4": 2, "all": 3, "vast": 2**59 - 6}
+        assert counts == {
+            "f8": f8,
+            "c8": 2,
+            "i4": 2,
+            "f2": 2,
+            "bool": 2,
+            "all": 3,
+            "vast": 2**59 - 6,
+        }
         assert Path(file.filename).stat().st_size < 8 * MIB
+
+
+@unsanitized
+def test_hdf5_converts_every_bfloat16_to_its_value(stored):
+    with made(stored, "variety") as file:
+        stored_type = file["bfloat16"].id.get_type()
+        assert (stored_type.get_size(), stored_type.get_fields()) == (2, (15, 7, 8, 0, 7))
+        expected = np.append(widened(steps.EVERY_BFLOAT16), np.float32("nan"))
+        np.testing.assert_array_equal(file["bfloat16"][()], expected, strict=True)
 
 
 @unsanitized

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ class Bound:
             with np.errstate(over="ignore"):
                 limit = values.dtype.type(float(self.value))
         else:
+            values = values.view(np.uint8) if values.dtype.kind == "b" else values
             near = max(-_PAST_INTEGERS, min(self.value, _PAST_INTEGERS))
             limit = math.floor(near) if self.is_lower == self.is_strict else math.ceil(near)
             held = np.iinfo(values.dtype)
@@ -46,6 +47,14 @@ class Bound:
         if self.is_lower:
             return np.asarray(values > limit if self.is_strict else values >= limit)
         return np.asarray(values < limit if self.is_strict else values <= limit)
+
+    def rounded_to_bfloat16(self) -> "Bound":
+        """To 8 bits, or fewer below 2^-126. Ties go to the even one."""
+        value = float(self.value)
+        if abs(value) >= 2.0**128:
+            return self
+        unit = 2.0 ** (max(math.frexp(value)[1], -125) - 8)
+        return replace(self, value=Decimal(round(value / unit) * unit))
 
 
 def parse_bound(flag: str, text: str) -> Bound:
@@ -90,7 +99,8 @@ class Index:
 
     def __init__(self, entry: dict[str, Any], reader: _Reader) -> None:
         self._reader = reader
-        self._dtype = np.dtype(entry["type"])
+        self._is_bfloat16 = entry["type"] == "bfloat16"  # which NumPy lacks, and float32 holds
+        self._dtype = np.dtype(np.float32 if self._is_bfloat16 else entry["type"])
         self._origin = np.array(entry["origin"], np.int64)
         self._stride = np.array(entry["stride"], np.int64)
         reader.send(entry["origin"], entry["shape"], entry["stride"])
@@ -103,21 +113,31 @@ class Index:
         self._maxima = np.array([block["max"] for block in blocks], object).astype(self._dtype)
 
     def candidates(self, bounds: Sequence[Bound]) -> Boxes:
+        bounds = self._rounded(bounds)
         possible = [b.admits(self._maxima if b.is_lower else self._minima) for b in bounds]
         chosen: Boxes = self.blocks[np.all(possible, axis=0)]
         return chosen
 
     def search(self, blocks: Boxes, bounds: Sequence[Bound]) -> Iterator[Matches]:
         """In the array's C order, as numpy.argwhere has them."""
+        bounds = self._rounded(bounds)
         for band in _bands(blocks):
             rows = np.concatenate([self._search_box(start, end, bounds) for start, end in band])
             yield rows[np.lexsort(rows["index"].T[::-1])] if self.ndim else rows
 
+    def _rounded(self, bounds: Sequence[Bound]) -> Sequence[Bound]:
+        return [bound.rounded_to_bfloat16() for bound in bounds] if self._is_bfloat16 else bounds
+
+    def _receive_values(self, count: int) -> NDArray[Any]:
+        if not self._is_bfloat16:
+            return np.frombuffer(self._reader.receive(count * self._dtype.itemsize), self._dtype)
+        halves = np.frombuffer(self._reader.receive(count * 2), np.uint16)
+        return (halves.astype(np.uint32) << 16).view(np.float32)
+
     def _search_box(self, start: Boxes, end: Boxes, bounds: Sequence[Bound]) -> Matches:
         first, count = self._origin + start * self._stride, (end - start).tolist()
         self._reader.send(start.tolist(), count)
-        data = self._reader.receive(math.prod(count) * self._dtype.itemsize)
-        values = np.frombuffer(data, self._dtype)
+        values = self._receive_values(math.prod(count))
         matching = np.all([bound.admits(values) for bound in bounds], axis=0)
         rows = np.empty(np.count_nonzero(matching), self.row_type)
         rows["index"] = first + np.argwhere(matching.reshape(count)) * self._stride

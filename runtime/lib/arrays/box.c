@@ -23,6 +23,9 @@ static const struct {
     [DART_COMPLEX64] = {"complex64", 8},
     [DART_COMPLEX128] = {"complex128", 16},
     [DART_TEXT] = {"text", 1},
+    [DART_BOOL] = {"bool", 1},
+    [DART_FLOAT16] = {"float16", 2},
+    [DART_BFLOAT16] = {"bfloat16", 2},
 };
 
 static size_t row_of(dart_type type)

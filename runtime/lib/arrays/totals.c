@@ -1,5 +1,7 @@
 #include "arrays/totals.h"
 
+#include "base/half.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -12,12 +14,12 @@
 
 static bool is_integer(dart_type type)
 {
-    return type <= DART_UINT64;
+    return type <= DART_UINT64 || type == DART_BOOL;
 }
 
 static bool is_complex(dart_type type)
 {
-    return type >= DART_COMPLEX64;
+    return type == DART_COMPLEX64 || type == DART_COMPLEX128;
 }
 
 static bool has_range(const struct dio_totals *totals)
@@ -68,13 +70,13 @@ typedef void scanner(const void *elements, struct dio_totals *run);
     }
 
 /* A NaN is never compared, for that stops a program that traps invalid operations. */
-#define REAL_SCANNER(name, element, width)                                                         \
+#define REAL_SCANNER(name, element, width, to_double)                                              \
     static void name(const void *elements, struct dio_totals *run)                                 \
     {                                                                                              \
         const element *values = elements;                                                          \
         double min = INFINITY, max = -INFINITY, sum = 0, imaginary_sum = 0;                        \
         for (uint64_t i = 0; i < run->count; i++, values += (width)) {                             \
-            double real = values[0], imaginary = values[(width)-1];                                \
+            double real = to_double(values[0]), imaginary = to_double(values[(width)-1]);          \
             if (isunordered(real, imaginary)) {                                                    \
                 run->nans++;                                                                       \
                 continue;                                                                          \
@@ -97,10 +99,12 @@ INTEGER_SCANNER(scan_uint8, uint8_t, int64_t)
 INTEGER_SCANNER(scan_uint16, uint16_t, int64_t)
 INTEGER_SCANNER(scan_uint32, uint32_t, int64_t)
 INTEGER_SCANNER(scan_uint64, uint64_t, __int128)
-REAL_SCANNER(scan_float32, float, 1)
-REAL_SCANNER(scan_float64, double, 1)
-REAL_SCANNER(scan_complex64, float, 2)
-REAL_SCANNER(scan_complex128, double, 2)
+REAL_SCANNER(scan_float16, uint16_t, 1, dio_widen_float16)
+REAL_SCANNER(scan_bfloat16, uint16_t, 1, dio_widen_bfloat16)
+REAL_SCANNER(scan_float32, float, 1, (double))
+REAL_SCANNER(scan_float64, double, 1, (double))
+REAL_SCANNER(scan_complex64, float, 2, (double))
+REAL_SCANNER(scan_complex128, double, 2, (double))
 
 static const struct {
     scanner *scan;
@@ -118,6 +122,9 @@ static const struct {
     [DART_FLOAT64] = {scan_float64, DART_FLOAT64, DART_FLOAT64},
     [DART_COMPLEX64] = {scan_complex64, .sum_type = DART_FLOAT64},
     [DART_COMPLEX128] = {scan_complex128, .sum_type = DART_FLOAT64},
+    [DART_BOOL] = {scan_uint8, DART_UINT64, DART_UINT64},
+    [DART_FLOAT16] = {scan_float16, DART_FLOAT64, DART_FLOAT64},
+    [DART_BFLOAT16] = {scan_bfloat16, DART_FLOAT64, DART_FLOAT64},
 };
 
 static struct dio_totals totals_of(dart_type type, const uint8_t *elements, uint64_t count)

@@ -1,5 +1,7 @@
 #include "common/numbers.h"
 
+#include "base/half.h"
+
 const struct element_type *type_of(const dart_variable *variable)
 {
     static const struct element_type types[] = {
@@ -15,6 +17,9 @@ const struct element_type *type_of(const dart_variable *variable)
         [DART_FLOAT64] = {"float64", "f8", REAL, false, 1},
         [DART_COMPLEX64] = {"complex64", "c8", REAL, true, 2},
         [DART_COMPLEX128] = {"complex128", "c16", REAL, false, 2},
+        [DART_BOOL] = {"bool", "b1", UNSIGNED, false, 1},
+        [DART_FLOAT16] = {"float16", "f2", REAL, true, 1},
+        [DART_BFLOAT16] = {"bfloat16", "f4", REAL, true, 1},
     };
     return &types[variable->info.type];
 }
@@ -35,28 +40,31 @@ uint64_t written_elements(const dart_variable *variable)
     return total;
 }
 
-#define WIDEN(stored, wide, field, components)                                                     \
+#define WIDEN(stored, convert, field, components)                                                  \
     for (size_t i = 0; i < batch->count; i++)                                                      \
     batch->numbers[i].field =                                                                      \
-        (wide)((const stored *)elements)[(first + i) * (components) + component]
+        convert(((const stored *)elements)[(first + i) * (components) + component])
 
 static void widen(struct batch *batch, dart_type type, const void *elements, size_t first)
 {
     size_t component = (size_t)batch->component;
     // clang-format off
     switch (type) {
-    case DART_INT8:       WIDEN(int8_t,   int64_t,  as_signed,   1); break;
-    case DART_INT16:      WIDEN(int16_t,  int64_t,  as_signed,   1); break;
-    case DART_INT32:      WIDEN(int32_t,  int64_t,  as_signed,   1); break;
-    case DART_INT64:      WIDEN(int64_t,  int64_t,  as_signed,   1); break;
-    case DART_UINT8:      WIDEN(uint8_t,  uint64_t, as_unsigned, 1); break;
-    case DART_UINT16:     WIDEN(uint16_t, uint64_t, as_unsigned, 1); break;
-    case DART_UINT32:     WIDEN(uint32_t, uint64_t, as_unsigned, 1); break;
-    case DART_UINT64:     WIDEN(uint64_t, uint64_t, as_unsigned, 1); break;
-    case DART_FLOAT32:    WIDEN(float,    double,   as_real,     1); break;
-    case DART_FLOAT64:    WIDEN(double,   double,   as_real,     1); break;
-    case DART_COMPLEX64:  WIDEN(float,    double,   as_real,     2); break;
-    case DART_COMPLEX128: WIDEN(double,   double,   as_real,     2); break;
+    case DART_INT8:       WIDEN(int8_t,   (int64_t),          as_signed,   1); break;
+    case DART_INT16:      WIDEN(int16_t,  (int64_t),          as_signed,   1); break;
+    case DART_INT32:      WIDEN(int32_t,  (int64_t),          as_signed,   1); break;
+    case DART_INT64:      WIDEN(int64_t,  (int64_t),          as_signed,   1); break;
+    case DART_UINT8:      WIDEN(uint8_t,  (uint64_t),         as_unsigned, 1); break;
+    case DART_UINT16:     WIDEN(uint16_t, (uint64_t),         as_unsigned, 1); break;
+    case DART_UINT32:     WIDEN(uint32_t, (uint64_t),         as_unsigned, 1); break;
+    case DART_UINT64:     WIDEN(uint64_t, (uint64_t),         as_unsigned, 1); break;
+    case DART_FLOAT32:    WIDEN(float,    (double),           as_real,     1); break;
+    case DART_FLOAT64:    WIDEN(double,   (double),           as_real,     1); break;
+    case DART_COMPLEX64:  WIDEN(float,    (double),           as_real,     2); break;
+    case DART_COMPLEX128: WIDEN(double,   (double),           as_real,     2); break;
+    case DART_BOOL:       WIDEN(uint8_t,  (bool),             as_unsigned, 1); break;
+    case DART_FLOAT16:    WIDEN(uint16_t, dio_widen_float16,  as_real,     1); break;
+    case DART_BFLOAT16:   WIDEN(uint16_t, dio_widen_bfloat16, as_real,     1); break;
     case DART_TEXT:       break;
     }
     // clang-format on

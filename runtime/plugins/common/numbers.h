@@ -21,9 +21,9 @@ union number {
 
 struct element_type {
     const char *name; /* as NumPy spells it */
-    const char *code; /* and as a .npy file does */
+    const char *code; /* and as a .npy file does; it has no bfloat16, and takes a float32 */
     enum kind kind;
-    bool is_single; /* in precision */
+    bool is_single; /* in precision, or less */
     int components; /* 2 if complex: the real part, then the imaginary */
 };
 

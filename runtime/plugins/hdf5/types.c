@@ -22,8 +22,32 @@ static hid_t text(void)
     return string;
 }
 
+/* h5py takes an enum of just these names for a bool. */
+static hid_t boolean(void)
+{
+    hid_t truth = H5Tenum_create(H5T_NATIVE_INT8);
+    H5Tenum_insert(truth, "FALSE", &(int8_t){0});
+    H5Tenum_insert(truth, "TRUE", &(int8_t){1});
+    return truth;
+}
+
+/* Equal to H5T_IEEE_F16LE or H5T_FLOAT_BFLOAT16LE, which older releases can store but not name. */
+static hid_t half(size_t exponent_bits)
+{
+    size_t fraction_bits = 15 - exponent_bits;
+    hid_t real = H5Tcopy(H5T_NATIVE_FLOAT);
+    H5Tset_fields(real, 15, fraction_bits, exponent_bits, 0, fraction_bits);
+    H5Tset_size(real, 2);
+    H5Tset_ebias(real, ((size_t)1 << (exponent_bits - 1)) - 1);
+    return real;
+}
+
 hid_t type_create(dart_type type)
 {
+    if (type == DART_BOOL)
+        return boolean();
+    if (type == DART_FLOAT16 || type == DART_BFLOAT16)
+        return half(type == DART_FLOAT16 ? 5 : 8);
     if (type == DART_TEXT)
         return text();
     if (type == DART_COMPLEX64 || type == DART_COMPLEX128)
@@ -42,7 +66,10 @@ const void *type_filler(dart_type type)
 {
     static const float floats[] = {NAN, NAN};
     static const double doubles[] = {NAN, NAN};
+    static const uint16_t float16_nan = 0x7e00, bfloat16_nan = 0x7fc0;
     static const uint64_t zero;
+    if (type == DART_FLOAT16 || type == DART_BFLOAT16)
+        return type == DART_FLOAT16 ? &float16_nan : &bfloat16_nan;
     if (type == DART_FLOAT32 || type == DART_COMPLEX64)
         return floats;
     if (type == DART_FLOAT64 || type == DART_COMPLEX128)

@@ -125,10 +125,26 @@ struct output {
     dart_complaint *complaint;
 };
 
+/* NumPy has no bfloat16. Each is the upper half of the float32 that equals it. */
+static int write_as_float32(const struct output *output, const uint16_t *halves, size_t count)
+{
+    uint32_t singles[1024];
+    for (size_t done = 0; done < count;) {
+        size_t filled = 0;
+        while (done < count && filled < sizeof singles / sizeof *singles)
+            singles[filled++] = (uint32_t)halves[done++] << 16;
+        if (fwrite(singles, sizeof *singles, filled, output->file) != filled)
+            return complain_of_output(output->complaint);
+    }
+    return 0;
+}
+
 static int write_piece(void *context, const dart_variable *variable, const dart_piece *piece)
 {
     const struct output *output = context;
     size_t count = piece->element_count;
+    if (variable->info.type == DART_BFLOAT16)
+        return write_as_float32(output, piece->elements, count);
     return fwrite(piece->elements, variable->element_bytes, count, output->file) == count
                ? 0
                : complain_of_output(output->complaint);

@@ -27,8 +27,12 @@ TYPES = {
     10: "float64",
     11: "complex64",
     12: "complex128",
+    14: "bool",
+    15: "float16",
+    16: "bfloat16",
 }
 TEXT = 13
+BFLOAT16 = 16
 
 NameVisitor = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
 

@@ -2,8 +2,11 @@
 
 import ctypes
 import re
+import sys
 from ctypes import POINTER, PYFUNCTYPE, c_int, c_ssize_t, c_void_p, py_object, pythonapi
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
+
+from dartio import _dlpack
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -16,7 +19,7 @@ class _Array(Protocol):
     def __array_interface__(self) -> dict[str, Any]: ...
 
 
-Data: TypeAlias = "Buffer | _Array"
+Data: TypeAlias = "Buffer | _Array | _dlpack.Producer"
 
 
 class _PyBuffer(ctypes.Structure):
@@ -35,6 +38,10 @@ class _PyBuffer(ctypes.Structure):
 
 _PYBUF_SIMPLE = 0
 _FIELD_NAMES = re.compile(":[^:]*:")
+_NOT_CONTIGUOUS = (
+    "the data is not C-contiguous: pass numpy.ascontiguousarray(array) or tensor.contiguous(), "
+    "or array.T for the bytes of a Fortran-ordered array as they lie"
+)
 
 _get_buffer = PYFUNCTYPE(c_int, py_object, POINTER(_PyBuffer), c_int)(
     ("PyObject_GetBuffer", pythonapi)
@@ -46,15 +53,27 @@ keep_forever = PYFUNCTYPE(None, py_object)(("Py_IncRef", pythonapi))
 
 def pin(data: Data) -> memoryview:
     """Until this view is released, the object can be neither freed nor resized."""
-    view = memoryview(cast("Buffer", data))
+    try:
+        view = memoryview(cast("Buffer", data))
+    except (BufferError, TypeError, ValueError):
+        if not _dlpack.is_tensor(data):
+            raise
+        return _pin_tensor(data)
     if not view.c_contiguous:
-        raise BufferError(
-            "the data is not C-contiguous: pass numpy.ascontiguousarray(array), "
-            "or array.T for the bytes of a Fortran-ordered array as they lie"
-        )
+        raise BufferError(_NOT_CONTIGUOUS)
     if "O" in _FIELD_NAMES.sub("", view.format):
         raise TypeError("the data holds references to Python objects: use pickle")
     return view
+
+
+def _pin_tensor(data: Any) -> memoryview:
+    if (numpy := sys.modules.get("numpy")) and isinstance(data, numpy.ndarray):
+        # It gives out ml_dtypes' bfloat16 neither as a buffer nor by DLPack.
+        return pin(data.view("u2")) if data.dtype.name == "bfloat16" else memoryview(data)
+    tensor = _dlpack.borrow(data)
+    if not tensor.is_c_contiguous:
+        raise BufferError(_NOT_CONTIGUOUS)
+    return tensor.memory
 
 
 def address(view: memoryview) -> int:

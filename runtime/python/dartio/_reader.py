@@ -105,7 +105,7 @@ class ArrayReader:
         self._call(c.dart_get_summary, *_place(series, step, name), raw)
         kind = TYPES[raw.type]
         least, greatest, total = raw.min, raw.max, raw.sum
-        if "int" in kind:
+        if "int" in kind or kind == "bool":
             least, greatest = raw.exact_min, raw.exact_max
             total = (raw.exact_sum_high << 64) + raw.exact_sum_low
         if kind == "uint64":

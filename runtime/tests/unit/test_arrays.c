@@ -2,9 +2,11 @@
 #include "arrays/gather.h"
 #include "arrays/totals.h"
 #include "base/error.h"
+#include "base/half.h"
 #include "unit.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -317,6 +319,29 @@ TEST(a_summary_of_integers_is_exact_through_its_notes)
     free(notebook.index.bytes);
 }
 
+/* Counts up through the numbers. Their spacing doubles with each exponent after the first. */
+static void check_every_half(double (*widen)(uint16_t), unsigned per_exponent, double spacing,
+                             double greatest)
+{
+    unsigned bits = 0;
+    double expected = 0;
+    for (; expected <= greatest; bits++) {
+        double found[] = {widen((uint16_t)bits), widen((uint16_t)(bits | 0x8000))};
+        assert_memory_equal(found, ((double[]){expected, -expected}), sizeof found);
+        spacing *= bits > per_exponent && bits % per_exponent == 0 ? 2 : 1;
+        expected += spacing;
+    }
+    assert_true(widen((uint16_t)bits) == INFINITY && widen((uint16_t)(bits | 0x8000)) == -INFINITY);
+    while (++bits < 0x8000)
+        assert_true(isnan(widen((uint16_t)bits)) && isnan(widen((uint16_t)(bits | 0x8000))));
+}
+
+TEST(every_real_of_16_bits_widens_to_the_double_that_equals_it)
+{
+    check_every_half(dio_widen_float16, 1024, 0x1p-24, 65504);
+    check_every_half(dio_widen_bfloat16, 128, 0x1p-133, 0x1.fep127);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -328,6 +353,7 @@ int main(void)
         cmocka_unit_test(nonsense_under_a_good_checksum_is_refused_or_lies_within_the_file),
         cmocka_unit_test(sizes_that_wrap_around_are_refused),
         cmocka_unit_test(a_summary_of_integers_is_exact_through_its_notes),
+        cmocka_unit_test(every_real_of_16_bits_widens_to_the_double_that_equals_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
