@@ -1,0 +1,2 @@
+/* What libdartio does for the Python package alone. */
+#include <dartio.h>
