@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "client/annotate.h"
 #include "client/failures.h"
+#include "client/python.h"
 #include "client/session.h"
 #include "client/trace.h"
 #include "client/window.h"
@@ -34,6 +35,7 @@ struct dart_client {
     struct dio_trace *trace;         /* NULL unless one is recorded */
     struct dio_step_view *kept_step; /* the last whose arrays were read, or NULL */
     struct dio_list known_series;
+    struct dio_python python;
     uint64_t last_ticket;
     unsigned waiting_writers, waiting_readers;
     uint64_t asleep_until_ns; /* the progress thread; 0 while it is awake */
@@ -60,6 +62,8 @@ struct dart_stream {
     struct dio_window window;
     uint64_t append_offset, copied_bytes;
     bool has_lent;
+    bool is_waiting;      /* so a call on it now is a signal handler's, within that one */
+    bool was_interrupted; /* it cannot be committed, but to abort it is no failure */
     enum dio_contents contents;
     struct dio_index index; /* of its arrays */
     struct dio_tally tally;
@@ -99,7 +103,9 @@ bool dio_wait_for_change(dart_client *client, uint64_t deadline_ns);
 /* These tell the core what has been written through windows, and return whether any was open. */
 bool dio_windows_close_all(dart_client *client);
 bool dio_windows_close_failed(dart_client *client);
-void dio_abandon_stream(dart_stream *stream, int error, const char *reason);
+
+/* Frees the stream. It fails only if its wait for lent memory is interrupted. */
+int dio_abandon_stream(dart_stream *stream, int error, const char *reason);
 
 /* stream.c; without the lock. */
 
@@ -141,6 +147,11 @@ struct dio_request {
 int dio_request_init(struct dio_request *request, const char *name, struct dio_read read,
                      void *data);
 int dio_ask_all(dart_client *client, struct dio_request *requests, size_t count);
+
+/* For the progress thread, with the lock held. While a signal's handler runs, the read that it has
+ * suspended would keep the landing area from all others, and time out. Returns whether it did any
+ * work. */
+bool dio_deliver_for_suspended(dart_client *client);
 
 /* progress.c */
 

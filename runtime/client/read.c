@@ -40,23 +40,44 @@ static bool take_any_delivery(dart_client *client, struct dio_request *requests,
     return false;
 }
 
-static void see_through(dart_client *client, struct dio_request *requests, size_t count)
+bool dio_deliver_for_suspended(dart_client *client)
+{
+    for (struct dio_suspension *call = client->python.suspended; call; call = call->outer) {
+        if (call->client != client)
+            continue;
+        call->is_being_served = true;
+        bool has_delivered = take_any_delivery(client, call->requests, call->count);
+        call->is_being_served = false;
+        if (has_delivered) {
+            pthread_cond_broadcast(&client->changed);
+            return true;
+        }
+    }
+    return false;
+}
+
+static int see_through(dart_client *client, struct dio_request *requests, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         dio_client_start_read(client->core, &requests[i].read, dio_now_ns());
     client->waiting_readers++;
-    for (size_t first = 0; first < count;) {
+    int error = 0;
+    for (size_t first = 0; first < count && !error;) {
         if (requests[first].read.stage == DIO_READ_FINISHED)
             first++;
-        else if (!take_any_delivery(client, requests + first, count - first))
-            dio_wait_for_change(client, DIO_NEVER);
+        else if (dio_signals_are_due(client) ||
+                 !take_any_delivery(client, requests + first, count - first))
+            error = dio_wait_or_be_interrupted(client, requests + first, count - first);
     }
     client->waiting_readers--;
+    for (size_t i = 0; i < count && error; i++)
+        dio_client_cancel_read(client->core, &requests[i].read);
+    return error;
 }
 
-static int conclude(dart_client *client, struct dio_request *requests, size_t count)
+/* An interruption comes first, for a caller may retry after other errors. */
+static int conclude(dart_client *client, struct dio_request *requests, size_t count, int error)
 {
-    int error = 0;
     for (size_t i = 0; i < count; i++) {
         struct dio_outcome outcome = dio_read_outcome(&requests[i].read);
         if (outcome.error && !error)
@@ -81,10 +102,8 @@ int dio_ask_all(dart_client *client, struct dio_request *requests, size_t count)
     if (error)
         return error;
     error = make_landing_area(client, requests, count);
-    if (!error) {
-        see_through(client, requests, count);
-        error = conclude(client, requests, count);
-    }
+    if (!error)
+        error = conclude(client, requests, count, see_through(client, requests, count));
     return dio_leave(client, error);
 }
 

@@ -15,6 +15,8 @@
 /* A window's bytes are hashed when it closes, and should still be in the cache then. */
 #define WINDOW_MAX_BYTES (256 * DIO_KIB)
 
+#define INTERRUPTED "a write was interrupted"
+
 static struct dio_tally *tally_of(dart_stream *stream)
 {
     return stream ? &stream->tally : NULL;
@@ -24,7 +26,11 @@ static struct dio_tally *tally_of(dart_stream *stream)
 static int stream_error(const dart_stream *stream)
 {
     struct dio_outcome outcome = dio_client_outcome(stream->client->core, stream->core);
-    return outcome.error ? dio_explain(stream->client, &outcome) : 0;
+    if (outcome.error == DIO_ERROR_ABORTED) /* by a signal's handler */
+        outcome.error = -ECANCELED;
+    if (outcome.error)
+        return dio_explain(stream->client, &outcome);
+    return stream->was_interrupted ? dio_fail(-EINTR, "%s: " INTERRUPTED, outcome.name) : 0;
 }
 
 static int fail_stream(dart_stream *stream, int error, const char *reason)
@@ -98,7 +104,9 @@ static void wait_for_room(dart_stream *stream)
         return;
     uint64_t start_ns = dio_now_ns();
     client->waiting_writers++;
-    dio_wait_for_change(client, DIO_NEVER);
+    stream->is_waiting = true;
+    stream->was_interrupted |= dio_wait_or_be_interrupted(client, NULL, 0) != 0;
+    stream->is_waiting = false;
     client->waiting_writers--;
     uint64_t wait_ns = dio_now_ns() - start_ns;
     client->stats.wait_s += (double)wait_ns / 1e9;
@@ -119,9 +127,14 @@ static int enter_stream(dart_stream *stream, struct dio_call *call)
     if (!stream)
         return dio_enter(NULL);
     int error = dio_enter(stream->client);
-    if (!error)
-        close_window(stream);
-    return error;
+    if (error)
+        return error;
+    if (stream->is_waiting)
+        return dio_leave(stream->client,
+                         dio_fail(-EDEADLK, "a signal's handler cannot use the stream whose call "
+                                            "it has interrupted, except to abort it"));
+    close_window(stream);
+    return 0;
 }
 
 static int open_stream(dart_client *client, const char *name, const struct dio_writer *writer,
@@ -204,7 +217,7 @@ static uint64_t copy_in(dart_stream *stream, struct dio_span span, const uint8_t
 
 static int copy_at(dart_stream *stream, const uint8_t *data, size_t size, uint64_t offset)
 {
-    for (size_t done = 0; done < size;) {
+    for (size_t done = 0; done < size && !stream->was_interrupted;) {
         struct dio_span span;
         int error = dio_client_reserve(stream->client->core, stream->core, offset + done,
                                        size - done, &span, dio_now_ns());
@@ -335,7 +348,8 @@ static int lend(dart_stream *stream, const void *data, size_t size)
     if (!loan)
         return fail_stream(stream, -ENOMEM, "out of memory");
     *loan = (struct dio_loan){.memory = data, .size = size};
-    while (dio_client_lend(client->core, stream->core, stream->append_offset, size, loan,
+    while (stream->was_interrupted ||
+           dio_client_lend(client->core, stream->core, stream->append_offset, size, loan,
                            dio_now_ns()) != 0) {
         int error = stream_error(stream);
         if (error) {
@@ -362,11 +376,13 @@ int dart_lend(dart_stream *stream, const void *data, size_t size)
 }
 
 /* A caller who knows that the stream has failed will not wait for its ticket, so lent memory must
- * be free when this returns. */
+ * be free when this returns, unless it returns -EINTR. */
 static int end_stream(dart_stream *stream, bool commit, dart_ticket *ticket_out)
 {
     dart_client *client = stream->client;
     dart_ticket ticket = dio_client_outcome(client->core, stream->core).ticket;
+    if (commit && stream->was_interrupted)
+        fail_stream(stream, -EINTR, INTERRUPTED);
     int error = commit ? stream_error(stream) : 0;
     if (commit)
         dio_client_close(client->core, stream->core, dio_now_ns());
@@ -376,20 +392,23 @@ static int end_stream(dart_stream *stream, bool commit, dart_ticket *ticket_out)
     dio_list_remove(&stream->in_client);
     free(stream->index.bytes);
     free(stream);
-    while (must_wait && dio_client_is_pending(client->core, ticket))
-        dio_wait_for_change(client, DIO_NEVER);
+    int interruption = 0;
+    while (must_wait && !interruption && dio_client_is_pending(client->core, ticket))
+        interruption = dio_wait_or_be_interrupted(client, NULL, 0);
     client->last_ticket = dio_max(client->last_ticket, commit ? ticket : 0);
     if (ticket_out)
         *ticket_out = ticket;
-    return error;
+    return interruption ? interruption : error;
 }
 
 static int end_and_trace(dart_stream *stream, bool commit, dart_ticket *ticket)
 {
     struct dio_call call;
     int error = enter_stream(stream, &call);
-    if (error)
+    if (error) {
+        dio_trace_leave(call, NULL);
         return error;
+    }
     /* The trace is written without the lock, when the stream is no more. */
     dart_client *client = stream->client;
     struct dio_tally tally = stream->tally;
@@ -409,14 +428,18 @@ int dart_close(dart_stream *stream, dart_ticket *ticket)
     return end_and_trace(stream, true, ticket);
 }
 
+/* With -EDEADLK the stream is aborted but not freed, for the suspended call still needs it. */
 int dart_abort(dart_stream *stream)
 {
-    return end_and_trace(stream, false, NULL);
+    int error = end_and_trace(stream, false, NULL);
+    if (error == -EDEADLK)
+        dio_stream_spoil(stream, dio_fail(DIO_ERROR_ABORTED, "aborted by a signal's handler"));
+    return error;
 }
 
-void dio_abandon_stream(dart_stream *stream, int error, const char *reason)
+int dio_abandon_stream(dart_stream *stream, int error, const char *reason)
 {
     close_window(stream);
     fail_stream(stream, error, reason);
-    end_stream(stream, false, NULL);
+    return end_stream(stream, false, NULL);
 }

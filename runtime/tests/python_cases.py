@@ -347,14 +347,12 @@ def test_ctrl_c_ends_a_wait_and_loses_nothing(rig, client):
 
 
 def test_an_interrupted_write_cannot_be_committed(rig, client):
-    def press_and_thaw():
+    def press():
         eventually(lambda: client.would_block(MIB))
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        rig.staging.thaw()
 
-    with pytest.raises(InterruptedError, match="torn"), client.open("torn") as stream:
-        rig.staging.freeze()
-        threading.Thread(target=press_and_thaw).start()
+    with pytest.raises(InterruptedError, match="torn"), client.open("torn") as stream, frozen(rig):
+        threading.Thread(target=press).start()
         with pytest.raises(KeyboardInterrupt):
             stream.write(bytes(64 * MIB))
     assert client.stats().bytes_written < 64 * MIB

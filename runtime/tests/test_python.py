@@ -8,7 +8,7 @@ from rig import BUILD
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("file", ["python_cases.py", "array_cases.py"])
+@pytest.mark.parametrize("file", ["python_cases.py", "array_cases.py", "signal_cases.py"])
 def test_the_python_client(tmp_path, file):
     """The cases load libfabric, fork and send themselves signals, which no other test should feel.
     They share one process because loading libfabric takes longer than any of them."""

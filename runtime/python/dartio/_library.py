@@ -5,7 +5,17 @@ import importlib.util
 import operator
 import os
 from collections.abc import Iterable
-from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_double,
+    c_int,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    pythonapi,
+)
 from typing import SupportsIndex
 
 Name = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -108,11 +118,32 @@ c.dart_list_variables.argtypes = (c_void_p, c_char_p, c_uint64, NameVisitor, c_v
 c.dart_list_attributes.argtypes = (*_VARIABLE, NameVisitor, c_void_p)
 c.dart_last_error.restype = c_char_p
 
+# runtime/client/python.h
+c.dart_python_adopt.argtypes = (c_void_p, c_void_p, ctypes.c_ulong)
+c.dart_python_is_suspended.argtypes = (c_void_p,)
+c.dart_python_drain.argtypes = (c_void_p,)
+c.dart_python_conclude.argtypes = (c_void_p,)
+raise_interruption = ctypes.PYFUNCTYPE(None)(("dart_python_raise", c))
+PYTHON_CALLS = (c_void_p * 5)(
+    ctypes.cast(pythonapi.PyGILState_Ensure, c_void_p),
+    ctypes.cast(pythonapi.PyGILState_Release, c_void_p),
+    ctypes.cast(pythonapi.PyErr_CheckSignals, c_void_p),
+    ctypes.cast(pythonapi.PyErr_Fetch, c_void_p),
+    ctypes.cast(pythonapi.PyErr_Restore, c_void_p),
+)
+
+
+def last_error() -> str:
+    text: bytes = c.dart_last_error()
+    return text.decode(errors="backslashreplace")
+
 
 def check(result: int) -> int:
-    """Raises the OSError for a negative result of this thread's last call."""
+    """For a negative result of this thread's last call, raises the OSError, or what a signal's
+    handler raised to end the call."""
     if result < 0:
-        raise OSError(-result, c.dart_last_error().decode(errors="backslashreplace"))
+        raise_interruption()
+        raise OSError(-result, last_error())
     return result
 
 

@@ -4,6 +4,9 @@ memory is let go while C may read it.
 A signal's handler can raise, or call in here, between almost any two lines. So C pointers live in
 c_void_p objects that are emptied before C frees them, and C refuses NULL. And the only thing that
 marks a call as running is a lock in a `with`, which unlike a counter cannot be left half done.
+
+A handler also runs within a call that waits, which runtime/client/python.h describes. What that
+suspended call uses must not be freed.
 """
 
 import atexit
@@ -17,7 +20,7 @@ from collections.abc import Callable
 from ctypes import c_uint64, c_void_p
 from dataclasses import dataclass, field
 
-from dartio._library import c, check
+from dartio._library import PYTHON_CALLS, c, check, last_error, raise_interruption
 from dartio._memory import keep_forever
 
 WAIT_SLICE_S = 0.1  # how long Ctrl-C may go unnoticed
@@ -62,11 +65,13 @@ class Session:
         """dart_init can wait a minute for a server, so it runs where Ctrl-C need not wait too."""
         errors: list[OSError] = []
         joining = threading.Lock()
+        main_thread = threading.main_thread().ident
 
         def initialize() -> None:
             pointer = c_void_p()
             try:
                 check(c.dart_init(options, pointer))
+                c.dart_python_adopt(pointer, PYTHON_CALLS, main_thread)
                 self.pointer.value = pointer.value
                 _sessions.add(self)
             except OSError as error:
@@ -102,14 +107,21 @@ class Session:
             self._require_open()
             stream, transfer.pointer.value = transfer.pointer.value, None
             if result := c.dart_close(stream, transfer.ticket):
-                self._settle(transfer, result)
+                if result != -errno.EINTR:  # or else C may still read its loans
+                    self._settle(transfer, result)
                 check(result)
 
     def abort(self, transfer: Transfer) -> None:
         with self._gate():
             if not self.closed and transfer.pointer:
                 stream, transfer.pointer.value = transfer.pointer.value, None
-                self._settle(transfer, c.dart_abort(stream))
+                result = c.dart_abort(stream)
+                if result == -errno.EDEADLK:  # from a handler, within a call on this stream
+                    transfer.pointer.value = stream
+                elif result == -errno.EINTR:  # C may still read its loans
+                    check(result)
+                else:
+                    self._settle(transfer, result)
 
     def wait(self, transfer: Transfer, seconds: float) -> bool:
         """Whether a committed transfer has its final result within that time."""
@@ -126,18 +138,23 @@ class Session:
         self.closed = True
         if self.inherited:
             return
+        if c.dart_python_is_suspended(self.pointer):
+            # A later close frees the client, or else the exit does.
+            self._await_commits()
+            check(c.dart_python_conclude(self.pointer))
+            return
         with self._finalizing:
             self._await_calls()
-            for transfer in list(self._unsettled):
-                transfer.pointer.value = None
-                if transfer.ticket:
-                    self.wait(transfer, float("inf"))
+            self._await_commits()
             self._await_calls()  # other threads' dart_wait
+            c.dart_python_drain(self.pointer)
+            raise_interruption()
             client, self.pointer.value = self.pointer.value, None
             if client:
                 result = c.dart_finalize(client)
                 for transfer in list(self._unsettled):
                     self._settle(transfer, 0)
+                raise_interruption()
                 check(result)
 
     def finalize_unattended(self) -> None:
@@ -161,6 +178,12 @@ class Session:
             with gate:
                 pass
 
+    def _await_commits(self) -> None:
+        for transfer in list(self._unsettled):
+            transfer.pointer.value = None
+            if transfer.ticket:
+                self.wait(transfer, float("inf"))
+
     def _require_open(self) -> None:
         if self.closed:
             raise ValueError("the client is closed")
@@ -181,10 +204,8 @@ class Session:
     def _settle(self, transfer: Transfer, result: int) -> None:
         if transfer.settled:
             return
-        try:
-            check(result)
-        except OSError as error:
-            transfer.failure = error.args
+        if result < 0:
+            transfer.failure = -result, last_error()
         transfer.settled = True
         transfer.loans.clear()
         self._unsettled.pop(transfer, None)

@@ -146,8 +146,10 @@ class Stream(io.BufferedIOBase):
         with self._turn():
             self._require_open()
             size = self._position if size is None else unsigned(size, "the size")
+            self._unfinished_writes += 1
             self._session.call(c.dart_truncate, self._transfer.pointer, size)
             self._size = size
+            self._unfinished_writes -= 1
             return size
 
     def flush(self) -> None:

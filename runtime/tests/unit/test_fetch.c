@@ -1,5 +1,6 @@
 /* Reading back, steps and claims. */
 #include "base/system.h"
+#include "core/client.h"
 #include "store/commit_log.h"
 #include "store/survey.h"
 #include "stores.h"
@@ -291,6 +292,106 @@ TEST(nor_do_they_when_the_files_lie_in_targets)
     replace_and_prune_before_spectators();
 }
 
+enum {
+    PIECE_BYTES = 1 << 20, /* two fill the landing area of a client with a small buffer */
+    PIECES = 3,
+};
+
+static struct dio_client *reading_client(struct dio_read *read)
+{
+    struct dio_client *client =
+        dio_client_create(&(struct dio_client_config){.buffer_bytes = 4096});
+    dio_client_connected(client, PIECE_BYTES, 0);
+    *read = (struct dio_read){DIO_FETCH_BYTES, "a", .size_bytes = (uint64_t)PIECES * PIECE_BYTES,
+                              .version = 1};
+    dio_client_start_read(client, read, 0);
+    return client;
+}
+
+/* Returns how many fetches the client has to send. */
+static size_t take_fetches(struct dio_client *client, struct dio_message fetches[PIECES])
+{
+    size_t count = 0;
+    for (struct dio_client_action action; dio_client_next_action(client, &action, 0);) {
+        assert_true(action.message.type == DIO_FETCH && count < PIECES);
+        fetches[count++] = action.message;
+    }
+    return count;
+}
+
+static void answer_fetch(struct dio_client *client, const struct dio_message *fetch)
+{
+    struct dio_message answer = {DIO_FETCHED, fetch->stream, "",
+                                 .fetched = {.length = fetch->fetch.length}};
+    assert_int_equal(dio_client_receive(client, &answer, 0), 0);
+}
+
+static void cancel(struct dio_client *client, struct dio_read *read)
+{
+    dio_client_cancel_read(client, read);
+    assert_true(read->stage == DIO_READ_FINISHED && dio_read_outcome(read).error == -EINTR);
+    assert_false(dio_read_take_landed(read, &(struct dio_landed){0}));
+    free(read->reason);
+    memset(read, 0xff, sizeof *read); /* as its thread's stack may be */
+}
+
+TEST(a_cancelled_read_ends_at_once_and_keeps_the_room_that_the_server_may_still_push_to)
+{
+    struct dio_read read,
+        next = {DIO_FETCH_BYTES, "b", .size_bytes = (uint64_t)2 * PIECE_BYTES, .version = 1};
+    struct dio_client *client = reading_client(&read);
+    struct dio_message old[PIECES], fresh[PIECES];
+    assert_int_equal(take_fetches(client, old), 2);
+    answer_fetch(client, &old[0]);
+    cancel(client, &read);
+    assert_true(dio_client_expects_pulls(client));
+
+    dio_client_start_read(client, &next, 0);
+    assert_int_equal(take_fetches(client, fresh), 1);
+    assert_int_equal(fresh[0].fetch.address, old[0].fetch.address);
+    answer_fetch(client, &old[1]);
+    assert_false(dio_read_take_landed(&next, &(struct dio_landed){0}));
+    assert_int_equal(take_fetches(client, fresh), 1);
+    assert_int_equal(fresh[0].fetch.address, old[1].fetch.address);
+    cancel(client, &next);
+    dio_client_destroy(client);
+}
+
+TEST(a_cancelled_read_is_not_asked_of_the_next_server)
+{
+    for (int is_lost_first = 0; is_lost_first < 2; is_lost_first++) {
+        struct dio_read read;
+        struct dio_client *client = reading_client(&read);
+        struct dio_message fetches[PIECES];
+        assert_int_equal(take_fetches(client, fetches), 2);
+        if (is_lost_first)
+            dio_client_disconnected(client, 0);
+        cancel(client, &read);
+        if (!is_lost_first)
+            dio_client_disconnected(client, 0);
+        dio_client_connected(client, PIECE_BYTES, 0);
+        assert_int_equal(take_fetches(client, fetches), 0);
+        assert_false(dio_client_expects_pulls(client));
+        dio_client_destroy(client);
+    }
+}
+
+TEST(to_cancel_a_read_that_has_finished_changes_nothing)
+{
+    struct dio_read read;
+    struct dio_client *client = reading_client(&read);
+    struct dio_message fetches[PIECES];
+    for (size_t count; (count = take_fetches(client, fetches));) {
+        while (count-- > 0)
+            answer_fetch(client, &fetches[count]);
+        for (struct dio_landed landed; dio_read_take_landed(&read, &landed);)
+            dio_client_return_landed(client, &landed, true);
+    }
+    dio_client_cancel_read(client, &read);
+    assert_true(read.stage == DIO_READ_FINISHED && dio_read_outcome(&read).error == 0);
+    dio_client_destroy(client);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -307,6 +408,10 @@ int main(void)
         IN_NEW_DIRECTORY(
             readers_see_neither_damage_nor_a_gap_while_files_are_replaced_and_steps_pruned),
         IN_NEW_DIRECTORY(nor_do_they_when_the_files_lie_in_targets),
+        cmocka_unit_test(
+            a_cancelled_read_ends_at_once_and_keeps_the_room_that_the_server_may_still_push_to),
+        cmocka_unit_test(a_cancelled_read_is_not_asked_of_the_next_server),
+        cmocka_unit_test(to_cancel_a_read_that_has_finished_changes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
