@@ -1,7 +1,8 @@
 # libdartio, shared and static. The fortran_* files are here whether or not the Fortran module is
 # compiled, since its users may bring their own compiler.
 add_library(dartio_client STATIC
-  annotate.c api.c close_on_fork.c describe.c failures.c fortran_arrays.c fortran_calls.c
+  annotate.c api.c close_on_fork.c describe.c failures.c follow.c fortran_arrays.c
+  fortran_calls.c
   fortran_descriptor.c fortran_section.c get.c memory.c monitor.c progress.c put.c python.c
   read.c series.c session.c settings.c step.c stream.c summary.c trace.c)
 set(libraries dartio_core dartio_base dartio_arrays dartio_fabric dartio_net dartio_pipeline)

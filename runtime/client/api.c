@@ -3,12 +3,12 @@
 #include "base/system.h"
 #include "base/units.h"
 #include "client/client.h"
+#include "client/deadline.h"
 #include "client/series.h"
 #include "client/step.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,6 +24,7 @@ static void destroy(dart_client *client)
     pthread_cond_destroy(&client->changed);
     pthread_mutex_destroy(&client->lock);
     free(client->settings.contact_path);
+    free(client->settings.follow_while_path);
     free(client);
 }
 
@@ -91,10 +92,10 @@ static int await_result(dart_client *client, dart_ticket ticket, double seconds)
 {
     if (ticket == 0 || ticket > client->last_ticket)
         return dio_fail(-EINVAL, "%" PRIu64 " is not one of this client's tickets", ticket);
-    if (isnan(seconds))
-        return dio_fail(-EINVAL, "the time to wait is not a number");
-    bool unlimited = seconds < 0 || seconds > 1e9;
-    uint64_t deadline_ns = unlimited ? DIO_NEVER : dio_now_ns() + (uint64_t)(seconds * 1e9);
+    uint64_t deadline_ns;
+    int error = dio_deadline_in(seconds, &deadline_ns);
+    if (error)
+        return error;
     for (bool in_time = seconds != 0; in_time && dio_client_is_pending(client->core, ticket);)
         in_time = dio_wait_for_change(client, deadline_ns);
     if (dio_client_is_pending(client->core, ticket))
@@ -176,6 +177,8 @@ int dart_finalize(dart_client *client)
         dio_abandon_stream(stream, -EBADFD, "it was still open at dart_finalize");
     while (dio_client_unfinished_streams(client->core) > 0)
         dio_wait_for_change(client, DIO_NEVER);
+    if (!client->has_failed)
+        dio_end_runs(client);
     client->stopping = true;
     dio_leave_with_news(client, 0);
     pthread_join(client->thread, NULL);

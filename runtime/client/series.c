@@ -11,6 +11,9 @@
 /* Another server may be slow to hear that the rank's last holder has just gone. */
 #define CLAIM_PATIENCE_NS DIO_SECOND_NS
 
+/* With every file saved, dart_finalize waits no longer than this for a server. */
+#define END_PATIENCE_NS (5 * DIO_SECOND_NS)
+
 /* What a client does only once for each series. */
 enum milestone {
     HAS_ASKED = 1,
@@ -20,6 +23,7 @@ enum milestone {
 struct known_series {
     struct dio_list in_client;
     unsigned milestones;
+    struct dio_part_history parts;
     char name[];
 };
 
@@ -53,6 +57,7 @@ static void reach(dart_client *client, const char *name, enum milestone mileston
     if (!series && (series = calloc(1, sizeof *series + strlen(name) + 1))) {
         memcpy(series->name, name, strlen(name));
         dio_list_init(&series->in_client);
+        dio_part_history_init(&series->parts);
         dio_list_move_after(&client->known_series, &series->in_client);
     }
     if (series)
@@ -134,6 +139,16 @@ static int check_identity(const struct dio_settings *settings, const char *name)
     return 0;
 }
 
+/* The server hears of a stream only once it has been written to or closed. */
+static void add_to_history(dart_stream *stream, const char *name, uint64_t step)
+{
+    pthread_mutex_lock(&stream->client->lock);
+    struct known_series *series = find(stream->client, name);
+    if (series)
+        dio_part_history_add(&series->parts, stream->core, step);
+    pthread_mutex_unlock(&stream->client->lock);
+}
+
 int dart_open_step(dart_client *client, const char *series, uint64_t step, dart_stream **stream)
 {
     if (!client || !stream)
@@ -149,5 +164,43 @@ int dart_open_step(dart_client *client, const char *series, uint64_t step, dart_
     error = error ? error : claim_rank(client, name.text);
     error = error ? error : join_run(client, normal, step);
     struct dio_writer writer = {config->run, config->rank, config->ranks};
-    return error ? error : dio_stream_open(client, name.text, &writer, stream);
+    error = error ? error : dio_stream_open(client, name.text, &writer, stream);
+    if (!error)
+        add_to_history(*stream, normal, step);
+    return error;
+}
+
+/* Ending. */
+
+static size_t start_ending(dart_client *client, struct dio_read **reads)
+{
+    size_t count = 0, room = 0;
+    dio_list_each (series, &client->known_series, struct known_series, in_client)
+        room++;
+    *reads = room > 0 ? calloc(room, sizeof **reads) : NULL;
+    dio_list_each (series, &client->known_series, struct known_series, in_client) {
+        if (!*reads || !(series->milestones & HAS_JOINED))
+            continue;
+        struct dio_read *read = &(*reads)[count++];
+        *read = (struct dio_read){DIO_FETCH_END_RUN, series->name,
+                                  .at_most = series->parts.settled_end};
+        dio_client_start_read(client->core, read, dio_now_ns());
+    }
+    return count;
+}
+
+/* A failure loses no data. Followers get every step, and then hear that the run has died. */
+void dio_end_runs(dart_client *client)
+{
+    struct dio_read *reads = NULL;
+    size_t count = client->settings.core.rank == 0 ? start_ending(client, &reads) : 0;
+    bool in_time = true;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t deadline_ns = dio_now_ns() + END_PATIENCE_NS;
+        while (in_time && reads[i].stage != DIO_READ_FINISHED)
+            in_time = dio_wait_for_change(client, deadline_ns);
+        dio_client_cancel_read(client->core, &reads[i]);
+        free(reads[i].reason);
+    }
+    free(reads);
 }

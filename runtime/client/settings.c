@@ -77,7 +77,7 @@ static int resolve_paths(const char *contact, const char *trace, struct dio_sett
 static int parse(char *text, struct dio_settings *settings)
 {
     const char *contact = "dartio.contact", *run = "", *interface = "", *domain = "";
-    const char *trace = "", *operators = "";
+    const char *trace = "", *operators = "", *follow_while = "";
     uint64_t rank = UNSET, ranks = UNSET, ack_mode = DIO_ACK_DURABLE, is_private = false;
     struct dio_client_config *core = &settings->core;
     *core =
@@ -97,6 +97,7 @@ static int parse(char *text, struct dio_settings *settings)
         {"domain", .text = &domain},
         {"trace", .text = &trace},
         {"operators", .text = &operators},
+        {"follow_while", .text = &follow_while},
         {NULL},
     };
     int error = read_environment(options);
@@ -117,6 +118,8 @@ static int parse(char *text, struct dio_settings *settings)
     settings->knows_ranks =
         core->rank < core->ranks && (ranks != UNSET || !dio_launcher_omits_ranks());
     name_run(settings, run);
+    if (follow_while[0] && (error = make_absolute(follow_while, &settings->follow_while_path)))
+        return error;
     return resolve_paths(contact, trace, settings);
 }
 

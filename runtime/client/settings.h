@@ -9,6 +9,7 @@
 
 struct dio_settings {
     char *contact_path; /* absolute, for the application may change directory; the caller frees */
+    char *follow_while_path;                                              /* likewise, or NULL */
     char interface[DIO_DOMAIN_NAME_BYTES], domain[DIO_DOMAIN_NAME_BYTES]; /* or "" */
     char trace_directory[PATH_MAX];                                       /* or "" */
     char operators[DIO_CHAIN_MAX_BYTES + 2]; /* with room to be too long, and so refused */

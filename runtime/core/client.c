@@ -12,9 +12,9 @@ struct dio_client *dio_client_create(const struct dio_client_config *config)
     client->config = *config;
     client->tick_ns = DIO_NEVER;
     dio_buffer_init(&client->buffer, config->buffer_bytes);
-    struct dio_list *lists[] = {&client->open,        &client->closed,        &client->unannounced,
-                                &client->ready,       &client->past_window,   &client->settled,
-                                &client->spent_loans, &client->resting_doubts};
+    struct dio_list *lists[] = {&client->open,        &client->closed,         &client->unannounced,
+                                &client->ready,       &client->past_window,    &client->settled,
+                                &client->spent_loans, &client->resting_doubts, &client->followings};
     for (size_t i = 0; i < DIO_COUNT(lists); i++)
         dio_list_init(lists[i]);
     dio_reads_init(client);
@@ -42,6 +42,7 @@ void dio_client_destroy(struct dio_client *client)
     while (dio_client_take_spent_loan(client))
         continue;
     free_reported(client);
+    dio_followings_destroy(client);
     dio_reads_destroy(client);
     free(client->destination);
     free(client->next_address);
@@ -76,7 +77,7 @@ int dio_client_receive(struct dio_client *client, const struct dio_message *mess
 
 bool dio_client_expects_pulls(const struct dio_client *client)
 {
-    return client->requests_out > 0 || !dio_list_empty(&client->asked);
+    return client->requests_out > 0 || dio_reads_expect_pushes(client);
 }
 
 void dio_client_set_phase(struct dio_client *client, bool communicating)

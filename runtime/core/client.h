@@ -41,6 +41,18 @@ int dio_client_open(struct dio_client *client, const char *name, struct dio_clie
 /* Makes a stream that has just been opened this rank's part of a step (see series.h). */
 void dio_client_make_part(struct dio_client_stream *stream, struct dio_writer writer);
 
+/* A client's parts in one series. The driver owns it, and keeps it in place while it has any. */
+struct dio_part_history {
+    struct dio_list pending; /* ascending */
+    uint64_t settled_end;    /* of the highest that has its result; see struct dio_lineage */
+};
+
+void dio_part_history_init(struct dio_part_history *history);
+
+/* Gives a part that has just been made its lineage. */
+void dio_part_history_add(struct dio_part_history *history, struct dio_client_stream *stream,
+                          uint64_t step);
+
 struct dio_span {
     uint64_t start, size_bytes; /* within the buffer */
     uint64_t room_bytes;        /* from `start` as far as the end of its block, if that is free */
@@ -129,6 +141,7 @@ struct dio_read {
     struct dio_metadata metadata; /* for the kinds that make or change something */
     struct dio_writer writer;     /* for DIO_FETCH_DIGEST */
     const uint8_t *query;         /* for DIO_FETCH_LOCATE, whose size is at most the least block */
+    struct dio_follow follow;     /* for DIO_FETCH_NEXT_STEP: only `wait_ns` and `expects_run` */
 
     /* For the driver to read. */
     enum dio_read_stage stage;
@@ -150,6 +163,15 @@ void dio_client_start_read(struct dio_client *client, struct dio_read *read, uin
  * returned what it took of the landing area. */
 void dio_client_cancel_read(struct dio_client *client, struct dio_read *read);
 struct dio_outcome dio_read_outcome(const struct dio_read *read);
+
+/* Starts a read of the kind DIO_FETCH_NEXT_STEP, which may end with DIO_NEXT_PENDING sooner than it
+ * was asked to. The client follows the series from then on. Fails with -ENOMEM. */
+int dio_client_ask_next_step(struct dio_client *client, struct dio_read *read, uint64_t now_ns);
+
+/* Whether a caller whose time is up may take "none yet" for the answer: the destination is out of
+ * reach, but not for so long that it should be told. */
+bool dio_client_may_give_up_asking(const struct dio_client *client, const struct dio_read *read,
+                                   uint64_t now_ns);
 
 /* The size of the driver's landing area: the only memory that a server may write to. */
 uint64_t dio_client_landing_bytes(const struct dio_client *client);

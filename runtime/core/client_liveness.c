@@ -44,7 +44,8 @@ static void schedule_tick(struct dio_client *client, uint64_t now_ns)
                               client->progressed_ns + client->config.timeout_ns);
 }
 
-/* The clock runs only while something waits for the server, so an idle client never wakes. */
+/* The clock runs only while something waits for the server, so an idle client never wakes,
+ * unless it follows a series. */
 void dio_client_start_clock(struct dio_client *client, uint64_t now_ns)
 {
     if (client->tick_ns != DIO_NEVER || client->config.timeout_ns == 0)
@@ -55,16 +56,16 @@ void dio_client_start_clock(struct dio_client *client, uint64_t now_ns)
 
 uint64_t dio_client_deadline_ns(const struct dio_client *client)
 {
-    return client->tick_ns;
+    return dio_min(client->tick_ns, dio_followings_deadline_ns(client));
 }
 
-static bool anything_awaits_server(const struct dio_client *client)
+bool dio_client_streams_await_server(const struct dio_client *client)
 {
     dio_list_each (stream, &client->open, struct dio_client_stream, in_client) {
         if (awaits_server(stream))
             return true;
     }
-    return !dio_list_empty(&client->closed) || !dio_list_empty(&client->reads);
+    return !dio_list_empty(&client->closed);
 }
 
 static bool server_is_silent(const struct dio_client *client, uint64_t now_ns)
@@ -75,12 +76,13 @@ static bool server_is_silent(const struct dio_client *client, uint64_t now_ns)
 
 void dio_client_tick(struct dio_client *client, uint64_t now_ns)
 {
+    dio_followings_tick(client, now_ns);
     if (now_ns < client->tick_ns)
         return;
     /* A tick this late means that the process was suspended, which is not the server's fault. */
     if (now_ns - client->tick_ns > client->config.timeout_ns / 2)
         client->progressed_ns = client->heard_ns = now_ns;
-    if (!anything_awaits_server(client)) {
+    if (!dio_client_streams_await_server(client) && dio_list_empty(&client->reads)) {
         client->tick_ns = DIO_NEVER;
         return;
     }

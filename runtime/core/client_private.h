@@ -57,6 +57,9 @@ struct dio_client_stream {
     uint64_t closed_ns;
     enum dio_stream_link link;
     struct dio_writer writer;
+    struct dio_part_history *history; /* or NULL */
+    struct dio_list in_history;
+    uint64_t step;
     bool closed, copying;
     bool may_have_committed;      /* the commit has gone out, and no result has come */
     bool is_in_doubt, is_resting; /* see client_commit_order.c */
@@ -113,12 +116,14 @@ struct dio_client {
     struct dio_buffer landing;
     struct dio_list reads;          /* unfinished ones */
     struct dio_list unasked, asked; /* their pieces */
-    struct dio_read cancelled;      /* takes over pieces that the server may still push */
     uint64_t fetches;
     uint32_t piece_count;
     bool reads_stirred; /* one may have something to ask */
     bool owes_claim;
     char *claimed_name; /* of a step, which says where the claim goes */
+
+    struct dio_list followings;
+    uint32_t following_count;
 
     uint32_t waiting_threads;
     bool communicating, server_holds_pulls;
@@ -210,10 +215,21 @@ bool dio_commit_order_is_pending(struct dio_client *client, const char *name,
 void dio_reads_init(struct dio_client *client);
 void dio_reads_destroy(struct dio_client *client);
 void dio_reads_disconnected(struct dio_client *client);
+bool dio_reads_expect_pushes(const struct dio_client *client);
 void dio_reads_time_out(struct dio_client *client);
 bool dio_reads_receive(struct dio_client *client, const struct dio_message *message,
                        uint64_t now_ns);
 bool dio_reads_next_action(struct dio_client *client, struct dio_client_action *action);
+
+/* client_lineage.c. A part that has failed was meant all the same, and a follower misses it. */
+void dio_part_history_remove(struct dio_client_stream *stream, bool was_meant);
+
+/* client_follow.c */
+void dio_followings_destroy(struct dio_client *client);
+void dio_followings_hear(struct dio_client *client, const struct dio_read *read, uint64_t now_ns);
+void dio_followings_interrupted(struct dio_client *client);
+uint64_t dio_followings_deadline_ns(const struct dio_client *client);
+void dio_followings_tick(struct dio_client *client, uint64_t now_ns);
 
 /* client_connection.c */
 void dio_client_consider_moving(struct dio_client *client, uint64_t now_ns);
@@ -225,4 +241,5 @@ void dio_client_hear_heartbeat(struct dio_client *client, const struct dio_messa
 
 /* client_liveness.c */
 void dio_client_start_clock(struct dio_client *client, uint64_t now_ns);
+bool dio_client_streams_await_server(const struct dio_client *client);
 void dio_client_enforce_timeout(struct dio_client *client, uint64_t now_ns);

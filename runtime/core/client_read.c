@@ -26,7 +26,7 @@ enum {
 /* One request. With a `length` of 0 it is the read's opening question. */
 struct dio_piece {
     struct dio_list in_queue; /* unasked, asked, or the read's landed */
-    struct dio_read *read;
+    struct dio_read *read;    /* NULL once cancelled: the server may still push for it */
     struct dio_stream_id id;
     struct dio_allotment allotment;
     uint64_t offset, checksum;
@@ -43,7 +43,8 @@ static void free_piece(struct dio_client *client, struct dio_piece *piece)
     if (piece->length > 0)
         dio_buffer_return(&client->landing, &piece->allotment);
     dio_list_remove(&piece->in_queue);
-    piece->read->pieces--;
+    if (piece->read)
+        piece->read->pieces--;
     client->piece_count--;
     client->reads_stirred = true;
     free(piece);
@@ -81,7 +82,7 @@ static void review(struct dio_client *client, struct dio_read *read)
         drop_pieces(client, read, &client->unasked);
         drop_pieces(client, read, &read->landed);
     }
-    if (read->pieces > 0 || read == &client->cancelled)
+    if (read->pieces > 0)
         return;
     if (read->error == -ESTALE && read->restarts++ < RETRIES_MAX) {
         start_over(read);
@@ -101,8 +102,6 @@ void dio_reads_init(struct dio_client *client)
     dio_list_init(&client->reads);
     dio_list_init(&client->unasked);
     dio_list_init(&client->asked);
-    dio_list_init(&client->cancelled.landed);
-    client->cancelled.error = -EINTR;
 }
 
 void dio_client_start_read(struct dio_client *client, struct dio_read *read, uint64_t now_ns)
@@ -131,8 +130,7 @@ void dio_client_cancel_read(struct dio_client *client, struct dio_read *read)
     dio_list_each (piece, &client->asked, struct dio_piece, in_queue) {
         if (piece->read != read)
             continue;
-        piece->read = &client->cancelled;
-        piece->read->pieces++;
+        piece->read = NULL;
         read->pieces--;
     }
     read->restarts = RETRIES_MAX;
@@ -142,6 +140,10 @@ void dio_client_cancel_read(struct dio_client *client, struct dio_read *read)
 /* The driver has nothing to send after all, or the server has let go of the request. */
 static void retract(struct dio_client *client, struct dio_piece *piece)
 {
+    if (!piece->read) {
+        free_piece(client, piece);
+        return;
+    }
     dio_list_move_to_end(&client->unasked, &piece->in_queue);
     review(client, piece->read);
 }
@@ -151,6 +153,16 @@ void dio_reads_disconnected(struct dio_client *client)
     dio_list_each (piece, &client->asked, struct dio_piece, in_queue)
         retract(client, piece);
     client->owes_claim = client->claimed_name != NULL;
+    dio_followings_interrupted(client);
+}
+
+bool dio_reads_expect_pushes(const struct dio_client *client)
+{
+    dio_list_each (piece, &client->asked, struct dio_piece, in_queue) {
+        if (piece->length > 0)
+            return true;
+    }
+    return false;
 }
 
 void dio_reads_time_out(struct dio_client *client)
@@ -246,16 +258,17 @@ bool dio_reads_receive(struct dio_client *client, const struct dio_message *mess
     struct dio_piece *piece = find_asked(client, message->stream);
     if (!piece)
         return false;
-    if (message->type == DIO_REWIND) {
+    if (message->type == DIO_REWIND)
+        dio_followings_interrupted(client);
+    if (message->type == DIO_REWIND || !piece->read) {
         retract(client, piece);
         return true;
     }
-    client->progressed_ns = now_ns;
     struct dio_read *read = piece->read;
     const struct dio_fetched *answer = &message->fetched;
-    if (read == &client->cancelled) {
-        free_piece(client, piece);
-    } else if (answer->failure.error) {
+    if (!dio_is_idle_answer(answer) || !dio_client_streams_await_server(client))
+        client->progressed_ns = now_ns;
+    if (answer->failure.error) {
         if (read->version) /* which will not come back */
             read->restarts = RETRIES_MAX;
         fail(read, answer->failure.error, message->text);
@@ -268,6 +281,8 @@ bool dio_reads_receive(struct dio_client *client, const struct dio_message *mess
         dio_list_move_to_end(&read->landed, &piece->in_queue);
     }
     review(client, read);
+    if (dio_moves_cursor(read->kind))
+        dio_followings_hear(client, read, now_ns);
     return true;
 }
 
@@ -377,6 +392,8 @@ static void ask(struct dio_client *client, struct dio_piece *piece,
         message->fetch.run = 0;
     if (read->kind == DIO_FETCH_LATEST_STEP)
         message->fetch.writer.writers = client->config.ranks;
+    if (read->kind == DIO_FETCH_NEXT_STEP)
+        message->fetch.follow = read->follow;
     if (read->query)
         memcpy(message->fetch.query, read->query, DIO_QUERY_BYTES);
     piece->id = message->stream;

@@ -28,7 +28,7 @@ struct dio_client_stream *dio_stream_create(struct dio_client *client, const cha
     stream->metadata = client->config.metadata;
     stream->writer.rank = client->config.direct ? 0 : DIO_NO_RANK;
     struct dio_list *lists[] = {&stream->in_client, &stream->in_queue, &stream->segments,
-                                &stream->checksums, &stream->bounces};
+                                &stream->checksums, &stream->bounces,  &stream->in_history};
     for (size_t i = 0; i < DIO_COUNT(lists); i++)
         dio_list_init(lists[i]);
     dio_table_insert(&client->by_id, &stream->by_id, id);
@@ -110,6 +110,7 @@ void dio_client_close(struct dio_client *client, struct dio_client_stream *strea
 
 void dio_client_abort(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns)
 {
+    dio_part_history_remove(stream, false);
     dio_client_fail(client, stream, DIO_ERROR_ABORTED, "aborted", now_ns);
     dio_client_close(client, stream, now_ns);
 }
@@ -268,6 +269,7 @@ static bool report(struct dio_client *client, struct dio_client_stream *stream,
     action->outcome.commit_lag_ns = now_ns - dio_min(now_ns, stream->closed_ns);
     dio_table_remove(&client->by_id, &stream->by_id);
     dio_list_remove(&stream->in_client);
+    dio_part_history_remove(stream, true);
     if (stream->may_have_committed) {
         dio_commit_order_leave_in_doubt(client, stream, now_ns);
         return !was_in_doubt;

@@ -32,4 +32,7 @@ enum {
     DIO_ANNOUNCED_STREAMS_MAX = 2 * DIO_OPEN_STREAMS_MAX,
     DIO_REQUEST_WINDOW = 256,
     DIO_FETCH_WINDOW = 16,
+    DIO_FOLLOWED_SERIES_MAX = 64,
+
+    DIO_HELD_STEPS_MAX = 64, /* by one follower, however small they are */
 };

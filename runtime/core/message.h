@@ -165,6 +165,13 @@ struct dio_metadata {
 
 #define DIO_MODE_BITS 01777 /* never set-user-id or set-group-id */
 
+/* What a part's client knew of its earlier parts in the series when it opened this one. An *end* is
+ * a step's number plus one, so that 0 stands for no step. */
+struct dio_lineage {
+    uint64_t previous_end; /* of the highest below this one that was not aborted */
+    uint64_t settled_end;  /* all before this had their results */
+};
+
 /* Whose part of a step a stream is. */
 struct dio_writer {
     uint64_t run;
@@ -174,6 +181,8 @@ struct dio_writer {
      * that from the destination. */
     bool is_copy;
     uint64_t run_order;
+
+    struct dio_lineage lineage;
 };
 
 /* The rank of a plain stream. A plain copy has rank 0 instead: it may once have been a part. */
@@ -262,10 +271,23 @@ enum dio_fetch_kind {
 
     DIO_FETCH_JOIN_RUN, /* lets this run write the series, from the step `at_most` on */
     DIO_FETCH_LOCATE,   /* which parts of a step may hold something; text: any part's name */
+
+    /* Following a series; see follow.h. */
+    DIO_FETCH_NEXT_STEP, /* above `at_most`, which also moves the client's cursor there */
+    DIO_FETCH_FOLLOW,    /* only moves or renews the cursor */
+    DIO_FETCH_UNFOLLOW,  /* from a server whose client has gone; it has no answer */
+    DIO_FETCH_END_RUN,   /* from rank 0 as it finalizes; `at_most` is the end of its last step */
     DIO_FETCH_KINDS,
 };
 
 #define DIO_LINK_SEPARATOR "//" /* which no name holds */
+
+struct dio_follow {
+    uint64_t wait_ns;   /* for an outcome other than DIO_NEXT_PENDING */
+    uint64_t waited_ns; /* already, for this step */
+    bool expects_run;   /* whatever has become of the last one */
+    bool presumes_dead; /* the last run, if it is still without a hold */
+};
 
 /* A request to the destination. Each stands alone, so the cure for any fault is to ask again. */
 struct dio_fetch {
@@ -281,7 +303,10 @@ struct dio_fetch {
     struct dio_metadata metadata;
     struct dio_writer writer; /* of the file that a digest is to be compared with, or how many ask
                                  for the latest step */
-    uint8_t query[DIO_QUERY_BYTES]; /* what to locate; see arrays/query.h */
+    union {
+        uint8_t query[DIO_QUERY_BYTES]; /* what to locate; see arrays/query.h */
+        struct dio_follow follow;
+    };
 };
 
 static inline bool dio_has_payload(const struct dio_fetch *fetch)
@@ -291,8 +316,22 @@ static inline bool dio_has_payload(const struct dio_fetch *fetch)
 
 static inline bool dio_has_answer(const struct dio_fetch *fetch)
 {
-    return fetch->kind != DIO_FETCH_RELEASE;
+    return fetch->kind != DIO_FETCH_RELEASE && fetch->kind != DIO_FETCH_UNFOLLOW;
 }
+
+static inline bool dio_moves_cursor(enum dio_fetch_kind kind)
+{
+    return kind == DIO_FETCH_NEXT_STEP || kind == DIO_FETCH_FOLLOW;
+}
+
+/* The numbers are on the wire. */
+enum dio_next {
+    DIO_NEXT_FOUND,
+    DIO_NEXT_PENDING,
+    DIO_NEXT_MISSED,
+    DIO_NEXT_FINALIZED,
+    DIO_NEXT_DIED,
+};
 
 struct dio_fetched {
     struct dio_failure failure;
@@ -302,7 +341,16 @@ struct dio_fetched {
     uint64_t step;
     uint32_t writers;
     uint32_t partial_epoch, last_epoch; /* of the interrupted stream, whose serial is `version` */
+    uint8_t next;
+    bool is_unattended; /* the series' last run has no hold */
 };
+
+/* A follower gets these for as long as it waits, even from a disk that takes no more writes. They
+ * must not keep a writer from timing out. */
+static inline bool dio_is_idle_answer(const struct dio_fetched *answer)
+{
+    return answer->next == DIO_NEXT_PENDING;
+}
 
 /* What stands between a client and its destination, for the message of a timeout. */
 enum dio_obstacle {

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#define BACKLOG_STEPS 4
+#define BACKLOG_BYTES (256 * DIO_MIB)
+
 bool dio_parse_step_number(const char *text, size_t length, uint64_t *number)
 {
     *number = 0;
@@ -46,8 +49,10 @@ bool dio_is_later(const struct dio_provenance *a, const struct dio_provenance *b
 
 void dio_step_add(struct dio_step *step, const struct dio_provenance *part)
 {
-    if (step->parts++ == 0)
+    if (step->parts++ == 0) {
         step->first = *part;
+        step->lineage = part->writer.lineage;
+    }
     step->unix_time_ns = dio_max(step->unix_time_ns, part->unix_time_ns);
     const struct dio_writer *first = &step->first.writer;
     if (part->writer.run != first->run || part->writer.writers != first->writers ||
@@ -55,6 +60,9 @@ void dio_step_add(struct dio_step *step, const struct dio_provenance *part)
         return;
     step->matching++;
     step->size_bytes += part->size_bytes;
+    const struct dio_lineage *own = &part->writer.lineage;
+    step->lineage.previous_end = dio_min(step->lineage.previous_end, own->previous_end);
+    step->lineage.settled_end = dio_min(step->lineage.settled_end, own->settled_end);
 }
 
 static bool doubts_rank_0(const struct dio_step *step)
@@ -89,6 +97,19 @@ bool dio_step_is_in_doubt(const struct dio_step *step)
 {
     return doubts_rank_0(step) || (step->doubts.count > 0 && step->matching + step->doubts.count ==
                                                                  step->first.writer.writers);
+}
+
+const struct dio_mark *dio_marks_find(struct dio_marks marks, enum dio_mark_kind kind,
+                                      uint64_t order)
+{
+    const struct dio_mark *highest = NULL;
+    for (size_t i = 0; i < marks.count; i++) {
+        const struct dio_mark *mark = &marks.items[i];
+        if (mark->kind == kind && mark->order == order &&
+            (!highest || mark->steps_end > highest->steps_end))
+            highest = mark;
+    }
+    return highest;
 }
 
 /* The latest step. */
@@ -175,4 +196,9 @@ bool dio_step_is_expired(const struct dio_kept_step *steps, size_t count, size_t
     for (size_t i = index + 1; i < count && successors < keep; i++)
         successors += dio_step_is_complete(&steps[i].step) && follows(&steps[i], &steps[index]);
     return keep > 0 && successors == keep;
+}
+
+bool dio_is_small_backlog(uint64_t steps, uint64_t size_bytes)
+{
+    return steps <= BACKLOG_STEPS || size_bytes <= BACKLOG_BYTES;
 }

@@ -52,6 +52,7 @@ struct dio_step {
     uint64_t size_bytes;         /* of the matching parts */
     uint64_t unix_time_ns;       /* of the latest part of any run */
     struct dio_doubts doubts;
+    struct dio_lineage lineage; /* what holds for all of the matching parts */
 };
 
 /* Parts and doubts are added in order of rank. */
@@ -71,11 +72,36 @@ struct dio_run {
     uint64_t lowest_step; /* that it has begun */
 };
 
+/* What followers need to know of a run's steps, and cannot see. */
+struct dio_mark {
+    enum dio_mark_kind {
+        DIO_MARK_ENDED,  /* rank 0 has finalized, and this was its last step */
+        DIO_MARK_PRUNED, /* --keep has removed this complete step */
+    } kind;
+    uint64_t order;
+    uint64_t steps_end; /* see struct dio_lineage */
+};
+
+struct dio_marks {
+    struct dio_mark *items;
+    size_t count;
+};
+
 /* Ascending by order. */
 struct dio_runs {
     struct dio_run *items;
     size_t count;
 };
+
+/* NULL if there are none. */
+static inline const struct dio_run *dio_runs_last(struct dio_runs runs)
+{
+    return runs.count > 0 ? &runs.items[runs.count - 1] : NULL;
+}
+
+/* The run's highest of this kind, or NULL. */
+const struct dio_mark *dio_marks_find(struct dio_marks marks, enum dio_mark_kind kind,
+                                      uint64_t order);
 
 /* Looks for the step that a restart gets: the highest of the last run that has completed any. It is
  * shown the steps from the highest number down. Zeroed but for `runs`, it has seen none. */
@@ -97,3 +123,7 @@ struct dio_kept_step {
  * order. */
 bool dio_step_is_expired(const struct dio_kept_step *steps, size_t count, size_t index,
                          uint64_t keep);
+
+/* Whether so many expired steps may wait for a reader. A quota is not to be seen in the free space,
+ * so this holds however much of that there is. */
+bool dio_is_small_backlog(uint64_t steps, uint64_t size_bytes);

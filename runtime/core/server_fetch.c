@@ -43,7 +43,8 @@ static struct dio_uplink *uplink_of_fetch(struct dio_server *server,
     size_t length = strlen(message->text);
     memcpy(name, message->text, length + 1);
     uint8_t kind = message->fetch.kind;
-    if (kind == DIO_FETCH_LATEST_STEP || kind == DIO_FETCH_JOIN_RUN)
+    if (kind == DIO_FETCH_LATEST_STEP || kind == DIO_FETCH_JOIN_RUN || kind == DIO_FETCH_END_RUN ||
+        dio_moves_cursor(kind))
         memcpy(name + length, first_step, sizeof first_step);
     return dio_server_uplink_of(server, name);
 }
@@ -87,7 +88,7 @@ int dio_server_hear_fetch(struct dio_server *server, struct dio_peer *peer,
 {
     const struct dio_fetch *asked = &message->fetch;
     if (!dio_server_has_room_for(server, peer, message->stream) ||
-        asked->length > server->config.block_bytes || asked->kind == DIO_FETCH_RELEASE)
+        asked->length > server->config.block_bytes || !dio_has_answer(asked))
         return -EPROTO;
     struct dio_uplink *uplink = uplink_of_fetch(server, message);
     struct dio_server_stream *stream = start_fetch(server, peer, uplink, message, now_ns);
@@ -95,6 +96,8 @@ int dio_server_hear_fetch(struct dio_server *server, struct dio_peer *peer,
         return -ENOMEM;
     if (asked->kind == DIO_FETCH_CLAIM) /* it may be granted after the client has gone */
         note_claim(server, &peer->claim, uplink, message);
+    if (dio_moves_cursor(asked->kind))
+        peer->followed[uplink->index] = message->stream;
     if (asked->length == 0)
         return 0;
     stream->announced = dio_max(asked->read_bytes, asked->length);
@@ -126,6 +129,18 @@ void dio_server_release_claim(struct dio_server *server, struct dio_peer *peer, 
     if (peer->claim.uplink && dio_list_empty(&peer->claim.twins))
         state_claim(server, peer, DIO_FETCH_RELEASE, now_ns);
     forget_claim(server, &peer->claim);
+}
+
+/* A client that was sent away goes on elsewhere, and its cursors must last until then. */
+void dio_server_unfollow(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
+{
+    for (uint32_t i = 0; i < server->config.uplinks && !peer->asked_to_move; i++) {
+        struct dio_message message = {DIO_FETCH, peer->followed[i], .text = "",
+                                      .fetch = {DIO_FETCH_UNFOLLOW}};
+        if (message.stream.client && server->uplinks[i].up &&
+            !dio_server_find_stream(server, message.stream))
+            start_fetch(server, peer, &server->uplinks[i], &message, now_ns);
+    }
 }
 
 void dio_server_compose_fetch(struct dio_server *server, struct dio_server_stream *stream,
@@ -168,7 +183,7 @@ void dio_server_hear_fetched(struct dio_server *server, struct dio_uplink *uplin
     struct dio_server_stream *stream =
         slot ? slot->stream : dio_server_find_stream(server, answer->stream);
     if (!slot) {
-        /* A release that has yet to go out has the id of its claim, whose answer this may be. */
+        /* A request without an answer has the id of an earlier one, whose answer this may be. */
         if (stream && stream->fetch && stream->stage == DIO_STAGE_DECIDING &&
             !stream->to_destination)
             pass_answer_on(server, stream, answer);

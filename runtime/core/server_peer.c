@@ -112,6 +112,7 @@ void dio_server_peer_lost(struct dio_server *server, struct dio_peer *peer, uint
     dio_server_reset_peer(server, peer, now_ns);
     dio_server_end_surrogate(server, peer);
     dio_server_release_claim(server, peer, now_ns);
+    dio_server_unfollow(server, peer, now_ns);
     if (dio_list_empty(&peer->streams))
         dio_list_enqueue(&server->outbox, &peer->in_outbox);
 }

@@ -78,7 +78,8 @@ struct dio_peer {
     void *user;
     struct dio_join join;
     struct dio_claim claim;
-    struct dio_client *surrogate; /* once the client has died; or NULL */
+    struct dio_stream_id followed[DIO_UPLINKS_MAX]; /* its last request to move a cursor there */
+    struct dio_client *surrogate;                   /* once the client has died; or NULL */
     struct dio_list in_surrogates;
     uint32_t stream_count, request_count;
 
@@ -225,6 +226,7 @@ void dio_server_compose_fetch(struct dio_server *server, struct dio_server_strea
                               struct dio_server_action *action);
 void dio_server_renew_claim(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns);
 void dio_server_release_claim(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns);
+void dio_server_unfollow(struct dio_server *server, struct dio_peer *peer, uint64_t now_ns);
 
 /* server_phase.c: pulls that wait for the application */
 bool dio_server_defer(struct dio_server *server, struct dio_server_stream *stream, uint64_t now_ns);

@@ -91,7 +91,7 @@ void dio_server_uplink_receive(struct dio_server *server, uint32_t index,
         uplink->closing = true;
         dio_server_dismiss_peers(server, now_ns);
     } else if (message->type == DIO_FETCHED) {
-        uplink->progress++;
+        uplink->progress += !dio_is_idle_answer(&message->fetched);
         dio_server_hear_fetched(server, uplink, message, now_ns);
     } else if (message->type >= DIO_ACK && message->type <= DIO_RESULT) {
         /* A stream that is rewound again and again gets a new partial file each time. */

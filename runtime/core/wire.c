@@ -125,6 +125,8 @@ static void pack_writer(struct dio_packer *packer, struct dio_writer *writer)
     dio_pack_u32(packer, &writer->writers);
     dio_pack_bool(packer, &writer->is_copy);
     pack_amount(packer, &writer->run_order);
+    dio_pack_u64(packer, &writer->lineage.previous_end);
+    dio_pack_u64(packer, &writer->lineage.settled_end);
 }
 
 static void pack_open(struct dio_packer *packer, struct dio_open *open)
@@ -186,6 +188,14 @@ static void pack_failure(struct dio_packer *packer, struct dio_failure *failure)
     failure->error = -(int32_t)number;
 }
 
+static void pack_follow(struct dio_packer *packer, struct dio_follow *follow)
+{
+    pack_amount(packer, &follow->wait_ns);
+    pack_amount(packer, &follow->waited_ns);
+    dio_pack_bool(packer, &follow->expects_run);
+    dio_pack_bool(packer, &follow->presumes_dead);
+}
+
 static void pack_fetch(struct dio_packer *packer, struct dio_fetch *fetch)
 {
     dio_pack_u8(packer, &fetch->kind);
@@ -203,6 +213,8 @@ static void pack_fetch(struct dio_packer *packer, struct dio_fetch *fetch)
         pack_writer(packer, &fetch->writer);
     if (fetch->kind == DIO_FETCH_LOCATE)
         dio_pack_bytes(packer, fetch->query, sizeof fetch->query);
+    if (fetch->kind == DIO_FETCH_NEXT_STEP)
+        pack_follow(packer, &fetch->follow);
     dio_pack_require(packer, fetch->kind < DIO_FETCH_KINDS && fetch->length <= DIO_BLOCK_MAX_BYTES);
     dio_pack_require(packer, (fetch->length > 0) == dio_has_payload(fetch));
 }
@@ -218,7 +230,10 @@ static void pack_fetched(struct dio_packer *packer, struct dio_fetched *fetched)
     dio_pack_u32(packer, &fetched->writers);
     dio_pack_u32(packer, &fetched->partial_epoch);
     dio_pack_u32(packer, &fetched->last_epoch);
-    dio_pack_require(packer, fetched->length <= DIO_BLOCK_MAX_BYTES);
+    dio_pack_u8(packer, &fetched->next);
+    dio_pack_bool(packer, &fetched->is_unattended);
+    dio_pack_require(packer,
+                     fetched->length <= DIO_BLOCK_MAX_BYTES && fetched->next <= DIO_NEXT_DIED);
 }
 
 static void pack_heartbeat(struct dio_packer *packer, struct dio_heartbeat *heartbeat)

@@ -12,7 +12,7 @@
 
 enum {
     DIO_WIRE_MAGIC = 0x54524144, /* "DART" */
-    DIO_WIRE_VERSION = 2,
+    DIO_WIRE_VERSION = 3,
     DIO_FRAME_MAX_BYTES = 1536,
 };
 

@@ -17,7 +17,8 @@ BUILD = Path(os.environ.get("DARTIO_BUILD_DIR", ROOT / "build" / "test")).resolv
 EMULATOR = os.environ.get("DARTIO_TEST_EMULATOR", "").split()  # for another machine's build
 PATIENCE_S = int(os.environ.get("DARTIO_TEST_PATIENCE_S", 90))  # reached only by what is broken
 KIB, MIB = 2**10, 2**20
-LIVE_STATE = shutil.ignore_patterns("holds", "pins")  # may go while a destination is being copied
+BEFORE_FIRST = 2**64 - 1
+LIVE_STATE = shutil.ignore_patterns("holds", "pins", "cursors")  # may go during a copy
 
 _CACHE = BUILD / "CMakeCache.txt"
 _FLAGS = re.search("^CMAKE_C_FLAGS:.*?=(.*)", _CACHE.read_text(), re.M) if _CACHE.exists() else None
@@ -204,6 +205,22 @@ class Client:
         """The step, and its number of writers."""
         self.call("latest_step", offset=at_most, text=series)
         return tuple(map(int, self.message.split()))
+
+    def ask_next_step(self, series, after=BEFORE_FIRST, seconds=PATIENCE_S):
+        self.send("next_step", number=seconds, offset=after, text=series)
+
+    def step_found(self):
+        """The step, and its number of writers."""
+        self.result()
+        return tuple(map(int, self.message.split()))
+
+    def next_step(self, *arguments, **keywords):
+        self.ask_next_step(*arguments, **keywords)
+        return self.step_found()
+
+    def last_missed(self):
+        self.call("recall")
+        return int(self.message.split()[0])
 
     def size(self, name):
         self.call("size", text=name)

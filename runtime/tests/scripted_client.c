@@ -139,9 +139,14 @@ static int ask(const struct command *command)
     }
     uint64_t value = 0;
     uint32_t writers = 0;
-    int result = is(command, "size")
-                     ? dart_size(client, command->text, &value)
-                     : dart_latest_step(client, command->text, command->offset, &value, &writers);
+    int result;
+    if (is(command, "size"))
+        result = dart_size(client, command->text, &value);
+    else if (is(command, "latest_step"))
+        result = dart_latest_step(client, command->text, command->offset, &value, &writers);
+    else
+        result = dart_next_step(client, command->text, command->offset, command->number, &value,
+                                &writers);
     snprintf(answer, sizeof answer, "%" PRIu64 " %" PRIu32, value, writers);
     return result;
 }
@@ -154,8 +159,13 @@ static int run(const struct command *command)
         return dart_open(client, command->text, &command->slot->stream);
     if (is(command, "open_step"))
         return dart_open_step(client, command->text, command->offset, &command->slot->stream);
-    if (is(command, "size") || is(command, "read") || is(command, "latest_step"))
+    if (is(command, "size") || is(command, "read") || is(command, "latest_step") ||
+        is(command, "next_step"))
         return ask(command);
+    if (is(command, "recall")) /* what the last question left in its arguments, even if it failed */
+        return 0;
+    if (is(command, "mark_failed"))
+        return dart_mark_failed(client);
     if (is(command, "truncate"))
         return dart_truncate(command->slot->stream, command->offset);
     if (is(command, "write") || is(command, "pwrite") || is(command, "lend"))

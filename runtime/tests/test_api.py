@@ -62,7 +62,7 @@ def test_a_manifest_has_the_documented_layout_and_the_launchers_rank(rig):
 
     (segment,) = (rig.out / "a/7").glob(".dartio-*.manifest")
     log = segment.read_bytes()
-    layout = struct.Struct("<4sHHI QQI Q H6s QQIIQ QQ 2Q Q QBQQQBI Q")
+    layout = struct.Struct("<4sHHI QQI Q H6s QQIIQ QQ 2Q Q QBQQQBI QQ Q")
     magic, version, kind, length, _, _, epoch, _, _, name, *rest = layout.unpack_from(log)
     size, run, rank, writers, _, chunk_bytes, chunks, _, _, _, run_order, *_ = rest
     assert (magic, version, kind, length, epoch) == (b"DREC", 1, 1, layout.size, 0)

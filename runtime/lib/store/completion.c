@@ -33,6 +33,7 @@ static void take_record(void *context, const struct dio_record *record)
         if (!reading->whole) {
             survey->step.first = (struct dio_provenance){record->stream, record->writer};
             survey->step.parts = survey->step.matching = record->writer.writers;
+            survey->step.lineage = record->writer.lineage;
         }
     } else if (record->type == DIO_RECORD_PART && reading->has_head && reading->whole) {
         struct dio_seal seal = dio_seal_of(record, 0);
@@ -110,6 +111,7 @@ static int write_records(int fd, const struct dio_survey *survey)
     const struct dio_provenance *first = &survey->step.first;
     struct dio_record head = {DIO_RECORD_COMPLETE, first->stream, .writer = first->writer,
                               .stamp = survey->directory_stamp, .is_timely = survey->is_timely};
+    head.writer.lineage = survey->step.lineage;
     struct dio_record_batch batch = {0};
     dio_record_add(&batch, head);
     size_t head_bytes = batch.size;

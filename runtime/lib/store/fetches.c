@@ -1,8 +1,10 @@
 /* Requests for an answer, on the threads that find it. */
 #include "base/error.h"
+#include "core/follow.h"
 #include "core/name.h"
 #include "store/claims.h"
 #include "store/copied_steps.h"
+#include "store/cursors.h"
 #include "store/explain.h"
 #include "store/latest.h"
 #include "store/locate.h"
@@ -10,6 +12,7 @@
 #include "store/pins.h"
 #include "store/reader.h"
 #include "store/resume_probe.h"
+#include "store/runs.h"
 #include "store/store_private.h"
 
 struct fetch {
@@ -20,6 +23,8 @@ struct fetch {
     struct dio_hold *hold;       /* for a claim, and for joining a run */
     struct dio_message request;
     struct dio_fetched answer;
+    struct dio_waiter waiter; /* for the next step */
+    bool has_waited;
     char text[];
 };
 
@@ -102,6 +107,13 @@ static int join_run(struct dio_generation *generation, const struct fetch *self)
     return error == DIO_ERROR_RIVAL_RUN ? dio_fail(-EBUSY, "%s", dio_explain_tenure(error)) : 0;
 }
 
+static int end_run(struct dio_directory *directory, const struct fetch *self)
+{
+    int error = dio_runs_end(&directory->catalog, self->text, self->request.stream.client,
+                             self->request.fetch.at_most);
+    return error ? dio_fail(error, "cannot mark the run's end: %s", dio_strerror(error)) : 0;
+}
+
 static int change(struct dio_generation *generation, struct fetch *self)
 {
     struct dio_directory *directory = &generation->directory;
@@ -112,6 +124,8 @@ static int change(struct dio_generation *generation, struct fetch *self)
     switch (request->fetch.kind) {
     case DIO_FETCH_JOIN_RUN:
         return join_run(generation, self);
+    case DIO_FETCH_END_RUN:
+        return end_run(directory, self);
     case DIO_FETCH_PARTIAL:
         return dio_digest_partial(directory, request, is_busy_with, self->store, &self->answer);
     case DIO_FETCH_MAKE_DIRECTORY:
@@ -145,11 +159,30 @@ static int serve_writer(struct fetch *self)
     return error;
 }
 
+/* Where nothing can be written, nothing is held. */
+static void move_cursor(struct fetch *self)
+{
+    const struct dio_message *request = &self->request;
+    struct dio_generation *generation = dio_generation_enter(self->store->generations);
+    if (generation->cursors && request->fetch.kind == DIO_FETCH_UNFOLLOW)
+        dio_cursors_drop(generation->cursors, request->stream.client);
+    else if (generation->cursors)
+        dio_cursors_move(generation->cursors, request->stream.client, self->text,
+                         dio_cursor_after(request->fetch.at_most));
+    dio_generation_leave(generation);
+    self->answer.next = DIO_NEXT_PENDING;
+}
+
+static bool is_about_cursor(enum dio_fetch_kind kind)
+{
+    return dio_moves_cursor(kind) || kind == DIO_FETCH_UNFOLLOW;
+}
+
 static bool is_for_writing(enum dio_fetch_kind kind)
 {
     return kind == DIO_FETCH_CLAIM || kind == DIO_FETCH_JOIN_RUN || kind == DIO_FETCH_PARTIAL ||
            kind == DIO_FETCH_MAKE_DIRECTORY || kind == DIO_FETCH_MAKE_LINK ||
-           kind == DIO_FETCH_SET_METADATA;
+           kind == DIO_FETCH_SET_METADATA || kind == DIO_FETCH_END_RUN;
 }
 
 static int serve_discarding(struct fetch *self)
@@ -171,26 +204,32 @@ static int serve(struct fetch *self)
     }
     if (!self->store->generations)
         return serve_discarding(self);
-    if (kind != DIO_FETCH_CLAIM && kind != DIO_FETCH_MAKE_LINK && !dio_name_is_normal(self->text))
+    if (kind != DIO_FETCH_CLAIM && kind != DIO_FETCH_MAKE_LINK && kind != DIO_FETCH_UNFOLLOW &&
+        !dio_name_is_normal(self->text))
         return dio_fail(-EINVAL, "not a valid name");
+    if (is_about_cursor(kind)) {
+        move_cursor(self);
+        return 0;
+    }
     return is_for_writing(kind) ? serve_writer(self) : serve_read(self);
 }
 
 /* Queueing. A link whose answers are slow to leave has only so many of the threads. */
 
-static bool is_about_claim(const struct fetch *fetch)
+static bool changes_standing(const struct fetch *fetch)
 {
     enum dio_fetch_kind kind = fetch->request.fetch.kind;
-    return kind == DIO_FETCH_CLAIM || kind == DIO_FETCH_RELEASE;
+    return kind == DIO_FETCH_CLAIM || kind == DIO_FETCH_RELEASE ||
+           (is_about_cursor(kind) && !fetch->has_waited);
 }
 
-/* One client's claims and releases keep their order. */
+/* What one client says of its claim and its cursors keeps its order. */
 static bool must_wait(const struct fetch *fetch)
 {
-    if (!is_about_claim(fetch))
+    if (!changes_standing(fetch))
         return false;
     dio_list_each (running, &fetch->link->running_fetches, struct fetch, in_link) {
-        if (is_about_claim(running) &&
+        if (changes_standing(running) &&
             running->request.stream.client == fetch->request.stream.client)
             return true;
     }
@@ -240,6 +279,7 @@ void dio_store_queue_fetch(struct dio_store *store, struct dio_store_link *link,
 static void discard(struct dio_store *store, struct fetch *fetch)
 {
     dio_hold_drop(&fetch->hold);
+    free(fetch->waiter.reason);
     if (fetch->payload)
         dio_store_give_back(store, fetch->payload);
     dio_list_remove(&fetch->in_link);
@@ -248,8 +288,37 @@ static void discard(struct dio_store *store, struct fetch *fetch)
 
 void dio_store_drop_fetches(struct dio_store *store, struct dio_store_link *link)
 {
+    dio_list_each (fetch, &link->parked_fetches, struct fetch, in_link)
+        dio_vigils_leave(&fetch->waiter);
+    dio_list_move_all(&link->waiting_fetches, &link->parked_fetches);
     dio_list_each (fetch, &link->waiting_fetches, struct fetch, in_link)
         discard(store, fetch);
+}
+
+bool dio_store_link_reads(const struct dio_store_link *link)
+{
+    dio_list_each (fetch, &link->running_fetches, struct fetch, in_link) {
+        if (!is_about_cursor(fetch->request.fetch.kind))
+            return true;
+    }
+    return false;
+}
+
+/* A request for the next step gives up its thread while it waits, and takes another to answer. */
+static void park(struct dio_store *store, struct fetch *fetch)
+{
+    fetch->waiter = (struct dio_waiter){fetch->text, &fetch->request.fetch};
+    dio_list_move_to_end(&fetch->link->parked_fetches, &fetch->in_link);
+    dio_vigils_join(store->vigils, &fetch->waiter);
+}
+
+void dio_store_resume_fetch(struct dio_store *store, struct dio_waiter *waiter)
+{
+    struct fetch *fetch = DIO_CONTAINER(waiter, struct fetch, waiter);
+    fetch->has_waited = true;
+    fetch->answer = waiter->answer;
+    dio_list_move_to_end(&fetch->link->waiting_fetches, &fetch->in_link);
+    start_waiting(store, fetch->link);
 }
 
 /* Closing a file is a call too, so it comes after the answer. */
@@ -262,22 +331,43 @@ static void close_spare_files(struct dio_store *store)
     dio_generation_leave(current);
 }
 
+static void send_answer(struct fetch *fetch, const char *reason)
+{
+    struct dio_message answer = {DIO_FETCHED, fetch->request.stream, reason,
+                                 .fetched = fetch->answer};
+    if (dio_has_answer(&fetch->request.fetch))
+        fetch->link->answer(fetch->link, &answer, fetch->payload ? fetch->payload->bytes : NULL);
+}
+
+/* Returns false if the answer has to be waited for. */
+static bool try_to_answer(struct fetch *fetch)
+{
+    if (fetch->has_waited) {
+        send_answer(fetch, fetch->waiter.reason);
+        return true;
+    }
+    enum dio_fetch_kind kind = fetch->request.fetch.kind;
+    int error = fetch->answer.failure.error = serve(fetch);
+    if (!error && kind == DIO_FETCH_NEXT_STEP)
+        return false;
+    if (error && kind == DIO_FETCH_CLAIM) /* no release will follow */
+        dio_holds_release(fetch->store->holds, fetch->link, &fetch->request.stream.client);
+    send_answer(fetch, error ? dio_error_text() : NULL);
+    return true;
+}
+
 void dio_store_run_fetch(void *context, struct dio_list *in_pool)
 {
     struct dio_store *store = context;
     struct fetch *fetch = DIO_CONTAINER(in_pool, struct fetch, in_pool);
     struct dio_store_link *link = fetch->link;
-    int error = serve(fetch);
-    if (error && fetch->request.fetch.kind == DIO_FETCH_CLAIM) /* no release will follow */
-        dio_holds_release(store->holds, link, &fetch->request.stream.client);
-    fetch->answer.failure.error = error;
-    struct dio_message answer = {DIO_FETCHED, fetch->request.stream,
-                                 error ? dio_error_text() : NULL, .fetched = fetch->answer};
-    if (dio_has_answer(&fetch->request.fetch))
-        link->answer(link, &answer, fetch->payload ? fetch->payload->bytes : NULL);
+    bool is_answered = try_to_answer(fetch);
     pthread_mutex_lock(&store->lock);
-    discard(store, fetch);
-    link->progress++;
+    link->progress += !dio_is_idle_answer(&fetch->answer);
+    if (is_answered)
+        discard(store, fetch);
+    else
+        park(store, fetch);
     link->fetches_running--;
     start_waiting(store, link);
     pthread_cond_broadcast(&store->work_ended);

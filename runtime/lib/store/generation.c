@@ -41,8 +41,10 @@ static void start_writing(struct dio_generation *generation, const struct dio_st
             observer->open(directory->root, directory->path, directory->lease);
     generation->janitor = dio_janitor_start(directory);
     generation->pins = dio_pins_create(directory);
-    generation->steward = dio_steward_start((struct dio_retention){
-        directory, config->keep_steps, observer ? observer->needs_step : NULL});
+    generation->cursors = dio_cursors_create(directory);
+    generation->steward = dio_steward_start(
+        (struct dio_retention){directory, config->keep_steps,
+                               observer ? observer->needs_step : NULL, generation->cursors});
 }
 
 static void end(const struct dio_generations *all, struct dio_generation *generation)
@@ -51,7 +53,9 @@ static void end(const struct dio_generations *all, struct dio_generation *genera
         if (all->config.observer)
             all->config.observer->close(generation->observer_state);
         dio_pins_destroy(generation->pins);
+        dio_cursors_disinherit(generation->cursors);
         dio_steward_finish(generation->steward);
+        dio_cursors_destroy(generation->cursors);
         dio_janitor_finish(generation->janitor);
     }
     dio_directory_close(&generation->directory);

@@ -19,6 +19,7 @@ struct dio_generation {
     struct dio_janitor *janitor;
     struct dio_steward *steward;
     struct dio_pins *pins;
+    struct dio_cursors *cursors;
 
     struct dio_list in_all;
     atomic_uint users;

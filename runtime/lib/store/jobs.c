@@ -106,9 +106,11 @@ static int publish_part(const struct dio_store *store, struct dio_job *job)
     error = error ? error : dio_publish(&generation->directory, file);
     if (store->observer)
         store->observer->did_publish(generation->observer_state, &part, !error);
-    if (!error)
-        dio_steward_post(generation->steward, series.text, part.step, &file->open.writer);
-    return error;
+    if (error)
+        return error;
+    dio_vigils_wake(store->vigils, series.text, part.step);
+    dio_steward_post(generation->steward, series.text, part.step, &file->open.writer);
+    return 0;
 }
 
 static int publish(const struct dio_store *store, struct dio_job *job)

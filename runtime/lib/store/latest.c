@@ -24,16 +24,6 @@ struct question {
     uint64_t at_most;
 };
 
-static int take_verdict(struct dio_catalog *catalog, const char *series, struct dio_step *step)
-{
-    struct dio_survey *survey;
-    int error = dio_survey_take(catalog, series, step->number, DIO_SURVEY_VERDICT, &survey);
-    if (!error)
-        *step = survey->step;
-    dio_survey_release(&survey);
-    return error;
-}
-
 struct batch {
     const struct question *question;
     struct dio_step steps[STEPS_AT_ONCE_MAX];
@@ -42,7 +32,8 @@ struct batch {
 static int survey_step(void *context, size_t index)
 {
     struct batch *batch = context;
-    return take_verdict(batch->question->catalog, batch->question->series, &batch->steps[index]);
+    return dio_survey_verdict(batch->question->catalog, batch->question->series,
+                              &batch->steps[index]);
 }
 
 /* The first complete step nearly always ends it. Past that, steps are surveyed side by side. */
@@ -140,7 +131,7 @@ int dio_complete_step(struct dio_catalog *catalog, const char *series, uint64_t 
                       struct dio_step *step)
 {
     *step = (struct dio_step){number};
-    int error = take_verdict(catalog, series, step);
+    int error = dio_survey_verdict(catalog, series, step);
     if (error || dio_step_is_complete(step))
         return error;
     if (dio_step_is_in_doubt(step))
@@ -159,7 +150,7 @@ static int take_order(void *context, size_t index)
 {
     struct census *census = context;
     struct dio_step step = {census->numbers.items[index]};
-    int error = take_verdict(census->question.catalog, census->question.series, &step);
+    int error = dio_survey_verdict(census->question.catalog, census->question.series, &step);
     census->numbers.items[index] = step.first.writer.run_order;
     return error == -EACCES ? 0 : error;
 }

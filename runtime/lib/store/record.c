@@ -125,6 +125,10 @@ static void pack_body(struct dio_packer *packer, struct dio_record *record)
         dio_pack_u64(packer, &record->parts_bytes);
         dio_pack_bool(packer, &record->is_timely);
     }
+    if (record->writer.writers > 0 && goes_on(packer)) {
+        dio_pack_u64(packer, &record->writer.lineage.previous_end);
+        dio_pack_u64(packer, &record->writer.lineage.settled_end);
+    }
 }
 
 static void make_room(struct dio_record_batch *batch, size_t size)

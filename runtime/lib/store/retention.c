@@ -1,19 +1,18 @@
 #include "store/retention.h"
 
 #include "base/error.h"
+#include "core/follow.h"
 #include "store/completion.h"
 #include "store/pins.h"
+#include "store/runs.h"
 #include "store/unlink.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 enum {
-    BACKLOG_STEPS = 4,
-    HEADROOM_STEPS = 4,
+    HEADROOM_STEPS = 4
 };
-
-#define SMALL_BACKLOG_BYTES ((uint64_t)256 << 20)
 
 struct pruning {
     const struct dio_retention *retention;
@@ -21,6 +20,7 @@ struct pruning {
     dio_numbers numbers;
     struct dio_survey **surveys;
     struct dio_kept_step *steps;
+    enum dio_fate *fates;
     dio_numbers doomed; /* by their places in those */
     atomic_bool is_postponed;
 };
@@ -73,23 +73,46 @@ static uint64_t free_bytes(int root, const char *series, uint64_t step)
     return disk.free_bytes;
 }
 
-/* Whether the step at `first` may stay, with those after it. New checkpoints come first, and a
- * quota is not to be seen in the free space: so the backlog has a bound of its own. */
-static bool can_afford(const struct pruning *self, size_t first)
+/* New checkpoints come before any reader of the step at `first` and those after it. */
+static bool has_headroom(const struct pruning *self, size_t first)
 {
-    uint64_t backlog_steps = 0, backlog_bytes = 0, largest_bytes = 0;
-    for (size_t i = first; i < self->numbers.count; i++) {
-        uint64_t size_bytes = self->steps[i].step.size_bytes;
-        largest_bytes = dio_max(largest_bytes, size_bytes);
-        if (is_expired(self, i)) {
-            backlog_steps++;
-            backlog_bytes += size_bytes;
-        }
-    }
+    uint64_t largest_bytes = 0;
+    for (size_t i = first; i < self->numbers.count; i++)
+        largest_bytes = dio_max(largest_bytes, self->steps[i].step.size_bytes);
+    while (first + 1 < self->numbers.count && !dio_step_is_complete(&self->steps[first].step))
+        first++;
     uint64_t room_bytes =
         free_bytes(self->retention->directory->root, self->series, self->numbers.items[first]);
-    return (backlog_steps <= BACKLOG_STEPS || backlog_bytes <= SMALL_BACKLOG_BYTES) &&
-           room_bytes / HEADROOM_STEPS >= largest_bytes;
+    return room_bytes / HEADROOM_STEPS >= largest_bytes;
+}
+
+static bool can_afford(const struct pruning *self, size_t first)
+{
+    uint64_t backlog_steps = 0, backlog_bytes = 0;
+    for (size_t i = first; i < self->numbers.count; i++) {
+        if (self->fates[i] != DIO_FATE_KEPT) {
+            backlog_steps++;
+            backlog_bytes += self->steps[i].step.size_bytes;
+        }
+    }
+    return dio_is_small_backlog(backlog_steps, backlog_bytes) && has_headroom(self, first);
+}
+
+/* Returns a negative errno if the cursors cannot be read. */
+static int decide_fates(struct pruning *self)
+{
+    size_t count = self->numbers.count;
+    self->fates = dio_must_allocate(count * sizeof *self->fates);
+    for (size_t i = 0; i < count; i++)
+        self->fates[i] = is_expired(self, i) ? DIO_FATE_EXPIRED : DIO_FATE_KEPT;
+    dio_numbers cursors;
+    int error = dio_cursors_read(self->retention->cursors, self->series, &cursors);
+    if (cursors.count > 0 && has_headroom(self, 0)) {
+        for (size_t i = 0; i < cursors.count; i++)
+            dio_cursor_hold(cursors.items[i], self->steps, self->fates, count);
+    }
+    free(cursors.items);
+    return error;
 }
 
 static bool waits_for_operators(const struct pruning *self, size_t index)
@@ -144,21 +167,40 @@ static int remove_step(void *context, size_t index)
     return 0;
 }
 
+/* Before they go, so that a follower never finds a gap without its mark. A full disk may have no
+ * room for one, and needs the removal all the more. */
+static void mark_doomed(const struct pruning *self)
+{
+    uint64_t marked_order = UINT64_MAX;
+    for (size_t i = self->doomed.count; i-- > 0;) {
+        const struct dio_step *step = &self->steps[self->doomed.items[i]].step;
+        if (!dio_step_is_complete(step) || step->first.writer.run_order == marked_order)
+            continue;
+        marked_order = step->first.writer.run_order;
+        dio_runs_mark(&self->retention->directory->catalog, self->series,
+                      (struct dio_mark){DIO_MARK_PRUNED, marked_order, step->number + 1});
+    }
+}
+
 /* Side by side, or a writer that never pauses would outrun it. */
 static int remove_expired(struct pruning *self, uint64_t run)
 {
     struct dio_directory *directory = self->retention->directory;
     dio_numbers pinned;
-    bool waits = dio_pinned_steps(directory, self->series, run, &pinned) != 0;
+    bool waits =
+        dio_pinned_steps(directory, self->series, run, &pinned) != 0 || decide_fates(self) != 0;
     for (size_t i = 0; i < self->numbers.count && !waits; i++) {
-        if (!is_expired(self, i) || (waits = waits_for_operators(self, i)))
+        if (self->fates[i] == DIO_FATE_KEPT ||
+            (self->fates[i] == DIO_FATE_EXPIRED && (waits = waits_for_operators(self, i))))
             continue;
-        if (contains(&pinned, self->numbers.items[i]) || drops_pending_parts(self, i))
+        if (self->fates[i] == DIO_FATE_HELD || contains(&pinned, self->numbers.items[i]) ||
+            drops_pending_parts(self, i))
             self->is_postponed = true;
         else
             dio_array_add(&self->doomed, i);
     }
     free(pinned.items);
+    mark_doomed(self);
     dio_parallel_for(directory->catalog.parallel, self->doomed.count, remove_step, self);
     return self->is_postponed || waits ? -EAGAIN : 0;
 }
@@ -179,6 +221,7 @@ static void end(struct pruning *self)
     }
     free(self->surveys);
     free(self->steps);
+    free(self->fates);
     free(self->numbers.items);
     free(self->doomed.items);
 }

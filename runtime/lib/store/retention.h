@@ -2,13 +2,14 @@
  * it is safe for several daemons at once, and the next one finishes what a dead one began. */
 #pragma once
 
-#include "store/directory.h"
+#include "store/cursors.h"
 #include "store/observer.h"
 
 struct dio_retention {
     struct dio_directory *directory;
     uint64_t keep;
-    dio_step_need *is_needed; /* or NULL. Such a step outlives its turn while there is room */
+    dio_step_need *is_needed;    /* or NULL. Such a step outlives its turn while there is room */
+    struct dio_cursors *cursors; /* and so does one that a follower has yet to read */
 };
 
 /* For when `run` has completed a step. Gives -EAGAIN if an expired step has to stay for now.

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "store/claims.h"
+#include "store/cursors.h"
 #include "store/explain.h"
 #include "store/on_commit.h"
 #include "store/partial.h"
@@ -80,6 +81,7 @@ static struct dio_next_round keep_house(void *context, bool is_last)
         dio_catalog_rest(&current->directory.catalog);
         if (!current->directory.refusal) {
             dio_pins_expire(current->pins);
+            dio_cursors_expire(current->cursors);
             dio_holds_renew(store->holds, current);
         }
         dio_generation_leave(current);
@@ -125,6 +127,7 @@ struct dio_store *dio_store_open(const struct dio_store_config *config)
     store->observer = config->observer;
     store->claims = dio_claims_create();
     store->holds = dio_holds_create();
+    store->vigils = dio_vigils_create(store, dio_store_resume_fetch);
     store->core = dio_destination_create(sizeof(struct dio_partial), jobs_max);
     if (!store->core)
         dio_die(1);
@@ -162,6 +165,7 @@ uint64_t dio_store_close(struct dio_store *store)
     dio_background_finish(&store->housekeeper);
     await_jobs(store);
     dio_thread_pool_destroy(store->workers);
+    dio_vigils_destroy(store->vigils);
     dio_holds_destroy(store->holds);
     if (store->hook)
         dio_hook_finish(store->hook);
@@ -193,6 +197,7 @@ void dio_store_attach(struct dio_store *store, struct dio_store_link *link)
     dio_list_init(&link->claims);
     dio_list_init(&link->waiting_fetches);
     dio_list_init(&link->running_fetches);
+    dio_list_init(&link->parked_fetches);
     link->payloads_held = link->fetches_running = 0;
     link->tag = NULL;
     pthread_mutex_unlock(&store->lock);
@@ -207,6 +212,7 @@ void dio_store_detach(struct dio_store *store, struct dio_store_link *link)
     dio_store_act(store);
     while (link->payloads_held > 0 || link->fetches_running > 0)
         pthread_cond_wait(&store->work_ended, &store->lock);
+    dio_store_drop_fetches(store, link); /* those that have been parked meanwhile */
     pthread_mutex_unlock(&store->lock);
     dio_claims_release(store->claims, &link->claims, NULL);
 }
@@ -262,7 +268,7 @@ struct dio_message dio_store_heartbeat(struct dio_store *store, struct dio_store
     pthread_mutex_lock(&store->lock);
     if (progress.writing != link->disk_progress_seen && dio_destination_link_waits(&link->core))
         link->progress++;
-    if (progress.reading != link->read_progress_seen && link->fetches_running > 0)
+    if (progress.reading != link->read_progress_seen && dio_store_link_reads(link))
         link->progress++;
     link->disk_progress_seen = progress.writing;
     link->read_progress_seen = progress.reading;

@@ -73,7 +73,7 @@ struct dio_store_link {
 
     /* The store's own. */
     struct dio_link core;
-    struct dio_list claims, waiting_fetches, running_fetches;
+    struct dio_list claims, waiting_fetches, running_fetches, parked_fetches;
     uint32_t payloads_held, fetches_running;
     uint64_t progress, disk_progress_seen, read_progress_seen;
 };

@@ -5,6 +5,7 @@
 #include "base/thread_pool.h"
 #include "store/generation.h"
 #include "store/holds.h"
+#include "store/vigils.h"
 
 struct dio_store {
     struct dio_generations *generations;       /* NULL when discarding */
@@ -12,6 +13,7 @@ struct dio_store {
     struct dio_hook *hook;                     /* or NULL */
     struct dio_claims *claims;
     struct dio_holds *holds;
+    struct dio_vigils *vigils;
     uint32_t open_files_max, fetches_per_link;
     struct dio_thread_pool *workers, *fetchers;
     struct dio_background housekeeper;
@@ -42,3 +44,7 @@ void dio_store_queue_fetch(struct dio_store *store, struct dio_store_link *link,
                            const struct dio_message *request, struct dio_payload *payload);
 void dio_store_drop_fetches(struct dio_store *store, struct dio_store_link *link);
 void dio_store_run_fetch(void *store, struct dio_list *in_pool);
+dio_waiter_answered dio_store_resume_fetch;
+
+/* Hold the lock. Whether any of the link's fetches is being answered, other than a follower's. */
+bool dio_store_link_reads(const struct dio_store_link *link);

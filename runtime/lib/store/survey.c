@@ -296,6 +296,16 @@ int dio_survey_take(struct dio_catalog *catalog, const char *series, uint64_t st
     return take(&(struct request){catalog, dio_step_path(series, step), step, depth}, survey);
 }
 
+int dio_survey_verdict(struct dio_catalog *catalog, const char *series, struct dio_step *step)
+{
+    struct dio_survey *survey;
+    int error = dio_survey_take(catalog, series, step->number, DIO_SURVEY_VERDICT, &survey);
+    if (!error)
+        *step = survey->step;
+    dio_survey_release(&survey);
+    return error;
+}
+
 int dio_survey_take_at(struct dio_catalog *catalog, const char *path, uint64_t step,
                        enum dio_survey_depth depth, struct dio_survey **survey)
 {

@@ -67,7 +67,10 @@ struct dio_survey {
 int dio_survey_take(struct dio_catalog *catalog, const char *series, uint64_t step,
                     enum dio_survey_depth depth, struct dio_survey **survey);
 
-/* The same for a step that may have left its series. `path` is empty or ends in a slash. */
+/* Fills in a step that has only its number, to the depth DIO_SURVEY_VERDICT. */
+int dio_survey_verdict(struct dio_catalog *catalog, const char *series, struct dio_step *step);
+
+/* dio_survey_take for a step that may have left its series. `path` is empty or ends in a slash. */
 int dio_survey_take_at(struct dio_catalog *catalog, const char *path, uint64_t step,
                        enum dio_survey_depth depth, struct dio_survey **survey);
 

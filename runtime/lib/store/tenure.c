@@ -17,6 +17,8 @@
 #define PATIENCE_NS (120 * DIO_SECOND_NS)
 #define PAUSE_MIN_NS (5 * DIO_MILLISECOND_NS)
 #define PAUSE_MAX_NS DIO_SECOND_NS
+#define CLOCK_SKEW_MAX_S 600
+#define DOUBTS_MAX 64
 
 /* Holds. */
 
@@ -98,6 +100,45 @@ static int examine_hold(void *context, const char *entry)
     return self->run && self->vitality == LIVING; /* one is enough */
 }
 
+/* A daemon that cannot write has no lease, and no means to watch another's. */
+static bool seems_renewed(const struct dio_directory *directory, uint64_t lease)
+{
+    char path[sizeof DIO_LEASES + DIO_LEASE_ID_DIGITS + 1];
+    snprintf(path, sizeof path, DIO_LEASES "/%016" PRIx64, lease);
+    struct dio_file_status status;
+    int error = dio_fs_status(directory->root, path, DIO_FS_FRESH, &status);
+    return error ? !dio_fs_is_gone(error)
+                 : dio_unix_time_s() - (double)status.modified_ns / 1e9 < CLOCK_SKEW_MAX_S;
+}
+
+struct attendance {
+    struct examination examination;
+    uint32_t doubts;
+};
+
+/* Each doubt costs a call, and thousands of daemons may have died together. */
+static int look_for_attendant(void *context, const char *entry)
+{
+    struct attendance *self = context;
+    struct examination *examination = &self->examination;
+    struct dio_hold_sign sign;
+    if (!examination->directory->lease)
+        return parse_hold(entry, &sign) && sign.run == *examination->run &&
+               seems_renewed(examination->directory, sign.lease);
+    examination->vitality = OVER;
+    examine_hold(examination, entry);
+    self->doubts += examination->vitality == UNKNOWN;
+    return examination->vitality > UNKNOWN || self->doubts == DOUBTS_MAX;
+}
+
+bool dio_tenure_may_be_held(struct dio_directory *directory, uint64_t run)
+{
+    struct attendance attendance = {{directory, &run}};
+    dio_path_refresh(directory->root, DIO_RESERVED_PREFIX, directory->kind);
+    int result = dio_fs_list(directory->root, HOLDS, look_for_attendant, &attendance);
+    return (result != 0 && !dio_fs_is_gone(result)) || attendance.doubts > 0;
+}
+
 static int sweep_entry(void *directory, const char *entry)
 {
     struct examination examination = {directory};
@@ -136,32 +177,36 @@ void dio_series_turn_end(struct dio_directory *directory, struct dio_series_turn
     dio_fs_close(&turn->holds);
 }
 
-/* Clients must not time out meanwhile. */
-static void pause_after(struct dio_directory *directory, uint64_t waited_ns)
+/* Clients must not time out meanwhile. Returns the length of the pause. */
+static uint64_t pause_after(struct dio_directory *directory, uint64_t waited_ns)
 {
+    uint64_t pause_ns = dio_min(dio_max(waited_ns / 4, PAUSE_MIN_NS), PAUSE_MAX_NS);
     directory->progress++;
     directory->catalog.progress++;
-    dio_sleep_until(dio_now_ns() + dio_min(dio_max(waited_ns / 4, PAUSE_MIN_NS), PAUSE_MAX_NS));
+    dio_sleep_until(dio_now_ns() + pause_ns);
+    return pause_ns;
 }
 
+/* One daemon at a time looks, but each looks for itself before it gives up. Only its pauses count
+ * as waiting: a daemon that was stopped has yet to make the commits that it waits for. */
 void dio_tenure_await_commits(struct dio_directory *directory, const char *series, uint64_t run,
                               bool (*is_needless)(const void *context), const void *context)
 {
     static const uint64_t patience_ns[] = {
         [UNKNOWN] = 2 * DIO_LEASE_RENEWAL_NS, [ENDING] = PATIENCE_NS, [LIVING] = GRACE_NS};
     struct examination examination = {directory, &run, dio_now_ns(), UNKNOWN};
+    uint64_t waited_ns = 0;
     do {
         struct dio_series_turn turn;
         int error = dio_series_turn_try(directory, series, "runs", &turn);
-        if (!error) {
+        if (!error || waited_ns >= patience_ns[examination.vitality]) {
             examination.vitality = OVER;
             dio_fs_list(directory->root, HOLDS, examine_hold, &examination);
-            dio_series_turn_end(directory, &turn);
         }
-        uint64_t waited_ns = dio_now_ns() - examination.since_ns;
+        dio_series_turn_end(directory, &turn);
         if ((error && error != -EBUSY) || waited_ns >= patience_ns[examination.vitality])
             return;
-        pause_after(directory, waited_ns);
+        waited_ns += pause_after(directory, waited_ns);
     } while (!is_needless(context));
 }
 

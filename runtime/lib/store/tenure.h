@@ -59,3 +59,6 @@ int dio_tenure_enter(struct dio_directory *directory, const char *series,
  * seconds for daemons that give no sign. It ends early once `is_needless`. */
 void dio_tenure_await_commits(struct dio_directory *directory, const char *series, uint64_t run,
                               bool (*is_needless)(const void *context), const void *context);
+
+/* Whether any daemon that is not known to be dead shows a hold for `run`. It never waits. */
+bool dio_tenure_may_be_held(struct dio_directory *directory, uint64_t run);

@@ -111,6 +111,8 @@ static bool is_lasting(const char *name)
                                            ".dartio/commits/*.log",
                                            ".dartio/fences/raised/*.fence",
                                            "*/.dartio-runs/*.run",
+                                           "*/.dartio-runs/*.ended",
+                                           "*/.dartio-runs/*.pruned",
                                            NULL};
     return matches_any(name, patterns) || (name[0] != '.' && !strstr(name, "/."));
 }

@@ -71,16 +71,20 @@ TEST(a_request_to_send_has_the_documented_layout)
 TEST(an_open_names_its_writer_and_a_commit_only_the_end)
 {
     const struct dio_message messages[] = {
-        {DIO_OPEN, {1, 2, 3}, "a", .open = {4, 5, 7, 4096, true, .writer = {8, 9, 10, true, 11}}},
+        {DIO_OPEN,
+         {1, 2, 3},
+         "a",
+         .open = {4, 5, 7, 4096, true, .writer = {8, 9, 10, true, 11, {12, 13}}}},
         {DIO_COMMIT, {1, 2, 3}, "a", .commit = {4, 5}},
     };
     const char *const layouts[] = {
-        "5d00a2ff0a00"
+        "6d0092ff0a00"
         "0100000000000000020000000000000003000000"
         "04000000000000000500000000000000"
         "0700000000100000"
         "010000000000"
         "0800000000000000090000000a000000010b00000000000000"
+        "0c000000000000000d00000000000000"
         "01006100",
         "3600c9ff0c00"
         "0100000000000000020000000000000003000000"
@@ -95,7 +99,14 @@ TEST(a_fetch_and_its_answer_keep_their_layouts)
 {
     const struct dio_message messages[] = {
         {DIO_FETCH, {1, 2, 0}, "a", .fetch = {DIO_FETCH_BYTES, 3, 4, 5, 6, 7, 8, 9, 10, 11}},
-        {DIO_FETCHED, {1, 2, 0}, "a", .fetched = {{-ENOENT}, 3, 4, 5, 6, 7, 8, 9, 10}},
+        {DIO_FETCHED,
+         {1, 2, 0},
+         "a",
+         .fetched = {{-ENOENT}, 3, 4, 5, 6, 7, 8, 9, 10, DIO_NEXT_DIED, true}},
+        {DIO_FETCH,
+         {1, 2, 0},
+         "a",
+         .fetch = {DIO_FETCH_NEXT_STEP, .at_most = 9, .follow = {3, 4, true}}},
     };
     const char *const layouts[] = {
         "690096ff1a00"
@@ -106,12 +117,21 @@ TEST(a_fetch_and_its_answer_keep_their_layouts)
         "09000000000000000a000000000000000b000000"
         "0000"
         "01006100",
-        "5800a7ff1b00"
+        "5a00a5ff1b00"
         "0100000000000000020000000000000000000000"
         "020003000000"
         "040000000000000005000000000000000600000000000000"
         "070000000000000008000000"
-        "090000000a000000"
+        "090000000a0000000401"
+        "01006100",
+        "7b0084ff1a00"
+        "0100000000000000020000000000000000000000"
+        "0c00000000"
+        "000000000000000000000000000000000000000000000000"
+        "00000000000000000000000000000000"
+        "0900000000000000000000000000000000000000"
+        "0000"
+        "030000000000000004000000000000000100"
         "01006100",
     };
     for (size_t i = 0; i < DIO_COUNT(messages); i++)
