@@ -66,6 +66,10 @@ static int open_for_writing(struct dio_directory *directory, const struct dio_fi
     error = error ? error : dio_lease_begin(directory->root, &directory->lease);
     if (error)
         return error;
+    struct dio_file_status sample = {.mode = DEFFILEMODE}; /* in doubt, everyone reads the log */
+    dio_lease_status(directory->lease, &sample);
+    directory->catalog.folders.log_mode = sample.mode;
+    directory->catalog.folders.log_group = sample.group;
     directory->journal = dio_journal_create(directory->root, directory->lease);
     directory->targets.lease = directory->lease;
     directory->has_links = dio_path_has_targets(directory->root);

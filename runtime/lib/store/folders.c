@@ -45,11 +45,23 @@ static void destroy(struct dio_cached *item)
     free(folder);
 }
 
-/* The root's own mode guards .dartio too, so it hides nothing that the log could show. */
-static void note_mode(struct dio_folder *folder, mode_t mode)
+/* To the log's group, another group's rights mean nothing. */
+static mode_t seen_from_log(const struct dio_folders *all, mode_t rights, gid_t group)
 {
-    folder->listers =
-        folder->inherited_listers & (folder->path[0] ? mode & mode << 2 : ACCESSPERMS);
+    return group == all->log_group || rights & S_IROTH ? rights : 0;
+}
+
+/* The root's own mode guards .dartio too, so it hides nothing that the log could show. */
+static void note_mode(struct dio_folder *folder, const struct dio_file_status *status)
+{
+    mode_t listers = seen_from_log(folder->all, status->mode & status->mode << 2, status->group);
+    folder->listers = folder->inherited_listers & (folder->path[0] ? listers : ACCESSPERMS);
+}
+
+bool dio_folder_hides(const struct dio_folder *folder, const struct dio_file_status *file)
+{
+    mode_t readers = folder->listers & seen_from_log(folder->all, file->mode, file->group);
+    return folder->all->log_mode & (S_IRGRP | S_IROTH) & ~readers;
 }
 
 /* Takes `fd`, which may be the error from opening it. */
@@ -67,7 +79,7 @@ static int adopt(const struct dio_folders *all, const char *path, int fd, mode_t
     *folder = (struct dio_folder){{1, 0, destroy}, all, fd, status.device, status.inode, !path[0]};
     memcpy(folder->path, path, path_bytes);
     folder->inherited_listers = listers;
-    note_mode(folder, status.mode);
+    note_mode(folder, &status);
     dio_group_commit_init(&folder->syncs);
     dio_appender_init(
         &folder->manifests,
@@ -83,7 +95,7 @@ static int check_place(struct dio_folder *folder)
     if (!error && (status.inode != folder->inode || status.device != folder->device))
         return -ESTALE;
     if (!error)
-        note_mode(folder, status.mode);
+        note_mode(folder, &status);
     if (!error && folder->all->kind == DIO_FS_NFS)
         error = dio_fs_status(folder->fd, "", DIO_FS_FRESH, &status);
     return dio_fs_is_gone(error) || error == -ENOTDIR ? -ESTALE : error;

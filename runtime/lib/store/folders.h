@@ -10,6 +10,10 @@ struct dio_folders {
     const char *destination; /* as the user gave it */
     enum dio_fs_kind kind;
     struct dio_cache cache;
+
+    /* Of the commit log's segments that are not private. Set them before the first write. */
+    mode_t log_mode;
+    gid_t log_group;
 };
 
 struct dio_folder {
@@ -40,6 +44,9 @@ int dio_folder_find(struct dio_folders *all, const char *name, enum dio_folder_u
 
 /* The same as it was last seen, or NULL. It makes no call. */
 struct dio_folder *dio_folder_recall(struct dio_folders *all, const char *name);
+
+/* Whether some who can read the log may not find or read this file in the folder. */
+bool dio_folder_hides(const struct dio_folder *folder, const struct dio_file_status *file);
 
 /* Makes the names in it durable. */
 int dio_folder_sync(struct dio_folder *folder);

@@ -56,6 +56,11 @@ uint64_t dio_lease_id(const struct dio_lease *lease)
     return lease->id;
 }
 
+int dio_lease_status(const struct dio_lease *lease, struct dio_file_status *status)
+{
+    return dio_fs_status(lease->root, path_of(lease->id).text, 0, status);
+}
+
 uint64_t dio_lease_id_in(const char *text)
 {
     return strspn(text, "0123456789abcdef") == DIO_LEASE_ID_DIGITS ? strtoull(text, NULL, 16) : 0;

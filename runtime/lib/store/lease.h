@@ -18,10 +18,14 @@ enum {
 };
 
 struct dio_lease;
+struct dio_file_status;
 
 /* Makes the lease in the destination `root`, and renews it on a thread of its own. */
 int dio_lease_begin(int root, struct dio_lease **lease);
 void dio_lease_end(struct dio_lease *lease);
+
+/* Of its file, which has the mode and the group that any new file in .dartio gets. */
+int dio_lease_status(const struct dio_lease *lease, struct dio_file_status *status);
 
 /* Never 0. */
 uint64_t dio_lease_id(const struct dio_lease *lease);

@@ -41,7 +41,7 @@ static int describe_plain(struct dio_directory *directory, struct dio_file *file
     if (error)
         return error;
     record->file = (struct dio_file_id){own.inode, own.birth_ns};
-    partial->has_hidden_name = own.mode & (S_IRGRP | S_IROTH) & ~partial->final_folder->listers;
+    partial->has_hidden_name = dio_folder_hides(partial->final_folder, &own);
     if (holder.links == 1)
         record->replaced = (struct dio_file_id){holder.inode, holder.birth_ns};
     partial->in_manifest = dio_parse_part_name(file->final_name, &(struct dio_step_name){0}) &&

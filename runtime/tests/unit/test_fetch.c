@@ -173,6 +173,7 @@ static int expect_mode_0640(void *directory, const char *entry)
 TEST(compaction_keeps_the_mode_of_the_records_whatever_its_own_umask)
 {
     mode_t usual = umask(027);
+    restart_both(0);
     put("a");
     umask(0);
     compact_log();
