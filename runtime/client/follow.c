@@ -8,21 +8,26 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Hold the lock. */
+static bool may_give_up(const dart_client *client, const struct dio_read *read,
+                        uint64_t deadline_ns)
+{
+    uint64_t now_ns = dio_now_ns();
+    return now_ns >= deadline_ns && dio_client_may_give_up_asking(client->core, read, now_ns);
+}
+
+/* Hold the lock. The destination watches the time. Without one, each attempt to reach it wakes this
+ * thread. */
 static int ask(dart_client *client, struct dio_read *read, uint64_t deadline_ns)
 {
     if (dio_client_ask_next_step(client->core, read, dio_now_ns()) != 0)
         return dio_fail(-ENOMEM, "out of memory");
+    int error = 0;
     client->waiting_readers++;
-    while (read->stage != DIO_READ_FINISHED) {
-        uint64_t now_ns = dio_now_ns();
-        if (now_ns >= deadline_ns && dio_client_may_give_up_asking(client->core, read, now_ns))
-            break;
-        dio_wait_for_change(client, now_ns < deadline_ns ? deadline_ns : DIO_NEVER);
-    }
+    while (!error && read->stage != DIO_READ_FINISHED && !may_give_up(client, read, deadline_ns))
+        error = dio_wait_or_be_interrupted(client, NULL, 0);
     client->waiting_readers--;
     struct dio_outcome outcome = dio_read_outcome(read);
-    int error = outcome.error ? dio_explain(client, &outcome) : 0;
+    error = error || !outcome.error ? error : dio_explain(client, &outcome);
     if (read->stage != DIO_READ_FINISHED) {
         dio_client_cancel_read(client->core, read);
         read->answer.next = DIO_NEXT_PENDING;
