@@ -322,6 +322,7 @@ void *dio_progress_run(void *argument)
         dio_client_tick(client->core, dio_now_ns());
         act(&progress);
         progress.more_to_do |= dio_windows_close_failed(client);
+        progress.more_to_do |= dio_deliver_for_suspended(client);
         wake_application(&progress);
         if (!client->stopping && !client->join_error)
             rest(&progress);

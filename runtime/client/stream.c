@@ -145,8 +145,13 @@ static int open_stream(dart_client *client, const char *name, const struct dio_w
         return dio_fail(-ENOMEM, "%s: out of memory", name);
     *stream = (dart_stream){.client = client};
     int error;
-    while ((error = dio_client_open(client->core, name, &stream->core)) == -EAGAIN)
+    while ((error = dio_client_open(client->core, name, &stream->core)) == -EAGAIN) {
         wait_for_room(stream);
+        if (stream->was_interrupted) {
+            free(stream);
+            return dio_fail(-EINTR, "%s: interrupted", name);
+        }
+    }
     if (error) {
         free(stream);
         if (error == -EMFILE)

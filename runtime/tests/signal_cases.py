@@ -1,6 +1,7 @@
 """Signals while a call of `import dartio` waits. test_python.py runs these in a process of their
 own. The server is frozen, so a call that ignored its signal would end only by timing out."""
 
+import ctypes
 import errno
 import signal
 import sys
@@ -10,7 +11,7 @@ from functools import partial
 import numpy as np
 import pytest
 from python_cases import connect, frozen, put
-from rig import MIB, PATIENCE_S, Rig, payload
+from rig import MIB, PATIENCE_S, Rig, eventually, payload
 
 from dartio._library import c
 
@@ -132,6 +133,29 @@ def test_an_interrupted_abort_or_close_keeps_the_loans(rig, client):
                 loan.clear()
     client.close()
     loan.clear()
+
+
+def test_ctrl_c_ends_an_open_that_waits_for_other_streams_to_finish(rig, client):
+    stream, streams_max = ctypes.c_void_p(), 16384
+    with frozen(rig):
+        for number in range(streams_max):  # which will fail, for "large" is a file
+            assert c.dart_open(client._session.pointer, b"large/%d" % number, stream) == 0
+            assert c.dart_close(stream, None) == 0
+        with interrupted(client):
+            client.open("one too many")
+    with pytest.raises(OSError, match=f"{streams_max} streams failed"):
+        client.close()
+
+
+def test_a_read_goes_on_while_a_handler_runs_and_leaves_room_for_its_reads(rig, client):
+    def read_too():
+        rig.staging.thaw()
+        eventually(lambda: buffer == LARGE, "the suspended read")
+        assert client.read("large") == LARGE
+
+    buffer = bytearray(len(LARGE))
+    with frozen(rig), signalled(client, read_too):
+        client.readinto("large", buffer)
 
 
 def test_a_handler_that_returns_fails_no_call(rig, client):
