@@ -1,7 +1,7 @@
 """What a server's link to the destination carries, given its length and its TCP streams."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from .units import NS_PER_S, rounded_rate, rounded_size
 
@@ -16,14 +16,18 @@ class Uplink:
     latency_ns: int  # one way
     streams: int
     # Linux doubles a socket buffer to pay for its bookkeeping (socket(7)), so the window is the
-    # size that was asked for. Without one, the kernel is trusted to find a window that will do.
-    window_bytes: int | None
+    # size that was asked for.
+    socket_buffer_bytes: int | None
     shared_bytes_per_s: float = math.inf  # of a route's slowest subnet, for all servers together
+
+    @property
+    def window_bytes(self) -> int:
+        return self.socket_buffer_bytes or AUTOTUNED_WINDOW_BYTES
 
     @property
     def stream_bytes_per_s(self) -> float:
         """A window in each round trip."""
-        if not self.window_bytes or not self.latency_ns:
+        if not self.latency_ns:
             return math.inf
         return self.window_bytes * NS_PER_S / (2 * self.latency_ns)
 
@@ -41,17 +45,11 @@ class Uplink:
         bytes_per_s = min(self.line_bytes_per_s, self.shared_bytes_per_s / servers)
         return max(1, math.ceil(bytes_per_s / self.stream_bytes_per_s))
 
-    def autotuned_streams(self, servers: int) -> int:
-        """As many as fill it on a kernel with the usual limits, if there can be so many."""
-        autotuned = replace(self, window_bytes=AUTOTUNED_WINDOW_BYTES)
-        return min(autotuned.streams_to_fill(servers), MAX_STREAMS)
-
     def window_limits(self, servers: int) -> bool:
         return self.streams < self.streams_to_fill(servers)
 
     def remedy(self, servers: int) -> str:
         """For a window that limits."""
-        assert self.window_bytes
         streams = self.streams_to_fill(servers)
         if streams <= MAX_STREAMS:
             return f"use {streams} streams"
@@ -59,7 +57,6 @@ class Uplink:
         return f"use {MAX_STREAMS} streams with socket buffers of over {size}"
 
     def window_in_words(self) -> str:
-        assert self.window_bytes
         streams = f"{self.streams} streams carry" if self.streams > 1 else "one stream carries"
         window = rounded_size(self.streams * self.window_bytes)
         return f"{streams} {window} in a round trip, or {rounded_rate(self.bytes_per_s)}"

@@ -39,6 +39,7 @@ platform:
   copy_rate: 1 TB/s
   route: {map: site.routes, from: hall}
 workload: {steps: 1, compute: 1 us, outputs: [{name: file, size: 200 MB, every: 1}]}
+staging: {streams: 16}
 """
 
 
@@ -68,7 +69,6 @@ def far(tmp_path):
         ("staging.streams=1", 20, Bottleneck.WINDOW),
         ("staging.streams=4", 5, Bottleneck.WINDOW),
         ("staging.streams=16", 2, Bottleneck.UPLINK),
-        ("staging.socket_buffer=", 2, Bottleneck.UPLINK),
     ],
 )
 def test_each_stream_carries_its_window_in_a_round_trip(far, setting, transfer_s, limit):
@@ -79,6 +79,14 @@ def test_each_stream_carries_its_window_in_a_round_trip(far, setting, transfer_s
     verdict = diagnose(result)
     assert verdict.bottleneck == limit
     assert ("use 10 streams" in verdict.sentence) == (limit == Bottleneck.WINDOW)
+
+
+def test_without_a_socket_buffer_a_stream_has_the_window_that_autotuning_allows(far):
+    _, result = far("staging.socket_buffer=")
+    assert result.summary.makespan_s == pytest.approx(200e6 / (2**21 / 0.1) + 0.1, rel=0.001)
+    assert "use 5 streams" in diagnose(result).sentence
+    whole = load("far.yaml", ["staging.socket_buffer=", "clients=64"])
+    assert replica(whole, 8).uplink.bytes_per_s == pytest.approx(whole.uplink.bytes_per_s / 8)
 
 
 def test_a_restart_reads_through_one_stream(far):

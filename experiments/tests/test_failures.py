@@ -67,14 +67,15 @@ def test_a_mistake_is_named(setting, message):
     assert message in str(error.value)
 
 
-def test_goodput_counts_lag_recovery_and_the_read_but_not_the_last_drain(run):
+def test_goodput_counts_lag_recovery_and_the_read_and_the_bill_the_last_drain_too(run):
     # Each checkpoint is copied in 1 s, durable 80 s later, and read back in 80 s.
     by_hand = 600 / (3600 * math.exp((300 + 80 + 80) / 3600) * math.expm1(601 / 3600))
     ends_on_a_checkpoint = run("simulate", "campaign.yaml").summary
     ends_later = run("simulate", "campaign.yaml", workload__steps=129).summary
     for summary in (ends_on_a_checkpoint, ends_later):
         assert summary.goodput_pct == pytest.approx(100 * by_hand, abs=0.02)
-    assert ends_on_a_checkpoint.expected_node_hours == pytest.approx(3 * 2 / by_hand, rel=1e-3)
+    hours = 2 / by_hand + 80 / 3600
+    assert ends_on_a_checkpoint.expected_node_hours == pytest.approx(3 * hours, rel=1e-3)
     assert ends_on_a_checkpoint.steady_slowdown_pct == pytest.approx(100 / 600, rel=1e-3)
     assert ends_on_a_checkpoint.slowdown_pct > 1
     assert run("simulate", "campaign.yaml", failures="").summary.goodput_pct is None

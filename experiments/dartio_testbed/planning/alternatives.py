@@ -47,10 +47,8 @@ class Alternative:
 
     def configured(self, servers: int, every: int) -> Scenario:
         scenario = with_workload(self.base, {every_key(self.base.checkpoint.name): every})
-        if scenario.staging.is_direct:
-            return scenario
         scenario = with_staging(scenario, servers=servers)
-        for key, choose in _BUFFER_RULES.items():
+        for key, choose in (_PATH_RULES if scenario.staging.is_direct else _RULES).items():
             if f"staging.{key}" not in self.pinned:
                 scenario = with_staging(scenario, **{key: choose(scenario)})
         return scenario
@@ -111,8 +109,9 @@ def _buffers(scenario: Scenario) -> int:
 
 
 # Each rule may use what those before it chose.
-_BUFFER_RULES = {
-    "streams": lambda scenario: stream_counts(scenario)[-1],
+_PATH_RULES = {"streams": lambda scenario: stream_counts(scenario)[-1]}
+_RULES = {
+    **_PATH_RULES,
     "client_buffer": _client_buffer,
     "buffer_size": _buffer_size,
     "buffers": _buffers,

@@ -10,7 +10,7 @@ from dartio_analysis.units import NS_PER_S
 
 from ..scenario.schema import Scenario
 from ..simulation.batch import Batch
-from ..simulation.failures import cycle_of
+from ..simulation.failures import cycle_of, last_drain_s, likely_last_drain_s
 from ..simulation.model_input import model_input
 from ..simulation.simulate import check_limits, estimate
 from ..tuning.bounds import busiest_links, bytes_per_step
@@ -29,6 +29,7 @@ class Option:
     summary: Summary  # of what ran
     cycle: Cycle
     baseline_s: float  # the whole run without output
+    last_drain_s: float
 
     @property
     def placement(self) -> str:
@@ -56,7 +57,7 @@ class Option:
 
     @property
     def node_hours(self) -> float:
-        return self.scenario.nodes * self.baseline_s / self.goodput / 3600
+        return self.scenario.nodes * (self.baseline_s / self.goodput + self.last_drain_s) / 3600
 
     @property
     def ideal_node_hours(self) -> float:
@@ -69,7 +70,7 @@ class Option:
         ideal = self.ideal_node_hours
         output = ideal * self.cycle.lost_s / self.cycle.work_s
         return {
-            "output": output,
+            "output": output + self.scenario.compute_nodes * self.last_drain_s / 3600,
             "failures": max(0, ideal / self.goodput - ideal - output),
             "staging": self.node_hours * self.scenario.staging_nodes / self.scenario.nodes,
         }
@@ -79,9 +80,14 @@ class Option:
         """How many times as long draining may take, and still end before the next checkpoint."""
         if self.scenario.staging.is_direct:
             return None
-        interval_bytes = bytes_per_step(self.scenario.workload) * self.scenario.checkpoint.every
-        drain_s = max(self.cycle.commit_lag_s, interval_bytes / drain_bytes_per_s(self.scenario))
+        drain_s = max(self.cycle.commit_lag_s, _interval_drain_s(self.scenario))
         return self.cycle.work_s / max(drain_s, 1e-9)
+
+    def scaled(self, factor: float) -> "Option":
+        """With that many times the node-hours."""
+        return replace(
+            self, baseline_s=self.baseline_s * factor, last_drain_s=self.last_drain_s * factor
+        )
 
     @property
     def rank(self) -> tuple[bool, bool, float]:
@@ -92,6 +98,11 @@ class Option:
 def drain_bytes_per_s(scenario: Scenario) -> float:
     """Each client's share of the narrowest link."""
     return busiest_links(scenario, scenario.staging.servers)[0].bytes_per_client_s
+
+
+def _interval_drain_s(scenario: Scenario) -> float:
+    interval_bytes = bytes_per_step(scenario.workload) * scenario.checkpoint.every
+    return interval_bytes / drain_bytes_per_s(scenario)
 
 
 class Simulator:
@@ -115,14 +126,18 @@ class Simulator:
         )
         (summary,) = self._run([_scaled_down(short, _SCREENED_CLIENTS)], activity)
         nominal_s = workload.steps * (workload.compute + scenario.communicate_ns) / NS_PER_S
-        return Option(scenario, summary, cycle_of(summary, short), nominal_s)
+        cycle = cycle_of(summary, short)
+        # The buffers hide for a few checkpoints that the links do not keep up.
+        cycle = replace(cycle, lost_s=max(cycle.lost_s, _interval_drain_s(scenario) - cycle.work_s))
+        drain_s = likely_last_drain_s(scenario, cycle.commit_lag_s)
+        return Option(scenario, summary, cycle, nominal_s, drain_s)
 
     def confirm(self, scenarios: Sequence[Scenario], most_s: float) -> list[Option]:
         """The whole run of each, with as many of its clients as `most_s` is estimated to allow."""
         summaries = self._run([_affordable(s, most_s) for s in scenarios], "confirming")
         options = [
-            Option(scenario, summary, cycle_of(summary, scenario), summary.baseline_s)
-            for scenario, summary in zip(scenarios, summaries, strict=True)
+            Option(s, summary, cycle_of(summary, s), summary.baseline_s, last_drain_s(summary, s))
+            for s, summary in zip(scenarios, summaries, strict=True)
         ]
         # With jitter a replica has a shorter baseline, which must not count as a saving.
         baseline_s = max(options, key=lambda option: option.summary.clients).baseline_s

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -59,7 +59,7 @@ class Plan:
 
 def ranked(options: Sequence[Option]) -> list[Option]:
     """The winner first. A tie goes to the simpler alternative."""
-    return sorted(options, key=lambda option: (option.backlog_grows, option.node_hours))
+    return sorted(options, key=lambda option: option.node_hours)
 
 
 def make_plan(
@@ -78,7 +78,7 @@ def make_plan(
 
         def in_line(options: Sequence[Option]) -> list[Option]:
             """With the confirmed runs, so that a figure that does not matter changes nothing."""
-            return [replace(o, baseline_s=o.baseline_s * scales[o.placement]) for o in options]
+            return [option.scaled(scales[option.placement]) for option in options]
 
         what_ifs = [
             WhatIf(each, factor, in_line(screened_options(changed, pinned, simulator)))

@@ -13,7 +13,7 @@ from dartio_analysis.goodput import Cycle
 from dartio_analysis.units import NS_PER_S
 
 from ..scenario.schema import Scenario
-from ..simulation.failures import read_s
+from ..simulation.failures import likely_last_drain_s, read_s
 from .alternatives import Alternative
 from .options import MARGIN, Option, drain_bytes_per_s
 
@@ -75,8 +75,7 @@ class _Formulas:
     others_drain_s: float  # in each step
     commit_lag_s: float
     restart_s: float
-    mtbf_s: float
-    nodes: int
+    scenario: Scenario
 
     @staticmethod
     def of(scenario: Scenario) -> "_Formulas":
@@ -97,14 +96,19 @@ class _Formulas:
             others_drain_s=others_drain_s,
             commit_lag_s=max(0, drain_s - lost_s),
             restart_s=scenario.recovery_s + read_s(scenario),
-            mtbf_s=scenario.mtbf_s,
-            nodes=scenario.nodes,
+            scenario=scenario,
         )
 
     def cycle(self, every: int, more_lost_s: float = 0, more_lag_s: float = 0) -> Cycle:
         lost_s = self.checkpoint_lost_s + every * self.others_lost_s + more_lost_s
+        behind_s = self.checkpoint_drain_s + every * (self.others_drain_s - self.step_s)
         lag_s = self.commit_lag_s + more_lag_s
-        return Cycle(every * self.step_s, max(0, lost_s), max(0, lag_s), self.restart_s)
+        return Cycle(every * self.step_s, max(0, lost_s, behind_s), max(0, lag_s), self.restart_s)
+
+    def node_seconds(self, cycle: Cycle) -> float:
+        scenario = self.scenario
+        steps_s = scenario.workload.steps * self.step_s / cycle.goodput(scenario.mtbf_s)
+        return scenario.nodes * (steps_s + likely_last_drain_s(scenario, cycle.commit_lag_s))
 
     def shortest_interval(self, more_lag_s: float) -> float:
         """In steps, that leaves the margin."""
@@ -127,7 +131,7 @@ def _propose(
         own = formulas[servers]
 
         def cost(every: int) -> float:
-            return own.nodes / own.cycle(every, more_lost_s, more_lag_s).goodput(own.mtbf_s)
+            return own.node_seconds(own.cycle(every, more_lost_s, more_lag_s))
 
         roomy = intervals[bisect.bisect_left(intervals, own.shortest_interval(more_lag_s)) :]
         every = _least(cost, roomy or intervals)

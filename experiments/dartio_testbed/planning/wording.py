@@ -45,7 +45,7 @@ def lead(plan: Plan) -> Iterator[str]:
         f"{rounded_number(winner.ideal_node_hours)} are computation. "
         + (f"At their own best, {rivals}." if others else "")
     ).strip()
-    if others and not others[0].backlog_grows and _over_pct(others[0], winner) < _CLOSE_PCT:
+    if others and _over_pct(others[0], winner) < _CLOSE_PCT:
         yield "That is a close call, so take what is easier to run, or try both in a short job."
     if not plan.scenario.failures:
         yield (
@@ -88,8 +88,6 @@ def _over_pct(option: Option, winner: Option) -> float:
 
 
 def _behind(option: Option, winner: Option) -> str:
-    if option.backlog_grows:
-        return f"{NAMES[option.placement]} cannot keep up"
     return f"{NAMES[option.placement]} take {rounded_percent(_over_pct(option, winner))} more"
 
 
@@ -147,7 +145,9 @@ def _robustness(plan: Plan) -> Iterator[str]:
 def _margins(winner: Option) -> Iterator[str]:
     if winner.headroom is None:
         return
-    if winner.headroom < MARGIN:
+    if winner.backlog_grows:
+        yield "Output comes faster than it can be stored, so the storage sets the pace."
+    elif winner.headroom < MARGIN:
         yield "It has no margin: a checkpoint may still be draining when the next one is due."
     else:
         yield (
@@ -191,8 +191,11 @@ def _how_to_run(winner: Option) -> Finding:
 def _destination_flags(scenario: Scenario) -> str:
     if scenario.platform.route:
         return '--to "$RECEIVER_CONTACT" --routes "$ROUTE_MAP"'
-    is_remote = scenario.platform.uplink_latency and not scenario.platform.destination.is_reachable
-    return '--to "$RECEIVER_CONTACT"' if is_remote else '--dir "$DIR" --keep 2'
+    if scenario.platform.uplink_latency:
+        return '--to "$RECEIVER_CONTACT"'
+    # --keep prunes every series, and only a checkpoint's old steps are known to be of no use.
+    only_checkpoints = scenario.failures and len(scenario.workload.outputs) == 1
+    return '--dir "$DIR" --keep 2' if only_checkpoints else '--dir "$DIR"'
 
 
 def _method(plan: Plan) -> Iterator[str]:

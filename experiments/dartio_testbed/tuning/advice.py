@@ -17,7 +17,6 @@ from dartio_analysis.units import (
     rounded_seconds,
     rounded_size,
 )
-from dartio_analysis.uplink import AUTOTUNED_WINDOW_BYTES
 
 from ..scenario.schema import Scenario, Staging
 from .candidates import TIE
@@ -261,12 +260,6 @@ def deployment_notes(scenario: Scenario) -> list[str]:
         notes.append(
             f"Give {others} the same --socket-buffer, and raise net.core.wmem_max and rmem_max to "
             "at least that on each host."
-        )
-    elif (streams := scenario.uplink.autotuned_streams(staging.servers)) > 1:
-        notes.append(
-            "The path is long, and the model took the TCP windows to be large enough. The kernel's "
-            f"own give a stream about {exact_size(AUTOTUNED_WINDOW_BYTES)}, so it takes {streams} "
-            "streams or more to fill it. To have the fewest chosen, set staging.socket_buffer."
         )
     return notes
 

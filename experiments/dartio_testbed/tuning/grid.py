@@ -167,7 +167,7 @@ def server_counts(scenario: Scenario) -> list[int]:
 def stream_counts(scenario: Scenario) -> list[int]:
     uplink = scenario.uplink
     if math.isinf(uplink.stream_bytes_per_s):  # so the model cannot tell one count from another
-        return [max(uplink.streams, uplink.autotuned_streams(servers=1))]
+        return [uplink.streams]
     most = min(uplink.streams_to_fill(servers=1), MAX_STREAMS)
     return [*(count for count in _STREAMS if count < most), most]
 

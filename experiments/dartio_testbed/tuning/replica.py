@@ -75,5 +75,5 @@ def replica(scenario: Scenario, clients: int) -> Scenario:
     small = scenario.model_copy(
         update={"clients": clients, "platform": platform.model_copy(update=changes)}
     )
-    window_bytes = staging.socket_buffer and max(1, round(staging.socket_buffer * server_scale))
+    window_bytes = max(1, round(scenario.uplink.window_bytes * server_scale))
     return with_staging(small, servers=servers, buffers=buffers, socket_buffer=window_bytes)
