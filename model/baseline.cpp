@@ -69,7 +69,7 @@ Baseline add_up_compute(const Scenario &scenario, const std::vector<uint32_t> &r
 
 Baseline find_baseline(const Context &context, const Plan &plan)
 {
-    return context.scenario.workload.ring_bytes
+    return context.scenario.workload.message_bytes
                ? run_without_output(context)
                : add_up_compute(context.scenario, distinct_ranks(context.scenario, plan));
 }

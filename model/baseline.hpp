@@ -13,7 +13,7 @@ struct Baseline {
 };
 
 // Of the ranks that `plan` simulates, so that what a sample misses is not taken for a gain.
-// With a ring, this simulates every client once more.
+// With messages between ranks, this simulates every client once more.
 Baseline find_baseline(const Context &context, const Plan &plan);
 
 } // namespace dartio

@@ -82,7 +82,7 @@ void sample_timeline(World &world, const std::deque<DirectGroup> &groups, Record
 Plan plan_direct_run(const Scenario &scenario)
 {
     bool are_alike = scenario.allows_shortcuts && scenario.workload.jitter_ppm == 0 &&
-                     !scenario.workload.ring_bytes;
+                     !scenario.workload.message_bytes;
     Plan plan{};
     Partition &groups = plan.partitions.emplace_back();
     std::map<uint32_t, size_t> by_likeness;

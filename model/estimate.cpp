@@ -16,6 +16,7 @@ namespace
 // Fitted to the cases in docs/results/performance.md, on the machine named there.
 constexpr double start_s = 0.02, block_s = 2.5e-6, hop_s = 0.05e-6, step_s = 0.1e-6;
 constexpr double message_s = 0.3e-6, row_s = 0.4e-6;
+constexpr double rival_s = 6e-9; // fitted to halos of 512 to 16,384 ranks, with SimGrid 3.32
 constexpr double clients_in_cache = 3000; // with this many on one clock, all takes twice as long
 constexpr double start_bytes = 30e6, client_bytes = 1500, buffered_block_bytes = 350;
 constexpr double buffer_bytes = 100, link_bytes = 400, row_bytes = 170;
@@ -59,10 +60,19 @@ struct Cost {
     double time_s, memory_bytes;
 };
 
+// Such messages go to SimGrid's solver, where each costs in proportion to all the others.
+bool messages_share_links(const Scenario &scenario)
+{
+    return !scenario.workload.halo_grid.empty() &&
+           (scenario.clients_per_node > 1 ||
+            scenario.platform.topology == Scenario::Topology::dragonfly);
+}
+
 // Of one client's step with messages, in the run and again in its baseline.
 double exchanges_s(const Scenario &scenario)
 {
-    return 2 * (step_s + message_s * static_cast<double>(scenario.workload.messages_per_step()));
+    double each_s = message_s + (messages_share_links(scenario) ? rival_s * scenario.clients : 0);
+    return 2 * (step_s + each_s * static_cast<double>(scenario.workload.messages_per_step()));
 }
 
 Cost cost_of(const Restart &restart, double hops)
@@ -86,7 +96,7 @@ Cost cost_of(const Restart &restart, double hops)
 Cost cost_of_direct_run(const Scenario &scenario)
 {
     auto simulated = static_cast<double>(count_clients(scenario, plan_direct_run(scenario)));
-    double each_step_s = scenario.workload.ring_bytes ? exchanges_s(scenario) : step_s / 10;
+    double each_step_s = scenario.workload.message_bytes ? exchanges_s(scenario) : step_s / 10;
     double client_s =
         scenario.workload.steps * (scenario.files_per_step() * block_s / 5 + each_step_s);
     return {start_s + simulated * client_s * crowding(simulated) + scenario.clients * row_s,
@@ -112,7 +122,7 @@ std::string estimate(const Scenario &scenario)
     Plan plan = make_plan(scenario, traffic);
     Blocks blocks = count_blocks(merge_blocks(scenario, plan.merged_blocks));
     double hops = topology.mean_hops_to_server(), samples = count_samples(scenario, traffic);
-    bool ring = scenario.workload.ring_bytes.has_value();
+    bool exchanges = scenario.workload.message_bytes.has_value();
 
     // The first partition is the largest.
     auto simulated = static_cast<double>(count_clients(scenario, plan));
@@ -123,7 +133,7 @@ std::string estimate(const Scenario &scenario)
     double rows = scenario.clients + scenario.staging.servers + samples * sampled;
 
     double client_s = blocks.written * (block_s + hops * hop_s) +
-                      scenario.workload.steps * (ring ? exchanges_s(scenario) : step_s);
+                      scenario.workload.steps * (exchanges ? exchanges_s(scenario) : step_s);
     double time_s = start_s + simulated * client_s * crowding(at_once) + rows * row_s +
                     scenario.compute_nodes() * hops * hop_s;
     double links = scenario.platform.topology == Scenario::Topology::torus ? 3 : 1;

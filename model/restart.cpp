@@ -87,7 +87,7 @@ Restart::Restart(const Scenario &whole, const Topology &topology, const Plan &st
 {
     scenario.workload.jitter_ppm = 0;
     scenario.workload.barrier = false;
-    scenario.workload.ring_bytes.reset();
+    scenario.workload.message_bytes.reset();
     scenario.operators = {}; // what is read back is not encoded
     if (whole.platform.uplink_read_bytes_per_s)
         scenario.platform.uplink_bytes_per_s = *whole.platform.uplink_read_bytes_per_s;

@@ -21,7 +21,7 @@ double core_s_per_step(const Scenario &scenario, const Records &records)
 struct DirectRun {
     DirectRun(const Scenario &scenario, Solver &solver, bool show_progress)
         : plan(plan_direct_run(scenario)), topology(scenario),
-          progress(count_clients(scenario, plan) * (scenario.workload.ring_bytes ? 2 : 1),
+          progress(count_clients(scenario, plan) * (scenario.workload.message_bytes ? 2 : 1),
                    show_progress),
           backlog(scenario),
           derived(scenario), context{scenario, topology, solver, progress, backlog, derived}
@@ -91,7 +91,7 @@ void simulate(const Scenario &scenario, const std::filesystem::path &directory, 
     std::filesystem::create_directories(directory);
     Results results(directory, scenario, plan);
 
-    uint64_t baseline_clients = scenario.workload.ring_bytes ? scenario.clients : 0;
+    uint64_t baseline_clients = scenario.workload.message_bytes ? scenario.clients : 0;
     Progress progress(count_clients(scenario, plan) + baseline_clients, show_progress);
     std::unique_ptr<Solver> solver = make_solver(scenario);
     Backlog backlog(scenario);

@@ -38,14 +38,14 @@ void Application::compute_next_step()
 
 void Application::communicate()
 {
-    if (!world().scenario.workload.ring_bytes) {
+    if (!world().scenario.workload.message_bytes) {
         begin_outputs();
         return;
     }
     since_ns_ = now_ns();
     count_in(&Activity::communication);
     set_communicating(true);
-    world().ring.exchange(rank(), [this] {
+    world().exchange.start(rank(), [this] {
         totals_.communicate_ns += now_ns() - since_ns_;
         set_communicating(false);
         begin_outputs();

@@ -17,7 +17,7 @@ void DirectWriter::count_in(PhaseMeter Activity::*meter, uint64_t start_ns, uint
 bool DirectWriter::only_computes() const
 {
     auto is_due = [this](const Scenario::Output &output) { return step_ % output.every == 0; };
-    return step_ < workload().steps && !workload().ring_bytes &&
+    return step_ < workload().steps && !workload().message_bytes &&
            std::none_of(workload().outputs.begin(), workload().outputs.end(), is_due);
 }
 
@@ -42,10 +42,10 @@ void DirectWriter::compute()
 
 void DirectWriter::communicate()
 {
-    if (!workload().ring_bytes)
+    if (!workload().message_bytes)
         return write_from(0);
     since_ns_ = now_ns();
-    job_.world.ring.exchange(rank_, [this] {
+    job_.world.exchange.start(rank_, [this] {
         totals_.communicate_ns += now_ns() - since_ns_;
         count_in(&Activity::communication, since_ns_, now_ns());
         write_from(0);

@@ -25,14 +25,14 @@ struct Context {
 struct World : Context {
     World(const Context &context, uint64_t simulated_ranks)
         : Context(context), network(events, solver), uplinks(scenario, events),
-          ring(scenario, topology, network), barrier(events, simulated_ranks)
+          exchange(scenario, topology, network), barrier(events, simulated_ranks)
     {
     }
 
     Events events;
     Network network;
     Uplinks uplinks;
-    Exchange ring;
+    Exchange exchange;
     Barrier barrier;
     uint64_t clients_finished = 0;
 };

@@ -89,7 +89,7 @@ bool block_size_matters(const Scenario &scenario)
     const Scenario::Staging &staging = scenario.staging;
     bool release_takes_time = scenario.platform.send_ns > 0 || scenario.platform.send_bytes_per_s;
     bool pulls_cross_file = scenario.platform.simgrid_file && !scenario.is_local();
-    return pulls_cross_file || scenario.workload.ring_bytes ||
+    return pulls_cross_file || scenario.workload.message_bytes ||
            staging.policy == DIO_POLICY_ROUND_ROBIN ||
            (release_takes_time && staging.block_bytes < DIO_LINK_MIN_BYTES / DIO_BLOCKS_IN_LINK);
 }

@@ -15,7 +15,7 @@ namespace
 
 bool ranks_wait_for_each_other(const Scenario &scenario)
 {
-    return scenario.workload.barrier || scenario.workload.ring_bytes;
+    return scenario.workload.barrier || scenario.workload.message_bytes;
 }
 
 bool groups_are_independent(const Scenario &scenario, const Traffic &traffic)
@@ -96,7 +96,7 @@ bool no_link_is_oversubscribed(const Scenario &scenario, const Traffic &traffic)
 bool can_fold(const Scenario &scenario, const Traffic &traffic)
 {
     constexpr double share_of_compute = 0.001;
-    if (scenario.workload.jitter_ppm > 0 || scenario.workload.ring_bytes)
+    if (scenario.workload.jitter_ppm > 0 || scenario.workload.message_bytes)
         return false;
     // Under priority, the least delay can change who is served first, and so how long clients wait.
     bool order_matters = scenario.staging.policy == DIO_POLICY_PRIORITY &&
@@ -109,8 +109,8 @@ bool can_fold(const Scenario &scenario, const Traffic &traffic)
 bool can_sample(const Scenario &scenario, const Traffic &traffic)
 {
     constexpr double share_of_compute = 0.005;
-    return !scenario.workload.ring_bytes && (no_link_is_oversubscribed(scenario, traffic) ||
-                                             links_keep_up(scenario, traffic, share_of_compute));
+    return !scenario.workload.message_bytes && (no_link_is_oversubscribed(scenario, traffic) ||
+                                                links_keep_up(scenario, traffic, share_of_compute));
 }
 
 // There are at most two sizes of group, and the first of each stands for the others.

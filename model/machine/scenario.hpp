@@ -66,13 +66,13 @@ struct Scenario {
         uint64_t compute_ns, jitter_ppm;
         std::vector<Output> outputs;
         bool barrier;
-        std::optional<uint64_t> ring_bytes;    // that each rank sends to the next in each step
+        std::optional<uint64_t> message_bytes; // of each message, in a ring or a halo
         std::optional<uint64_t> restart_bytes; // that each rank reads before the first step
         std::vector<uint32_t> halo_grid;       // the ranks along each dimension; empty for a ring
 
         size_t messages_per_step() const
         {
-            return ring_bytes ? dio_max(1, 2 * halo_grid.size()) : 0;
+            return message_bytes ? dio_max(1, 2 * halo_grid.size()) : 0;
         }
     };
 

@@ -149,7 +149,7 @@ Scenario::Workload read_workload(JsonObject &section, uint32_t clients)
     workload.outputs = section.list("outputs", read_output);
     workload.barrier = section.flag("barrier");
     if (!section.value("communication").is_null())
-        workload.ring_bytes = section.object("communication", [&](JsonObject &messages) {
+        workload.message_bytes = section.object("communication", [&](JsonObject &messages) {
             return read_messages(messages, clients, workload.halo_grid);
         });
     if (section.is_given("restart_bytes"))

@@ -40,8 +40,8 @@ void Shift::post_end(uint32_t sender)
     if (++member.ends_ready < 2)
         return;
     member.ends_ready = 0;
-    network_.transfer(member.to_next, *scenario_.workload.ring_bytes, scenario_.platform.latency_ns,
-                      [this, sender] {
+    network_.transfer(member.to_next, *scenario_.workload.message_bytes,
+                      scenario_.platform.latency_ns, [this, sender] {
                           count_arrival(sender);
                           count_arrival(next(sender));
                       });
@@ -58,7 +58,7 @@ void Shift::count_arrival(uint32_t rank)
 Exchange::Exchange(const Scenario &scenario, const Topology &topology, Network &network)
 {
     const Scenario::Workload &workload = scenario.workload;
-    if (!workload.ring_bytes)
+    if (!workload.message_bytes)
         return;
     if (workload.halo_grid.empty())
         shifts_.emplace_back(scenario, topology, network, Shift::Axis{1, scenario.clients, 1});

@@ -60,7 +60,7 @@ class Exchange
 public:
     Exchange(const Scenario &scenario, const Topology &topology, Network &network);
 
-    void exchange(uint32_t rank, Callback done) { continue_at(0, rank, std::move(done)); }
+    void start(uint32_t rank, Callback done) { continue_at(0, rank, std::move(done)); }
 
 private:
     void continue_at(size_t shift, uint32_t rank, Callback done);

@@ -157,6 +157,15 @@ def test_a_halo_is_two_shifts_along_each_dimension(model, grid, per_node, exchan
     assert run.clients["communicate_s"].tolist() == pytest.approx([exchange_s] * 24, rel=1e-4)
 
 
+def test_the_estimate_allows_for_a_halo_whose_messages_share_links(model):
+    def estimate_s(per_node):
+        messages = halo([16, 16, 16], MB)
+        run = {"clients": 4096, "steps": 100, "communication": messages, "outputs": []}
+        return model.estimate(**run, clients_per_node=per_node)["seconds"]
+
+    assert estimate_s(8) > 10 * estimate_s(1)
+
+
 @pytest.mark.parametrize("grid", [[], [5], [0, 4], [1, 1, 2, 2], 4, ["4"], [2**40, 2**40]])
 def test_a_grid_must_hold_the_clients(model, grid):
     run = model.run_text(json.dumps(model.input(clients=4, communication=halo(grid, 1))))
