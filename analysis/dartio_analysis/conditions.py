@@ -22,7 +22,6 @@ class Conditions:
     client_buffer_bytes: int
     phase_aware: bool
     steps: int
-    jitter_s: float  # either way
     barrier: bool
     communicates: bool
     outputs: list[tuple[int, int]]  # size in bytes, and period in steps
@@ -59,7 +58,6 @@ class Conditions:
             client_buffer_bytes=units.parse_size(staging["client_buffer"]),
             phase_aware=staging["phase_aware"],
             steps=workload["steps"],
-            jitter_s=_seconds(workload["compute"]) * units.parse_percent(workload["jitter"]) / 100,
             barrier=workload["barrier"],
             communicates="communication" in workload,
             outputs=[(units.parse_size(output["size"]), output["every"]) for output in outputs],
@@ -116,10 +114,6 @@ def _codec(platform: dict[str, Any], staging: dict[str, Any], cores: int | None)
 
 def _rate(rate: str | None) -> float:
     return units.parse_rate(rate) if rate else math.inf
-
-
-def _seconds(duration: str) -> float:
-    return units.parse_duration(duration) / units.NS_PER_S
 
 
 def _extrapolation(platform: dict[str, Any], nodes_used: int) -> str | None:

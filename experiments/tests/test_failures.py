@@ -39,6 +39,22 @@ def test_times_and_node_sizes_become_steps_and_rank_sizes():
     assert (changed.workload.steps, changed.checkpoint.size) == (240, 5 * 10**8)
 
 
+@pytest.mark.parametrize(
+    ("name", "settings", "expected"),
+    [
+        ("ckpt", [], "ckpt"),
+        ("melt-Restart", [], "melt-Restart"),
+        ("state", [], "plot"),
+        ("state", ["workload.restart=state"], "state"),
+        ("ckpt", ["failures.checkpoint=plot"], "plot"),
+    ],
+)
+def test_a_larger_output_is_not_taken_for_the_checkpoint(name, settings, expected):
+    outputs = f"[{{name: plot, size: 2 GB, every: 1}}, {{name: {name}, size: 1 GB, every: 1}}]"
+    scenario = load("campaign.yaml", [f"workload.outputs={outputs}", *settings])
+    assert scenario.checkpoint.name == expected
+
+
 def test_setting_one_spelling_drops_the_other():
     settings = ["workload.steps=50", "workload.outputs.restart.size=1MB", "failures.node_mtbf=3y"]
     scenario = load("campaign.yaml", settings)

@@ -99,8 +99,9 @@ def test_a_sweep_compares_the_placements_and_tune_says_that_it_does_not(dartio):
     table = pd.read_csv("sweep/sweep.csv")
     assert table["servers"].tolist() == [1, 16]
     assert (table["interference_s"] > 0).tolist() == [False, True]
-    with pytest.raises(InputError, match="tune chooses only among staging nodes"):
-        dartio("tune", "gtc-laptop", f"--set={LOCAL}", "-o", "tuned")
+    for placement in ("local", "none"):
+        with pytest.raises(InputError, match="tune chooses only among staging nodes"):
+            dartio("tune", "gtc-laptop", f"--set=staging.placement={placement}", "-o", "tuned")
 
 
 @pytest.mark.slow

@@ -125,18 +125,15 @@ def test_the_last_drain_is_paid_for(plan, run, briefly):
     # One staging node would hide the only checkpoint, and then hold the job for 128 s.
     printed, rows = plan("failures=", "workload.duration=30min", "platform.local_server=")
     assert printed.startswith("Direct writes win")
-    staged = run("simulate", "campaign.yaml", output="staged", **{
-        "failures": "",
-        "workload__duration": "30min",
-        "staging__servers": rows["spread"]["servers"],
-        "staging__client_buffer": "1GB",
-        "staging__buffer_size": "32MiB",
-    })  # fmt: skip
+    staging = f"{{servers: {rows['spread']['servers']}, client_buffer: 1 GB, buffer_size: 32 MiB}}"
+    changes = {"failures": "", "workload__duration": "30min", "staging": staging}
+    staged = run("simulate", "campaign.yaml", output="staged", **changes)
     assert float(rows["spread"]["node_hours"]) == pytest.approx(staged.summary.node_hours, rel=1e-3)
     parts = [float(rows["spread"][f"{part}_node_hours"]) for part in ("output", "staging")]
     assert 16 + sum(parts) == pytest.approx(float(rows["spread"]["node_hours"]))
 
 
+@pytest.mark.slow
 def test_servers_that_cannot_keep_up_still_win_if_they_cost_less(plan, briefly):
     # A step takes the 64 s of its write, and with direct writes its 60 s of computing as well.
     printed, rows = plan("failures=", "workload.duration=20min", "workload.outputs.restart.every=1")
@@ -146,19 +143,20 @@ def test_servers_that_cannot_keep_up_still_win_if_they_cost_less(plan, briefly):
     assert rows["spread"]["servers"] == "2"  # which fill the destination
 
 
+TWO_OUTPUTS = "workload.outputs=[{name: a, size: 1 GB, every: 9}, {name: b, size: 1 B, every: 9}]"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("settings", "prunes"),
-    [
-        ([], True),
-        (["failures="], False),
-        (["workload.outputs=[{name: a, size: 1 GB, every: 9}, {name: b, size: 1 B, every: 9}]"], False),
-    ],
-)  # fmt: skip
+    ("settings", "prunes"), [([], True), (["failures="], False), ([TWO_OUTPUTS], False)]
+)
 def test_the_command_removes_no_output_but_old_checkpoints(plan, briefly, settings, prunes):
     printed, _ = plan("workload.duration=1h", *settings)
     assert ('--dir "$DIR" --keep 2' in printed) == prunes and '--dir "$DIR"' in printed
+    assert ("It takes a for the checkpoint" in printed) == (TWO_OUTPUTS in settings)
 
 
+@pytest.mark.slow
 def test_on_a_long_path_every_alternative_has_enough_streams(plan, briefly):
     printed, rows = plan("failures=", "platform.uplink_latency=50ms")
     assert float(rows["none"]["steady_slowdown_pct"]) == pytest.approx(100 * 64 / 1800, rel=0.01)

@@ -1,7 +1,7 @@
 """The ways to checkpoint a campaign, and the buffers that each gets."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ..scenario.schema import Scenario
@@ -108,8 +108,12 @@ def _buffers(scenario: Scenario) -> int:
     return max(1, min(wanted, memory // staging.buffer_size)) if memory else wanted
 
 
+def _streams(scenario: Scenario) -> int:
+    return stream_counts(scenario)[-1]
+
+
 # Each rule may use what those before it chose.
-_PATH_RULES = {"streams": lambda scenario: stream_counts(scenario)[-1]}
+_PATH_RULES: dict[str, Callable[[Scenario], int]] = {"streams": _streams}
 _RULES = {
     **_PATH_RULES,
     "client_buffer": _client_buffer,

@@ -47,7 +47,13 @@ def lead(plan: Plan) -> Iterator[str]:
     ).strip()
     if others and _over_pct(others[0], winner) < _CLOSE_PCT:
         yield "That is a close call, so take what is easier to run, or try both in a short job."
-    if not plan.scenario.failures:
+    failures, workload = plan.scenario.failures, plan.scenario.workload
+    if failures and len(workload.outputs) > 1 and not (failures.checkpoint or workload.restart):
+        yield (
+            f"It takes {plan.scenario.checkpoint.name} for the checkpoint. "
+            "If a restart reads another output, name that in failures.checkpoint."
+        )
+    if not failures:
         yield (
             "The scenario has no failures, so its own interval is kept and no work is lost. "
             "To have the interval chosen, add --set failures.mtbf=24h or your own figure."

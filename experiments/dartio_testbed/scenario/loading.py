@@ -25,10 +25,10 @@ def load(name_or_path: str, settings: Sequence[str] = ()) -> Scenario:
     return validate(_read(name_or_path, settings))
 
 
-def is_placed_locally(name_or_path: str, settings: Sequence[str]) -> bool:
-    """Whether it asks for local servers, whatever else may be wrong with it."""
+def placement_of(name_or_path: str, settings: Sequence[str]) -> str:
+    """What it asks for, whatever else may be wrong with it."""
     staging = _read(name_or_path, settings).values.get("staging")
-    return isinstance(staging, dict) and letters(str(staging.get("placement"))) == "local"
+    return letters(str(staging.get("placement") or "")) if isinstance(staging, dict) else ""
 
 
 def _read(name_or_path: str, settings: Sequence[str]) -> Document:

@@ -1,6 +1,7 @@
 """A whole scenario: its `staging`, the checks across sections, and what follows from them."""
 
 import math
+import re
 from typing import Annotated, Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
@@ -29,6 +30,8 @@ from .platform import OperatorCost, Platform
 from .workload import MAX_STEPS, Output, Workload
 
 MAX_CLIENTS = 1_000_000
+
+_CHECKPOINT_NAME = re.compile(r"restart|checkpoint|ckpt|chk", re.IGNORECASE)
 
 SocketBuffer = Annotated[int, between(units.parse_size, "4 KiB", "512 MiB"), AS_SIZE]
 
@@ -195,8 +198,11 @@ class Scenario(Section):
     @property
     def checkpoint(self) -> Output:
         """The output that is read back after a failure."""
-        name = self.failures and self.failures.checkpoint
-        return max(self.workload.outputs, key=lambda output: (output.name == name, output.size))
+        name = (self.failures and self.failures.checkpoint) or self.workload.restart
+        return max(
+            self.workload.outputs,
+            key=lambda out: (out.name == name, bool(_CHECKPOINT_NAME.search(out.name)), out.size),
+        )
 
     @property
     def mtbf_s(self) -> float:

@@ -11,7 +11,7 @@ from dartio_analysis.uplink import MAX_STREAMS
 
 from ..errors import InputError
 from ..scenario import vary
-from ..scenario.loading import is_placed_locally, load
+from ..scenario.loading import load, placement_of
 from ..scenario.schema import Scenario
 from ..scenario.workload import Workload
 from .bounds import LinkKind, busiest_links, bytes_by_step, bytes_per_step
@@ -80,7 +80,7 @@ class Grid:
 
 def read_grid(reference: str, settings: Sequence[str], options: Sequence[str]) -> Grid:
     variations = vary.parse(options, settings)
-    _refuse_local_servers(reference, settings)
+    _refuse_without_staging_nodes(reference, settings)
     pinned = [key for key in KEYS if f"staging.{key}" in vary.set_keys(settings)]
     base = load_for_search(reference, settings, _SMALLEST)
     fitting = [*settings, *_stand_ins(settings, _SMALLEST)]
@@ -121,13 +121,12 @@ def _stand_ins(settings: Sequence[str], searched: Iterable[str]) -> list[str]:
     return [f"staging.{key}={_SMALLEST[key]}" for key in searched if f"staging.{key}" not in pinned]
 
 
-def _refuse_local_servers(reference: str, settings: Sequence[str]) -> None:
+def _refuse_without_staging_nodes(reference: str, settings: Sequence[str]) -> None:
     """Before anything else is checked, for the search would replace values that do not fit."""
-    if is_placed_locally(reference, settings):
+    if (placement := placement_of(reference, settings)) in ("local", "none"):
         raise InputError(
-            f"{reference}: staging.placement is local, and tune chooses only among staging nodes; "
-            "use dartio sweep, as with --vary staging.client_buffer=1GB,2GB, or tune staging "
-            "nodes with --set staging.placement=spread"
+            f"{reference}: staging.placement is {placement}, and tune chooses only among staging "
+            "nodes; tune those with --set staging.placement=spread, or use dartio sweep"
         )
 
 
