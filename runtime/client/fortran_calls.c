@@ -207,3 +207,20 @@ int dart_fortran_latest_step(dart_client *client, const char *series, int64_t at
         return dio_fail(-ENOENT, "%s: there is no step up to %" PRId64, series, at_most);
     return dart_latest_step(client, series, (uint64_t)at_most, step, writers);
 }
+
+/* Any negative `after` is before the first. `*step` changes only for a step or a gap, and only to
+ * what the caller's variable holds. */
+int dart_fortran_next_step(dart_client *client, const char *series, int64_t after, double seconds,
+                           int64_t most, int64_t *step, uint32_t *writers)
+{
+    uint64_t found = 0;
+    int error = dart_next_step(client, series, after < 0 ? DART_BEFORE_FIRST : (uint64_t)after,
+                               seconds, &found, writers);
+    if (error && error != -EOVERFLOW)
+        return error;
+    if (found > (uint64_t)most)
+        return dio_fail(-ERANGE, "%s: step %" PRIu64 " does not fit the kind of the argument step",
+                        series, found);
+    *step = (int64_t)found;
+    return error;
+}

@@ -14,6 +14,7 @@ static _Thread_local struct {
 } raised;
 
 static _Thread_local struct dio_suspension *innermost;
+static _Thread_local bool is_following;
 
 static uint64_t signals_due_ns(const dart_client *client)
 {
@@ -62,6 +63,8 @@ static int suspend(dart_client *client, struct dio_request *requests, size_t cou
 
 int dio_wait_or_be_interrupted(dart_client *client, struct dio_request *requests, size_t count)
 {
+    if (is_following && client->python.is_closing)
+        return dio_fail(-EINTR, "the client is being closed");
     if (dio_signals_are_due(client))
         return suspend(client, requests, count);
     dio_wait_for_change(client, signals_due_ns(client));
@@ -94,6 +97,26 @@ int dart_python_is_suspended(const dart_client *client)
             return true;
     }
     return false;
+}
+
+int dart_python_next_step(dart_client *client, const char *series, uint64_t after, double seconds,
+                          uint64_t *step, uint32_t *writers)
+{
+    bool was_following = is_following;
+    is_following = true;
+    int error = dart_next_step(client, series, after, seconds, step, writers);
+    is_following = was_following;
+    return error;
+}
+
+int dart_python_dismiss_followers(dart_client *client)
+{
+    int error = dio_enter(client);
+    if (error)
+        return error;
+    client->python.is_closing = true;
+    pthread_cond_broadcast(&client->changed);
+    return dio_leave(client, 0);
 }
 
 int dart_python_drain(dart_client *client)

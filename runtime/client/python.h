@@ -37,6 +37,7 @@ struct dio_python {
     pthread_t main_thread;
     uint64_t signals_due_ns;
     struct dio_suspension *suspended; /* the innermost */
+    bool is_closing;
 };
 
 /* Hold the lock for these two. */
@@ -57,6 +58,11 @@ void dart_python_raise(void);
 
 /* Whether this thread is in a handler, within a call on the client, which may have been freed. */
 int dart_python_is_suspended(const dart_client *client);
+
+/* dart_next_step, which dart_python_dismiss_followers ends with -EINTR, now and from then on. */
+int dart_python_next_step(dart_client *client, const char *series, uint64_t after, double seconds,
+                          uint64_t *step, uint32_t *writers);
+int dart_python_dismiss_followers(dart_client *client);
 
 /* The waiting of dart_finalize, which can be interrupted and taken up again. */
 int dart_python_drain(dart_client *client);

@@ -11,6 +11,7 @@ module dartio
     public :: dart_init, dart_phase, dart_wait, dart_would_block, dart_get_stats, dart_finalize
     public :: dart_open, dart_write, dart_pwrite, dart_lend, dart_truncate, dart_close, dart_abort
     public :: dart_open_step, dart_latest_step, dart_size, dart_read, dart_last_error
+    public :: dart_next_step, dart_mark_failed
     public :: dart_get_rank, dart_put, dart_get, dart_inquire, dart_get_summary
     public :: dart_put_attribute, dart_get_attribute, dart_inquire_attribute
 
@@ -21,11 +22,12 @@ module dartio
         DART_FLOAT64 = 10, DART_COMPLEX64 = 11, DART_COMPLEX128 = 12, DART_TEXT = 13, &
         DART_BOOL = 14, DART_FLOAT16 = 15, DART_BFLOAT16 = 16
     integer, parameter, public :: DART_MAX_DIMS = 16
+    integer, parameter, public :: DART_BEFORE_FIRST = -1
 
     ! The values of `stat` that a program is likely to act on, as Linux numbers them.
     integer, parameter, public :: DART_ENOENT = -2, DART_EAGAIN = -11, DART_EEXIST = -17, &
         DART_EINVAL = -22, DART_ERANGE = -34, DART_ENODATA = -61, DART_EBADMSG = -74, &
-        DART_EOVERFLOW = -75, DART_ENOTSUP = -95, DART_ETIMEDOUT = -110
+        DART_EOVERFLOW = -75, DART_ENOTSUP = -95, DART_ETIMEDOUT = -110, DART_EOWNERDEAD = -130
 
     ! The kind of a default integer, under -fdefault-integer-8 too.
     integer, parameter :: stat_kind = merge(c_int, c_int64_t, kind(0) == c_int)
@@ -204,6 +206,10 @@ module dartio
     interface dart_latest_step
         module procedure latest_step_64_64, latest_step_32_64, latest_step_64_32, latest_step_32_32
     end interface
+    ! One variable may be both `after` and `step`: the first is by value, the second intent(inout).
+    interface dart_next_step
+        module procedure next_step_64_64, next_step_32_64, next_step_64_32, next_step_32_32
+    end interface
 
     interface
         integer(c_int) function c_init(options, client) bind(C, name="dart_init")
@@ -278,6 +284,20 @@ module dartio
             integer(c_int64_t), value :: at_most
             integer(c_int64_t), intent(inout) :: step
             integer(c_int32_t), intent(inout) :: writers
+        end function
+        integer(c_int) function c_next_step(client, series, after, seconds, most, step, writers) &
+                bind(C, name="dart_fortran_next_step")
+            import
+            type(c_ptr), value :: client
+            character(kind=c_char), intent(in) :: series(*)
+            integer(c_int64_t), value :: after, most
+            real(c_double), value :: seconds
+            integer(c_int64_t), intent(inout) :: step
+            integer(c_int32_t), intent(inout) :: writers
+        end function
+        integer(c_int) function c_mark_failed(client) bind(C, name="dart_mark_failed")
+            import
+            type(c_ptr), value :: client
         end function
         integer(c_int) function c_size(client, name, size) bind(C, name="dart_size")
             import
@@ -444,6 +464,28 @@ contains
         if (present(writers)) writers = ranks
     end subroutine
 
+    ! `most` is the highest step that the caller's variable holds.
+    subroutine next_step(client, series, after, seconds, most, step, writers, stat)
+        type(dart_client), intent(in) :: client
+        character(*), intent(in) :: series
+        integer(int64), intent(in) :: after, most
+        class(*), intent(in) :: seconds
+        integer(int64), intent(out) :: step
+        integer, intent(out), optional :: writers, stat
+        integer(c_int32_t) :: ranks
+        step = after
+        ranks = 0
+        call report(c_next_step(client%handle, trim(series)//c_null_char, after, &
+                                as_real64(seconds), most, step, ranks), stat)
+        if (present(writers)) writers = ranks
+    end subroutine
+
+    subroutine dart_mark_failed(client, stat)
+        type(dart_client), intent(in) :: client
+        integer, intent(out), optional :: stat
+        call report(c_mark_failed(client%handle), stat)
+    end subroutine
+
     subroutine dart_size(client, name, size, stat)
         type(dart_client), intent(in) :: client
         character(*), intent(in) :: name
@@ -543,5 +585,65 @@ contains
         integer(int32), intent(out) :: step
         integer, intent(out), optional :: writers, stat
         call latest_step_64_32(client, series, int(at_most, int64), step, writers, stat)
+    end subroutine
+
+    ! One procedure for each kind of `seconds` too would make twelve of dart_next_step.
+    real(real64) function as_real64(seconds)
+        class(*), intent(in) :: seconds
+        select type (seconds)
+        type is (real(real64))
+            as_real64 = seconds
+        type is (real(real32))
+            as_real64 = real(seconds, real64)
+        type is (integer(int32))
+            as_real64 = real(seconds, real64)
+        type is (integer(int64))
+            as_real64 = real(seconds, real64)
+        class default
+            as_real64 = transfer(-1_int64, as_real64) ! a NaN, which the library refuses
+        end select
+    end function
+
+    subroutine next_step_64_64(client, series, after, seconds, step, writers, stat)
+        type(dart_client), intent(in) :: client
+        character(*), intent(in) :: series
+        integer(int64), value :: after
+        class(*), intent(in) :: seconds
+        integer(int64), intent(inout) :: step
+        integer, intent(out), optional :: writers, stat
+        call next_step(client, series, after, seconds, huge(step), step, writers, stat)
+    end subroutine
+
+    subroutine next_step_32_64(client, series, after, seconds, step, writers, stat)
+        type(dart_client), intent(in) :: client
+        character(*), intent(in) :: series
+        integer(int32), value :: after
+        class(*), intent(in) :: seconds
+        integer(int64), intent(inout) :: step
+        integer, intent(out), optional :: writers, stat
+        call next_step_64_64(client, series, int(after, int64), seconds, step, writers, stat)
+    end subroutine
+
+    subroutine next_step_64_32(client, series, after, seconds, step, writers, stat)
+        type(dart_client), intent(in) :: client
+        character(*), intent(in) :: series
+        integer(int64), value :: after
+        class(*), intent(in) :: seconds
+        integer(int32), intent(inout) :: step
+        integer, intent(out), optional :: writers, stat
+        integer(int64) :: most, found
+        most = huge(step)
+        call next_step(client, series, after, seconds, most, found, writers, stat)
+        step = int(min(found, most), int32)
+    end subroutine
+
+    subroutine next_step_32_32(client, series, after, seconds, step, writers, stat)
+        type(dart_client), intent(in) :: client
+        character(*), intent(in) :: series
+        integer(int32), value :: after
+        class(*), intent(in) :: seconds
+        integer(int32), intent(inout) :: step
+        integer, intent(out), optional :: writers, stat
+        call next_step_64_32(client, series, int(after, int64), seconds, step, writers, stat)
     end subroutine
 end module

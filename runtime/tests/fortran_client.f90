@@ -191,6 +191,38 @@ contains
         call expect_error(DART_EINVAL, "negative")
     end subroutine
 
+    ! The writer is a run of its own, so that it can end.
+    subroutine follow(series, fails)
+        character(*), intent(in) :: series
+        logical, intent(in) :: fails
+        integer(int64), parameter :: late = 2_int64**40
+        type(dart_client) :: writer
+        integer(int64) :: long_step
+        integer :: step, writers
+        step = DART_BEFORE_FIRST
+        call dart_next_step(client, series, step, 0.01, step, writers, stat)
+        call expect(stat == DART_EAGAIN .and. step == DART_BEFORE_FIRST, "no series yet")
+        call dart_next_step(client, series, step, "soon", step, stat=stat)
+        call expect_error(DART_EINVAL, "not a number")
+        call dart_init("rank=0,ranks=1,run="//series, writer)
+        call dart_open_step(writer, series, 3, stream)
+        call dart_close(stream)
+        call dart_open_step(writer, series, late, stream)
+        call dart_close(stream)
+        if (fails) call dart_mark_failed(writer)
+        call dart_finalize(writer)
+
+        call dart_next_step(client, series//"  ", step, -1, step, writers)
+        call expect(step == 3 .and. writers == 1, "the first step")
+        call dart_next_step(client, series, 3_int64, -1._real64, step, stat=stat)
+        call expect(stat == DART_ERANGE .and. step == 3, "a step that is too large")
+        call dart_next_step(client, series, step, -1_int64, long_step)
+        call expect(long_step == late, "the second step")
+        call dart_next_step(client, series, long_step, -1, long_step, writers, stat)
+        call expect(stat == merge(DART_EOWNERDEAD, DART_ENOENT, fails), "the end")
+        call expect(long_step == late .and. writers == 0, "no step at the end")
+    end subroutine
+
     subroutine ask_about_the_client()
         type(dart_stats) :: stats
         logical :: small_blocks, large_blocks
@@ -273,6 +305,10 @@ program fortran_client
     call dart_init(options, client)
     if (task == "large") then
         call write_over_2_gib()
+    else if (task == "follow") then
+        call follow("finished", .false.)
+        call follow("died", .true.)
+        call dart_finalize(client)
     else if (task == "careless") then
         call dart_open(client, "careless", stream)
         call dart_lend(stream, numbers(1, :))

@@ -27,6 +27,12 @@ def test_every_call_with_arrays_of_every_kind(rig, client):
     assert files["everything"] == (rig.home / "expected").read_bytes()
 
 
+@pytest.mark.slow
+def test_a_follower_hears_of_each_step_and_of_a_finish_or_a_death(rig, client):
+    rig.server()
+    run(client, "follow", "timeout=16s", DARTIO_CONTACT=rig.contact, DARTIO_BUFFER="1MiB")
+
+
 def test_without_stat_an_error_stops_the_program_with_its_message(rig, client):
     rig.server()
     for option, cause in [("bufer", "bufer"), ("buffer", "careless: only a contiguous array")]:

@@ -9,21 +9,17 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from types import TracebackType
-from typing import BinaryIO, Literal, NamedTuple, Self, Unpack, overload
+from typing import BinaryIO, Literal, Self, Unpack, overload
 
 from dartio._library import PHASES, UINT64_MAX, Name, RawStats, c, c_string, unsigned
 from dartio._memory import Data, address, blank_bytes, pin
 from dartio._options import Options, option_string
 from dartio._reader import ArrayReader
 from dartio._session import Session
+from dartio._steps import Follower, Step
 from dartio._stream import Stream
 
 READ_ATTEMPTS = 8
-
-
-class Step(NamedTuple):
-    number: int
-    writers: int  # the ranks of the run that wrote it
 
 
 @dataclass(frozen=True)
@@ -42,6 +38,7 @@ class Client(ArrayReader):
 
     def __init__(self, **options: Unpack[Options]) -> None:
         self._session = Session()
+        self._exception_at_init = sys.exception()
         self._session.join(option_string(options))
         rank, ranks = ctypes.c_uint32(), ctypes.c_uint32()
         self._call(c.dart_get_rank, rank, ranks)
@@ -57,15 +54,19 @@ class Client(ArrayReader):
         traceback: TracebackType | None,
     ) -> None:
         try:
-            self.close()
+            self._session.finalize(_is_failure(exception))
         except OSError as error:
-            if exception is None or _is_success(exception):
+            if exception is None or not _is_failure(exception):
                 raise
             exception.add_note(f"dartio also failed: {error.strerror}")
 
     def close(self) -> None:
-        """Waits for every committed stream. Raises OSError if any failed or was left open."""
-        self._session.finalize()
+        """Waits for every committed stream. Raises OSError if any failed or was left open.
+
+        During an exception, as in a `finally`, it tells followers that the program died.
+        """
+        exception = sys.exception()
+        self._session.finalize(exception is not self._exception_at_init and _is_failure(exception))
 
     @property
     def closed(self) -> bool:
@@ -112,6 +113,16 @@ class Client(ArrayReader):
         except FileNotFoundError:
             return None
         return Step(step.value, writers.value)
+
+    def follow(
+        self, series: Name, after: int | None = None, timeout: float | None = None
+    ) -> Iterator[Step]:
+        """Each complete step above `after`, as it comes, until the writers have finalized.
+
+        Raises OSError with EOWNERDEAD if they died, TimeoutError if `timeout` seconds pass without
+        a step, and MissedSteps if steps are gone. The same iterator can go on after those.
+        """
+        return Follower(self._session, series, after, timeout)
 
     def size(self, name: Name) -> int:
         size = ctypes.c_uint64()
@@ -173,6 +184,8 @@ class Client(ArrayReader):
         raise OSError(errno.ESTALE, f"{os.fsdecode(name)}: replaced again and again while read")
 
 
-def _is_success(exception: BaseException) -> bool:
-    """sys.exit(0) must not pass off a lost checkpoint as a good run."""
-    return isinstance(exception, SystemExit) and not exception.code
+def _is_failure(exception: BaseException | None) -> bool:
+    """sys.exit(0) is a good end, and so must not pass off a lost checkpoint as a good run."""
+    if isinstance(exception, SystemExit):
+        return bool(exception.code)
+    return exception is not None

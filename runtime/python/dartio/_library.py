@@ -21,7 +21,7 @@ from typing import SupportsIndex
 Name = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Dims = SupportsIndex | Iterable[SupportsIndex]
 
-UINT64_MAX = 2**64 - 1
+UINT64_MAX = BEFORE_FIRST = 2**64 - 1
 PHASES = {"compute": 0, "communicate": 1}
 MAX_DIMS = 16
 TYPES = {
@@ -116,11 +116,17 @@ c.dart_get_attribute.argtypes = (*_VARIABLE, c_char_p, c_int, c_size_t, c_void_p
 c.dart_inquire_attribute.argtypes = (*_VARIABLE, c_char_p, POINTER(c_int), POINTER(c_size_t))
 c.dart_list_variables.argtypes = (c_void_p, c_char_p, c_uint64, NameVisitor, c_void_p)
 c.dart_list_attributes.argtypes = (*_VARIABLE, NameVisitor, c_void_p)
+c.dart_mark_failed.argtypes = (c_void_p,)
 c.dart_last_error.restype = c_char_p
 
 # runtime/client/python.h
 c.dart_python_adopt.argtypes = (c_void_p, c_void_p, ctypes.c_ulong)
 c.dart_python_is_suspended.argtypes = (c_void_p,)
+c.dart_python_next_step.argtypes = (
+    *(c_void_p, c_char_p, c_uint64, c_double),
+    *(POINTER(c_uint64), POINTER(c_uint32)),
+)
+c.dart_python_dismiss_followers.argtypes = (c_void_p,)
 c.dart_python_drain.argtypes = (c_void_p,)
 c.dart_python_conclude.argtypes = (c_void_p,)
 raise_interruption = ctypes.PYFUNCTYPE(None)(("dart_python_raise", c))

@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     run: str | int | None
     trace: Name | None
     operators: str | None
+    follow_while: Name | None
 
 
 def _pair(name: str, value: object) -> bytes:

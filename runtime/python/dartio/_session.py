@@ -91,6 +91,16 @@ class Session:
             self._require_open()
             return check(function(*arguments))
 
+    def next_step(self, *arguments: object) -> int:
+        """The result is for the caller to judge. Closing the client does not wait for a step."""
+        with self._gate():
+            self._require_open()
+            result: int = c.dart_python_next_step(self.pointer, *arguments)
+            raise_interruption()
+            if result == -errno.EINTR:
+                self._require_open()
+            return result
+
     def open(self, function: Callable[..., int], *arguments: object) -> Transfer:
         transfer = Transfer()
         with self._gate():
@@ -133,17 +143,19 @@ class Session:
                 break
         return transfer.settled
 
-    def finalize(self) -> None:
+    def finalize(self, has_failed: bool = False) -> None:
         """If Ctrl-C ends the wait, the streams go on, and another call waits for them again."""
         self.closed = True
         if self.inherited:
             return
         if c.dart_python_is_suspended(self.pointer):
             # A later close frees the client, or else the exit does.
+            self._announce_end(has_failed)
             self._await_commits()
             check(c.dart_python_conclude(self.pointer))
             return
         with self._finalizing:
+            self._announce_end(has_failed)
             self._await_calls()
             self._await_commits()
             self._await_calls()  # other threads' dart_wait
@@ -157,10 +169,10 @@ class Session:
                 raise_interruption()
                 check(result)
 
-    def finalize_unattended(self) -> None:
+    def finalize_unattended(self, has_failed: bool = False) -> None:
         """For a client that nobody closed, and so with nobody to raise to."""
         try:
-            self.finalize()
+            self.finalize(has_failed)
         except OSError as error:
             print(f"dartio: {error.strerror}", file=sys.stderr)
         finally:
@@ -177,6 +189,11 @@ class Session:
         for gate in list(self._gates.values()):
             with gate:
                 pass
+
+    def _announce_end(self, has_failed: bool) -> None:
+        if has_failed:
+            c.dart_mark_failed(self.pointer)
+        c.dart_python_dismiss_followers(self.pointer)
 
     def _await_commits(self) -> None:
         for transfer in list(self._unsettled):
@@ -216,7 +233,9 @@ _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
 @atexit.register
 def _finalize_all() -> None:
+    """An uncaught exception has left itself in sys.last_value."""
     sessions = list(_sessions)
     keep_forever(sessions)  # Ctrl-C may end this loop before it has come to all of them
+    has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")  # a prompt outlives one
     for session in sessions:
-        session.finalize_unattended()
+        session.finalize_unattended(has_failed)
