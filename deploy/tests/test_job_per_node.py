@@ -150,6 +150,28 @@ os._exit(0)"""
     assert {path.name for path in cluster.home.glob("out/l*")} == {"large", "last-0", "last-1"}
 
 
+def test_a_file_that_is_closed_too_late_for_the_last_drain_is_reported(cluster):
+    """The large file keeps the server in its drain, which refuses the question."""
+    program = """
+import os, signal, subprocess, time, dartio
+signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+client = dartio.Client(buffer="16MiB")
+with client.open("large", "wb") as file:
+    file.write(bytes(12_000_000))
+print("computing", flush=True)
+ask = ["dartio-server", "--contact", os.environ["DARTIO_CONTACT"], "--status"]
+while subprocess.run(ask, capture_output=True).returncode == 0: time.sleep(0.05)
+client.open("late", "wb").close()
+time.sleep(600)"""
+    flags = [*PER_NODE, "--uplink=2MB/s", "--dir=out", "--forward-signal=USR2", "--grace=1"]
+    job = Job(cluster, "--nodes=1", *flags, *python(program))
+    job.await_log("computing")
+    cluster.run("scancel", "--batch", "--signal=USR1", job.id)
+    assert job.status() == 124, job.log
+    assert [path.name for path in cluster.home.glob("out/l*")] == ["large"]
+    assert "before 1 of the 2 closed files had been saved" in job.log
+
+
 @pytest.mark.parametrize("scancel", ["", "--signal=USR1 --batch"])
 def test_the_servers_stay_for_a_last_checkpoint(cluster, scancel):
     job = Job(cluster, "--nodes=2", *PER_NODE, "--dir=out", *python(HEEDFUL, "TERM"))
