@@ -59,7 +59,7 @@ static bool has_peer(enum role role)
     return role == ROLE_CLIENT || role == ROLE_ABSENT || role == ROLE_SURROGATE;
 }
 
-void connection_drop(struct server *server, struct connection *connection)
+static void connection_drop(struct server *server, struct connection *connection)
 {
     enum role role = connection->role;
     if (role == ROLE_GONE)

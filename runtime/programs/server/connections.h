@@ -52,7 +52,6 @@ void connection_tell(struct server *server, struct connection *connection,
 
 /* A local client's connection is dropped only once its closed streams are seen to. */
 void connection_end(struct server *server, struct connection *connection);
-void connection_drop(struct server *server, struct connection *connection);
 void connection_forget(struct server *server, struct connection *connection);
 void connections_drop_all_but_clients(struct server *server);
 
