@@ -102,6 +102,7 @@ enum dio_name_state {
 struct dio_file_view {
     uint64_t size_bytes;
     uint64_t modified_ns; /* 0 if its contents are as on the file system */
+    uint64_t grows_since; /* stays the same while changes are pending and no truncation is added */
     bool is_truncated;    /* else its size is `size_bytes` or the real one, whichever is more */
     bool is_removed;
     bool is_elsewhere; /* another node may have some of the changes to its contents */

@@ -183,7 +183,7 @@ static void choose_mode(struct dio_sequencer *sequencer, uint64_t now_ns)
 {
     bool is_needed = !dio_list_empty(&sequencer->held_back) || sequencer->error;
     bool is_empty = dio_list_empty(&sequencer->changes);
-    if (is_needed || !is_empty || sequencer->mode != DIO_CACHE_BUSY)
+    if (is_needed || !is_empty || sequencer->hiders > 0 || sequencer->mode != DIO_CACHE_BUSY)
         sequencer->idle_at_ns = DIO_NEVER;
     else if (sequencer->idle_at_ns == DIO_NEVER)
         sequencer->idle_at_ns = now_ns + sequencer->linger_ns;

@@ -22,8 +22,9 @@ struct cached_file {
     struct dio_interval_tree ranges;            /* that pending changes affect */
     const struct dio_sequencer_node *only_node; /* that has those, or NULL if several may */
     uint64_t users;
-    uint64_t truncations, removals, pins, measurers;
-    uint64_t last_serial, last_point_serial;
+    uint64_t truncations, pins, measurers;
+    const struct change *removal; /* or NULL */
+    uint64_t last_serial, last_point_serial, grows_since;
     uint64_t size_bytes, modified_ns; /* with every change so far */
     bool knows_size;                  /* else the real size may be more */
     bool is_damaged;
@@ -83,6 +84,7 @@ struct caller {
     struct waiter to_land;
 
     struct cached_name *claims[2];
+    bool may_hide;                 /* a new file, for changes were pending when it got its claim */
     struct cached_file *measuring; /* kept while it finds the real size */
     struct dio_list pins;
 };
@@ -92,6 +94,7 @@ struct dio_sequencer {
     enum dio_cache_mode mode;
     uint64_t unaware_nodes; /* that have yet to show that the cache is busy */
     uint64_t linger_ns, idle_at_ns;
+    uint64_t hiders; /* callers that may hide a file, which listings skip only while it is busy */
     bool is_draining;
 
     struct dio_list held_back; /* callers whose changes wait for the unaware nodes */

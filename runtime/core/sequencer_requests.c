@@ -50,12 +50,14 @@ static void stop_measuring(struct dio_sequencer *sequencer, struct caller *calle
     caller->measuring = NULL;
 }
 
+/* The real size says nothing while a truncation is pending. */
 static bool place_append(struct caller *caller, struct cached_file *file)
 {
     struct dio_cache_request *request = &caller->request;
-    if (!file || !(file->knows_size || request->has_real_size))
+    bool knows_size = file && (file->knows_size || file->truncations > 0);
+    if (!file || !(knows_size || request->has_real_size))
         return false;
-    if (!file->knows_size)
+    if (!knows_size)
         file->size_bytes = dio_max(file->size_bytes, request->offset);
     file->knows_size = true;
     caller->answer.offset = request->offset = file->size_bytes;
@@ -123,6 +125,8 @@ static int claim(struct dio_sequencer *sequencer, struct caller *caller)
             return -ENOMEM;
         caller->claims[i]->claimant = caller;
     }
+    caller->may_hide = caller->claims[0] && !caller->answer.is_idle;
+    sequencer->hiders += caller->may_hide;
     return look_up(sequencer, caller);
 }
 
@@ -146,6 +150,8 @@ static int pin(struct dio_sequencer *sequencer, struct caller *caller, struct ca
 void dio_request_release(struct dio_sequencer *sequencer, struct caller *caller)
 {
     stop_measuring(sequencer, caller);
+    sequencer->hiders -= caller->may_hide;
+    caller->may_hide = false;
     for (size_t i = 0; i < DIO_COUNT(caller->claims) && caller->claims[i]; i++) {
         caller->claims[i]->claimant = NULL;
         dio_list_move_all(&sequencer->answered, &caller->claims[i]->rivals);

@@ -85,8 +85,9 @@ struct dio_file_view dio_cached_file_view(const struct cached_file *file,
     bool is_modified = file->ranges.root != NULL;
     return (struct dio_file_view){.size_bytes = pending_size_bytes(file),
                                   .modified_ns = is_modified ? file->modified_ns : 0,
+                                  .grows_since = is_modified ? file->grows_since : 0,
                                   .is_truncated = file->truncations > 0,
-                                  .is_removed = file->removals > 0,
+                                  .is_removed = file->removal != NULL,
                                   .is_elsewhere = is_modified && file->only_node != node,
                                   .is_damaged = file->is_damaged};
 }
@@ -101,6 +102,8 @@ static void add_to_contents(struct change *change)
     file->knows_size |= truncates;
     file->truncations += truncates;
     file->modified_ns = dio_max(file->modified_ns, change->time_ns);
+    if (!file->ranges.root || truncates)
+        file->grows_since = change->range.serial;
     if (!file->ranges.root || file->only_node != change->caller->node)
         file->only_node = file->ranges.root ? NULL : change->caller->node;
     change->range.start = change->offset;
@@ -119,7 +122,9 @@ void dio_view_add(struct change *change)
     if (change->file && !change->is_bulk)
         change->file->last_point_serial = change->range.serial;
     if (change->removed)
-        change->removed->removals++;
+        change->removed->removal = change;
+    if (change->kind == DIO_CREATE) /* in the inode of one whose removal is yet to be reported */
+        change->file->removal = NULL;
     if (change->name)
         change->name->last_change = change;
     if (change->new_name)
@@ -141,8 +146,8 @@ void dio_view_remove(struct change *change, bool has_landed)
     }
     if (change->file && !has_landed)
         change->file->is_damaged = true;
-    if (change->removed)
-        change->removed->removals--;
+    if (change->removed && change->removed->removal == change)
+        change->removed->removal = NULL;
     remove_from_name(change->name, change);
     remove_from_name(change->new_name, change);
 }

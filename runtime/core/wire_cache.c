@@ -39,6 +39,7 @@ static void pack_answer(struct dio_packer *packer, struct dio_cache_answer *answ
     pack_key(packer, &answer->file);
     dio_pack_u64(packer, &answer->view.size_bytes);
     dio_pack_u64(packer, &answer->view.modified_ns);
+    dio_pack_u64(packer, &answer->view.grows_since);
     dio_pack_bool(packer, &answer->view.is_truncated);
     dio_pack_bool(packer, &answer->view.is_removed);
     dio_pack_bool(packer, &answer->view.is_elsewhere);

@@ -71,6 +71,12 @@ void cache_forget_after_fork(void)
     has_deferred = has_pins = false;
 }
 
+bool may_be_cached(const struct target *target)
+{
+    return target->role >= ROLE_PLAIN ||
+           (page && S_ISREG(target->identity.mode) && target->identity.device == page->device);
+}
+
 /* Devices have other numbers on other nodes. */
 struct dio_key key_of_file(struct identity identity)
 {
@@ -325,6 +331,15 @@ int cache_defer(struct dio_cache_packet *packet, int file, const char **reason)
     return result;
 }
 
+void cache_announce_hiding(struct dio_cache_packet creation)
+{
+    creation.type = DIO_PACKET_HIDING;
+    pthread_mutex_lock(&writer_lock);
+    if (open_writer() == 0)
+        dio_cache_send(writer.socket, &creation);
+    pthread_mutex_unlock(&writer_lock);
+}
+
 static int share_ring(const char **reason)
 {
     int error = open_writer();
@@ -377,7 +392,7 @@ static struct payload gather(uint8_t *room, struct payload payload, uint64_t siz
     return payload;
 }
 
-/* An append is cut only if it must be, since another's could come between its pieces. */
+/* An append is not cut, since another's could come between its pieces. */
 static int defer_piece(enum dio_request_kind kind, const struct target *target,
                        struct payload *payload, const char **reason)
 {
@@ -404,8 +419,6 @@ static int defer_piece(enum dio_request_kind kind, const struct target *target,
 int cache_defer_write(enum dio_request_kind kind, const struct target *target,
                       struct payload *payload, const char **reason)
 {
-    if (cache_refusal())
-        return refuse(cache_refusal(), reason);
     pthread_mutex_lock(&writer_lock);
     int result = share_ring(reason);
     while (result == 0 && payload->size_bytes > 0)

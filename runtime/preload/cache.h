@@ -28,6 +28,9 @@ struct target {
     struct identity identity;
 };
 
+/* A file that is being written may have a name outside DIR too: by a rename, a link or a mount. */
+bool may_be_cached(const struct target *target);
+
 struct dio_key key_of_file(struct identity identity);
 struct dio_key key_of_name(struct identity directory, const char *leaf);
 
@@ -67,6 +70,10 @@ void cache_refuse_from_now_on(const char *reason);
 /* `file` is any descriptor of the request's file, or -1. */
 int cache_defer(struct dio_cache_packet *packet, int file, const char **reason);
 
+/* Before making the hidden file of that creation, so that the server removes it if this process
+ * dies before it has deferred the change. */
+void cache_announce_hiding(struct dio_cache_packet creation);
+
 struct payload {
     const struct iovec *parts; /* the first is used from `skip_bytes` on */
     size_t skip_bytes;
@@ -75,7 +82,8 @@ struct payload {
     uint64_t wait_ns; /* for room */
 };
 
-/* Takes as much as it can, and advances the payload past that. */
+/* Takes as much as it can, and advances the payload past that. There must be no refusal, and an
+ * append must fit the buffer. */
 int cache_defer_write(enum dio_request_kind kind, const struct target *target,
                       struct payload *payload, const char **reason);
 

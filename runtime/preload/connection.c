@@ -13,6 +13,13 @@
 
 #define TICK_US 100000
 #define SILENCE_MIN_NS (4 * DIO_CACHE_HEARTBEAT_NS)
+#define BACKLOG_PAUSE_NS DIO_MILLISECOND_NS
+
+/* Silence is counted in ticks rather than by the clock, for the whole job may be suspended. */
+static uint64_t silence_max_ns(void)
+{
+    return dio_max(settings.timeout_ns, SILENCE_MIN_NS);
+}
 
 bool connection_is_open(const struct connection *connection)
 {
@@ -27,10 +34,23 @@ void connection_close(struct connection *connection)
     *connection = (struct connection){0};
 }
 
+/* Before Linux 5.4 a listener's backlog holds 128, which is fewer than a node may have ranks. */
+static int connect_in_turn(const char *address)
+{
+    for (uint64_t silence_ns = 0; silence_ns < silence_max_ns(); silence_ns += BACKLOG_PAUSE_NS) {
+        int socket = dio_unix_connect(address);
+        if (socket != -EAGAIN)
+            return socket;
+        become_killable();
+        dio_sleep_until(dio_now_ns() + BACKLOG_PAUSE_NS);
+    }
+    return -ETIMEDOUT;
+}
+
 /* Other preloaded libraries saw the socket made, so they must see it closed. */
 static int connect_aside(const char *address)
 {
-    int socket = dio_unix_connect(address), moved = copy_aside(socket);
+    int socket = connect_in_turn(address), moved = copy_aside(socket);
     if (moved < 0)
         return socket;
     real_close(socket);
@@ -53,11 +73,9 @@ int connection_open(struct connection *connection, const char *address)
     return -EPERM;
 }
 
-/* Silence is counted in ticks rather than by the clock, for the whole job may be suspended. */
 static int await_answer(int socket, struct dio_cache_packet *packet)
 {
-    uint64_t silence_max_ns = dio_max(settings.timeout_ns, SILENCE_MIN_NS);
-    for (uint64_t silence_ns = 0; silence_ns < silence_max_ns;) {
+    for (uint64_t silence_ns = 0; silence_ns < silence_max_ns();) {
         int error = dio_cache_receive(socket, packet);
         if (error == -EAGAIN || error == -EINTR)
             silence_ns += TICK_US * 1000;

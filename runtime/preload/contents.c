@@ -38,7 +38,7 @@ static void zero(const struct iovec *parts, uint64_t start, uint64_t end)
 }
 
 /* Only changes to the range are waited for. One that lies beyond it leaves a hole there, which the
- * real file may yet lack. */
+ * real file may yet lack. But the file is also short if a truncation has come meanwhile. */
 static long read_after_changes(const struct target *target, const struct iovec *parts, int count,
                                off_t offset)
 {
@@ -58,6 +58,13 @@ static long read_after_changes(const struct target *target, const struct iovec *
         dio_min(dio_min(size_bytes, READ_MAX_BYTES), view.size_bytes - (uint64_t)start);
     if (result < 0 || (uint64_t)result >= due_bytes)
         return result;
+    if (cache_ask((struct dio_cache_request){DIO_MEASURE}, target).view.grows_since !=
+        view.grows_since) {
+        if (offset == AT_POSITION)
+            lseek(target->fd, -result, SEEK_CUR);
+        error = await_changes_to(target);
+        return error ? error : PASS;
+    }
     zero(parts, (uint64_t)result, due_bytes);
     if (offset == AT_POSITION)
         lseek(target->fd, (off_t)due_bytes - result, SEEK_CUR);

@@ -11,8 +11,7 @@ off_t seek_current(int fd, off_t offset, int whence);
 int await_contents(const char *call, int fd);
 int await_changes_to(const struct target *target); /* the same, from inside; 0 or an error */
 
-/* After a lock has been taken. Returns true if it must be taken again: see cache_measure.
- */
+/* After a lock has been taken. Returns true if it must be taken again: see cache_measure. */
 bool await_contents_under_lock(int fd);
 
 /* Returns 0, or the errno that the close is to fail with. */

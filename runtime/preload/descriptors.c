@@ -133,7 +133,8 @@ bool descriptor_enter(const char *call, int fd, enum role least, struct target *
     *target = (struct target){remembered_role(fd, identity), fd, .identity = identity};
     if (target->role == ROLE_UNKNOWN)
         *target = descriptor_adopt(fd, NULL);
-    if (target->role >= least && (S_ISREG(identity.mode) || S_ISDIR(identity.mode)))
+    bool matters = least == ROLE_PLAIN ? may_be_cached(target) : target->role >= least;
+    if (matters && (S_ISREG(identity.mode) || S_ISDIR(identity.mode)))
         return true;
     leave();
     return false;

@@ -35,7 +35,8 @@ static inline bool change_matters(int fd)
     return (is_cached(fd) || cache_is_busy()) && !is_inside;
 }
 
-/* Enters the library if the descriptor is of a file or directory with at least that role. */
+/* Enters the library if the descriptor is of a file or directory with at least that role. For
+ * ROLE_PLAIN, that is any that may be cached. */
 bool descriptor_enter(const char *call, int fd, enum role least, struct target *target);
 
 /* The rest are for use inside. */

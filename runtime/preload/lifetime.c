@@ -4,19 +4,24 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "preload/descriptors.h"
+#include "preload/error_texts.h"
 #include "preload/settings.h"
+#include "preload/status.h"
 #include "preload/trace.h"
 #include "preload/wrap.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-bool drain(const char *call)
+static bool is_writers_child;
+
+int drain(const char *call)
 {
     if (is_inside || !scope_is_configured() || is_borrowing_process())
-        return true;
+        return 0;
     enter(call);
     int error = cache_has_deferred() ? cache_await_all(NULL) : 0;
     if (error)
@@ -24,7 +29,14 @@ bool drain(const char *call)
     descriptors_end_bursts();
     trace_finish(dio_now_ns() - call_start_ns(), cache_lag_max_ns(), error != 0);
     leave();
-    return !error;
+    return error;
+}
+
+/* A process that has written nothing may go on, as a job's script must to report the failure. */
+int await_turn_to_start(const char *call)
+{
+    int error = await_everything(call);
+    return cache_has_deferred() || is_writers_child ? error : 0;
 }
 
 /* This was registered before main began, so it runs after every destructor, libgfortran's among
@@ -33,7 +45,7 @@ static void at_exit(int status, void *unused)
 {
     (void)unused;
     fcloseall();
-    if (!drain("exit") && status == 0) {
+    if (drain("exit") != 0 && status == 0) {
         is_inside = true;
         _exit(EXIT_FAILURE);
     }
@@ -41,12 +53,15 @@ static void at_exit(int status, void *unused)
 
 static void in_forked_child(void)
 {
+    int error_number = errno;
     is_inside = true;
+    is_writers_child |= cache_has_deferred();
     guard_adopt_process();
     cache_forget_after_fork();
     descriptors_forget_after_fork();
     trace_start(dio_now_ns());
     is_inside = false;
+    errno = error_number;
 }
 
 static void start_intercepting(uint64_t loaded_ns)
@@ -66,9 +81,11 @@ static void start_intercepting(uint64_t loaded_ns)
 /* With a bad setting the program must not run: the job's other processes may be intercepted. */
 __attribute__((constructor)) static void start(void)
 {
+    int error_number = errno; /* C promises main a zero */
     uint64_t loaded_ns = dio_now_ns();
     is_inside = true;
     find_all_symbols();
+    error_texts_start();
     if (settings_read() != 0) {
         say("%s", dio_error_text());
         _exit(2);
@@ -76,4 +93,5 @@ __attribute__((constructor)) static void start(void)
     if (settings.globs)
         start_intercepting(loaded_ns);
     is_inside = false;
+    errno = error_number;
 }

@@ -16,7 +16,7 @@ static int prepare(const struct target *target, size_t size_bytes, bool is_writa
         error = descriptor_note_direct(target, size_bytes, "stores to a mapping cannot be seen");
     if (!error && target->role == ROLE_CACHED && !cache_refusal())
         error = cache_pin(target);
-    else if (!error && target->role >= ROLE_PLAIN && cache_is_busy())
+    else if (!error && may_be_cached(target) && cache_is_busy())
         error = await_changes_to(target);
     return error || !is_writable ? error : cache_await_all(target);
 }

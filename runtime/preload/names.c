@@ -41,7 +41,8 @@ static int defer(struct place *from, const struct place *to)
                : PASS;
 }
 
-/* Returns PASS when the caller is to make the change. */
+/* Returns PASS when the caller is to make the change. Only a cached name is sure to stay until it
+ * lands, for others are removed without a claim. */
 static int order(struct place *from, const struct place *to, bool is_simple)
 {
     const struct place *weightier = to && to->target.role > from->target.role ? to : from;
@@ -51,7 +52,7 @@ static int order(struct place *from, const struct place *to, bool is_simple)
         return -ENOENT;
     if (from->error || from->is_idle)
         return from->error ? from->error : PASS;
-    bool defers = is_simple && weightier->target.role == ROLE_CACHED && may_defer(from) &&
+    bool defers = is_simple && from->target.role == ROLE_CACHED && may_defer(from) &&
                   is_simple_file(from) &&
                   (!to || (may_defer(to) && from->name.high == to->name.high &&
                            (to->presence == ABSENT || is_simple_file(to)) &&
@@ -59,7 +60,8 @@ static int order(struct place *from, const struct place *to, bool is_simple)
     int result = defers ? defer(from, to) : PASS;
     if (result != PASS)
         return result;
-    int error = cache_await_all(&weightier->target);
+    int error =
+        cache_await_all(from->target.role == ROLE_PLAIN ? &from->target : &weightier->target);
     return error ? error : PASS;
 }
 
@@ -92,20 +94,42 @@ int unlink_in_order(int directory, const char *given, int flags)
     return (int)leave_with(result);
 }
 
-int await_turn_at(const char *call, int directory, const char *given, enum path_use use)
+int await_turn_at(const char *call, int directory, const char *given, bool follows)
 {
     if (!look_matters())
         return PASS;
     enter(call);
     struct place place;
-    place_find(&place, directory, given, use == MAKES_NAME || use == CHANGES_LINK ? 0 : FOLLOWING);
-    int error = 0;
-    if (use == MAKES_NAME && place.presence == PRESENT)
-        error = -EEXIST;
-    else if ((use == CHANGES_FILE || use == CHANGES_LINK) && place.presence == ABSENT)
-        error = -ENOENT;
-    else if (place.target.role != ROLE_IGNORED)
-        error = cache_await_all(&place.target);
+    place_find(&place, directory, given, follows ? FOLLOWING : 0);
+    int error = place.presence == ABSENT            ? -ENOENT
+                : place.target.role == ROLE_IGNORED ? 0
+                                                    : cache_await_all(&place.target);
     place_close(&place);
     return (int)leave_with(error ? error : PASS);
+}
+
+/* What is there already may be a FIFO, whose opener must not wait with the claim. */
+int making_begin(struct claim *claim, const char *call, int directory, const char *given,
+                 bool may_exist)
+{
+    enter(call);
+    struct place place;
+    place_find(&place, directory, given, CLAIMING | (may_exist ? FOLLOWING : UNLESS_IDLE));
+    int error = place.presence == PRESENT && !may_exist ? -EEXIST
+                : place.target.role == ROLE_IGNORED     ? 0
+                                                        : cache_await_all(&place.target);
+    *claim = (struct claim){0};
+    if (!error && (place.presence != PRESENT || S_ISREG(place.target.identity.mode))) {
+        *claim = place.claim;
+        place.claim = (struct claim){0};
+    }
+    place_close(&place);
+    return (int)leave_with(error ? error : PASS);
+}
+
+void making_end(struct claim *claim)
+{
+    enter("release");
+    cache_release(claim);
+    leave();
 }

@@ -32,33 +32,28 @@ static int open_existing(const struct place *place, const struct opening *openin
         open(dio_descriptor_path(place->target.fd).text, flags & ~(O_CREAT | O_NOFOLLOW)));
 }
 
-static int unless_failed(int fd, int error)
-{
-    if (!error)
-        return fd;
-    close(fd);
-    return error;
-}
-
+/* If the cache has closed, the claim is void, and another process may have made the file. */
 static int create_later(struct place *place, const struct opening *opening)
 {
     struct dio_cache_packet packet = place_packet(place, DIO_CREATE);
     const int directory = packet.descriptors[DIO_THE_DIRECTORY];
+    if (directory < 0)
+        return -errno;
     snprintf(packet.name, sizeof packet.name, DIO_HIDDEN_PREFIX "%016" PRIx64, dio_random_u64());
     snprintf(packet.new_name, sizeof packet.new_name, "%s", place->leaf);
-    int fd =
-        directory < 0 ? -1 : openat(directory, packet.name, opening->flags | O_EXCL, opening->mode);
+    cache_announce_hiding(packet);
+    int fd = openat(directory, packet.name, opening->flags | O_EXCL, opening->mode);
     if (fd < 0)
         return -errno;
     packet.request.file = key_of_file(identity_of(fd));
     packet.request.new_name = place->name;
     const char *unused;
     int result = cache_defer(&packet, fd, &unused);
-    if (result == PASS)
-        result = (int)or_errno(renameat(directory, packet.name, directory, packet.new_name));
-    if (result != 0)
-        unlinkat(directory, packet.name, 0);
-    return unless_failed(fd, result);
+    if (result == 0)
+        return fd;
+    close(fd);
+    unlinkat(directory, packet.name, 0);
+    return result == PASS ? open_as_asked(opening, opening->flags) : result;
 }
 
 static int truncate_later(struct place *place, const struct opening *opening)
@@ -70,7 +65,11 @@ static int truncate_later(struct place *place, const struct opening *opening)
     packet.request.file = key_of_file(identity_of(fd));
     const char *unused;
     int result = cache_defer(&packet, fd, &unused);
-    return unless_failed(fd, result == PASS ? (int)or_errno(ftruncate(fd, 0)) : result);
+    result = result == PASS ? (int)or_errno(ftruncate(fd, 0)) : result;
+    if (result == 0)
+        return fd;
+    close(fd);
+    return result;
 }
 
 static int open_after_all(const struct place *place, const struct opening *opening)
@@ -107,7 +106,7 @@ static int open_present(struct place *place, const struct opening *opening)
     if (flags & O_TRUNC)
         return may_defer(place) && (flags & O_ACCMODE) != O_RDONLY ? truncate_later(place, opening)
                                                                    : open_after_all(place, opening);
-    if (place->target.role >= ROLE_PLAIN && !place->is_idle && cache_is_close_to_open())
+    if (may_be_cached(&place->target) && !place->is_idle && cache_is_close_to_open())
         cache_measure(&place->target, &(struct dio_file_view){0});
     return open_existing(place, opening, flags);
 }
@@ -131,17 +130,30 @@ static int open_at_once(const struct opening *opening)
     return fd == -ELOOP || fd == -ENXIO || fd == -EWOULDBLOCK ? PASS : fd;
 }
 
+static int open_found(struct place *place, struct opening opening)
+{
+    if (place->target.role == ROLE_CACHED)
+        mappings_review();
+    if (place->lacks_claim && !(opening.flags & O_EXCL))
+        opening.flags &= ~O_CREAT;
+    bool is_unseen = place->how & UNLESS_IDLE && place->is_idle && !place->error;
+    int result = is_unseen ? open_at_once(&opening) : open_place(place, &opening);
+    if (result >= 0)
+        descriptor_adopt(result, place->path[0] == '/' ? place->path : NULL);
+    return result;
+}
+
+/* Only a name's claimant may create it. Whoever has found another's file, and then finds it gone,
+ * starts again. */
 static int find_and_open(const struct opening *opening, int how)
 {
     struct place place;
-    place_find(&place, opening->directory, opening->given, how);
-    if (place.target.role == ROLE_CACHED)
-        mappings_review();
-    bool is_unseen = how & UNLESS_IDLE && place.is_idle && !place.error;
-    int result = is_unseen ? open_at_once(opening) : open_place(&place, opening);
-    if (result >= 0)
-        descriptor_adopt(result, place.path[0] == '/' ? place.path : NULL);
-    place_close(&place);
+    int result;
+    do {
+        place_find(&place, opening->directory, opening->given, how);
+        result = open_found(&place, *opening);
+        place_close(&place);
+    } while (result == -ENOENT && place.lacks_claim);
     return result;
 }
 

@@ -118,18 +118,27 @@ static bool claim(struct place *place, const struct place *second)
 static void claim_unless_created(struct place *place)
 {
     while (!claim(place, NULL)) {
+        place->how &= ~UNLESS_IDLE;
         look_up(place);
-        if (place->presence != ABSENT)
+        if (place->presence == PRESENT) {
+            place->lacks_claim = true;
             return;
+        }
     }
 }
 
-/* Such as /dev/stdout, which leads to an open file whatever has become of its name. */
-static void follow_descriptor_link(struct place *place)
+bool is_descriptor_link(const struct place *place)
+{
+    return S_ISLNK(place->target.identity.mode) &&
+           strncmp(place->path, "/proc/", strlen("/proc/")) == 0;
+}
+
+void follow_descriptor_link(struct place *place)
 {
     take_handle(place, open_handle(place->directory, place->leaf, 0));
     place->name = (struct dio_key){0};
-    if (path_of_descriptor(place->target.fd, place->path))
+    place->is_behind_descriptor = path_of_descriptor(place->target.fd, place->path);
+    if (place->is_behind_descriptor)
         place->target.role = role_of_path(place->path);
 }
 
@@ -162,7 +171,7 @@ void place_find(struct place *place, int directory, const char *given, int how)
     find_once(place, directory, given, how);
     for (int links = 0;
          how & FOLLOWING && S_ISLNK(place->target.identity.mode) && links < LINKS_MAX; links++) {
-        if (strncmp(place->path, "/proc/", strlen("/proc/")) == 0)
+        if (is_descriptor_link(place))
             follow_descriptor_link(place);
         else
             follow_link(place);

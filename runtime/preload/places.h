@@ -20,13 +20,15 @@ struct place {
     struct dio_key name;
     int directory, directory_handle; /* the first may be the program's own; the second -1 */
     char leaf[NAME_MAX + 1];
-    bool has_slash; /* after the leaf, so it is a directory or an error */
+    bool is_behind_descriptor; /* and `path` is as /proc gives it */
+    bool has_slash;            /* after the leaf, so it is a directory or an error */
 
     int how;
     bool is_idle; /* nothing at all was pending */
     int error;    /* of a failed change */
     uint64_t begun_before;
     struct claim claim;
+    bool lacks_claim; /* for another process had it, and has left a file there */
 };
 
 enum {
@@ -36,6 +38,10 @@ enum {
 };
 
 void place_find(struct place *place, int directory, const char *given, int how);
+
+/* Such as /dev/stdout, which leads to an open file whatever has become of its name. */
+bool is_descriptor_link(const struct place *place);
+void follow_descriptor_link(struct place *place);
 
 /* Claims both names if one is cached, and looks at them unless nothing is pending. `second` may be
  * NULL. */

@@ -142,14 +142,19 @@ static bool matches(const struct glob *glob, const char *path, const char *name)
     return false;
 }
 
-/* A job that is launched in a temporary directory keeps its markers there. */
+static bool holds(const char *directory, const char *path)
+{
+    return strcmp(directory, path) == 0 || below(directory, path);
+}
+
+/* A job that runs in a temporary directory, or saves there, may keep its markers there too. */
 static bool is_transient(const char *path)
 {
     const char *const places[] = {
         "/dev", "/proc", "/sys", "/run", "/var/tmp", "/tmp", temporary_directory};
     for (size_t i = 0; i < DIO_COUNT(places); i++) {
-        if (below(places[i], path) &&
-            !(below(places[i], launch_directory) && below(launch_directory, path)))
+        if (below(places[i], path) && !holds(places[i], launch_directory) &&
+            !holds(places[i], root))
             return true;
     }
     return strncmp(path, "/memfd:", strlen("/memfd:")) == 0;
@@ -163,7 +168,7 @@ enum role role_of_path(const char *path)
     if (strstr(name ? name - 1 : path, "/" DIO_RESERVED_PREFIX))
         return ROLE_IGNORED;
     if (!name && strcmp(path, root) != 0)
-        return is_transient(path) && !below(path, root) ? ROLE_IGNORED : ROLE_ORDERED;
+        return is_transient(path) ? ROLE_IGNORED : ROLE_ORDERED;
     for (size_t i = 0; name && i < glob_count; i++) {
         if (matches(&globs[i], path, name))
             return ROLE_CACHED;

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 #define BLOCK_BYTES 512
 
@@ -43,7 +44,7 @@ static void overlay_statx(struct statx *status, struct dio_file_view view)
 /* The cache is asked first: whatever it then leaves out has landed, and the file system shows. */
 static int measure(const struct target *target, struct status status)
 {
-    if (target->role < ROLE_PLAIN || !S_ISREG(target->identity.mode))
+    if (!may_be_cached(target) || !S_ISREG(target->identity.mode))
         return PASS;
     struct dio_file_view view;
     int error = cache_measure(target, &view);
@@ -86,21 +87,37 @@ int status_current(int directory, const char *given, int flags, struct status st
     return (int)leave_with(result);
 }
 
-/* The path of descriptor -1 does not exist. */
+/* /proc shows the name that the file has so far, and any change in its directory may be to that. */
+static void await_name_behind_descriptor(struct place *place)
+{
+    char *slash = strrchr(place->path, '/');
+    if (!place->is_behind_descriptor || place->target.role < ROLE_PLAIN || !slash)
+        return;
+    slash[1] = '\0';
+    int directory = open_handle(AT_FDCWD, place->path, O_DIRECTORY);
+    struct dio_key name = key_of_name(identity_of(directory), ".");
+    close_handle(&directory);
+    cache_ask((struct dio_cache_request){DIO_AWAIT_NAMES, .name = name}, &place->target);
+}
+
+/* The path of descriptor -1 does not exist, and readlink tells no file from a directory. */
 void detour_begin(struct detour *detour, const char *call, int directory, const char *given,
-                  bool follows)
+                  enum link_use use)
 {
     *detour = (struct detour){given, -1};
     if (!look_matters())
         return;
     enter(call);
     struct place place;
-    place_find(&place, directory, given, follows ? FOLLOWING : 0);
+    place_find(&place, directory, given, use == FOLLOWS_LINK ? FOLLOWING : 0);
     if (place.is_pending) {
         detour->handle = place.target.fd;
         detour->text = dio_descriptor_path(place.target.fd);
-        detour->path = follows || place.presence == ABSENT ? detour->text.text : "/";
+        detour->path = use == READS_LINK && place.presence != ABSENT ? "/" : detour->text.text;
         place.target.fd = -1;
+    } else if (use == READS_LINK && is_descriptor_link(&place) && strstr(place.path, "/fd/")) {
+        follow_descriptor_link(&place);
+        await_name_behind_descriptor(&place);
     }
     place_close(&place);
     leave();
@@ -121,6 +138,8 @@ static void await_names(const char *call, int directory, const char *given, int 
     struct dio_key name = lists ? key_of_name(place.target.identity, ".") : place.name;
     if (lists ? place.target.role >= ROLE_PLAIN : place.is_pending)
         cache_ask((struct dio_cache_request){DIO_AWAIT_NAMES, .name = name}, &place.target);
+    else if (!lists)
+        await_name_behind_descriptor(&place);
     place_close(&place);
     leave();
 }
@@ -135,11 +154,12 @@ void await_names_in(const char *call, int directory, const char *given)
     await_names(call, directory, given, FOLLOWING, true);
 }
 
-void await_everything(const char *call)
+int await_everything(const char *call)
 {
     if (!look_matters())
-        return;
+        return 0;
     enter(call);
-    cache_await_all(&(struct target){ROLE_IGNORED, -1, ""});
+    int error = cache_await_all(&(struct target){ROLE_IGNORED, -1, ""});
     leave();
+    return error;
 }

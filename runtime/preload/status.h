@@ -25,13 +25,18 @@ struct detour {
     struct dio_descriptor_path text;
 };
 
-/* Unless it `follows`, the call must be readlink, which tells no file from a directory. */
+enum link_use {
+    FOLLOWS_LINK,
+    STOPS_AT_LINK, /* but it must follow another path than its own */
+    READS_LINK,
+};
+
 void detour_begin(struct detour *detour, const char *call, int directory, const char *given,
-                  bool follows);
+                  enum link_use use);
 void detour_end(struct detour *detour);
 
 /* For calls that libc or the kernel answers from the real names alone. The first waits only if that
  * very name is pending, and the last also until sizes and times are true. */
 void await_name(const char *call, int directory, const char *given, bool follows);
 void await_names_in(const char *call, int directory, const char *given);
-void await_everything(const char *call);
+int await_everything(const char *call); /* 0, or the negative errno of a change that has failed */

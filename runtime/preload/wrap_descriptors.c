@@ -78,7 +78,7 @@ TRYING(change_matters(fd), truncate_behind(fd, size), int, ftruncate, (int fd, o
        (fd, size))
 TRYING(change_matters(fd), sync_in_order("fsync", fd), int, fsync, (int fd), (fd))
 TRYING(change_matters(fd), sync_in_order("fdatasync", fd), int, fdatasync, (int fd), (fd))
-BEFORE(await_everything("syncfs"), int, syncfs, (int fd), (fd))
+TRYING(look_matters(), failing_with(-await_everything("syncfs"), PASS), int, syncfs, (int fd), (fd))
 ALIAS(ftruncate, ftruncate64);
 
 CHANGES(fallocate, (int fd, int mode, off_t at, off_t n), (fd, mode, at, n))
@@ -124,9 +124,10 @@ COPIES(copy_file_range, (int from, off_t *from_at, int to, off_t *to_at, size_t 
 ALIAS(sendfile, sendfile64);
 // clang-format on
 
+/* A descriptor that is not yet known may be a matching file's, by way of a symbolic link. */
 WRAP(void *, mmap, (void *place, size_t size, int protection, int flags, int fd, off_t offset))
 {
-    return flags & MAP_ANONYMOUS || !change_matters(fd)
+    return flags & MAP_ANONYMOUS || is_inside || !scope_is_configured()
                ? REAL(mmap)(place, size, protection, flags, fd, offset)
                : map_file(place, size, protection, flags, fd, offset);
 }

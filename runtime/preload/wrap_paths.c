@@ -108,66 +108,69 @@ TRYING(name_matters(HERE, path), remove_in_order(path), int, remove, (text path)
 
 /* Changes that wait. */
 
-static enum path_use use_by(int flags)
-{
-    return flags & AT_SYMLINK_NOFOLLOW ? CHANGES_LINK : CHANGES_FILE;
-}
-
 static int await_turn_either(text call, int at, text path, int flags)
 {
-    return path && path[0] ? await_turn_at(call, at, path, use_by(flags)) : await_turn(call, at, 0);
+    return path && path[0] ? await_turn_at(call, at, path, !(flags & AT_SYMLINK_NOFOLLOW))
+                           : await_turn(call, at, 0);
 }
 
-static int await_turn_to_link(int at, text path, int to_at, text to)
-{
-    int result = await_turn_either("link", at, path, AT_SYMLINK_NOFOLLOW);
-    return result != PASS ? result : await_turn_at("link", to_at, to, MAKES_NAME);
-}
-
-#define WAITS(use, name, parameters, arguments)                                                    \
-    TRYING(look_matters(), await_turn_at(#name, HERE, path, use), int, name, parameters, arguments)
-#define MAKES_AT(name, parameters, arguments)                                                      \
-    TRYING(look_matters(), await_turn_at(#name, at, path, MAKES_NAME), int, name, parameters,      \
-           arguments)
-#define CHANGES_AT(flags, name, parameters, arguments)                                             \
+/* `first` is PASS, or fails like libc. */
+#define MAKES_AFTER(first, at, path, name, parameters, arguments)                                  \
+    WRAP(int, name, parameters)                                                                    \
+    {                                                                                              \
+        if (!name_matters(at, path))                                                               \
+            return REAL(name)(UNPACK arguments);                                                   \
+        struct claim claim;                                                                        \
+        if ((first) != PASS || making_begin(&claim, #name, at, path, false) != PASS)               \
+            return -1;                                                                             \
+        int result = REAL(name)(UNPACK arguments);                                                 \
+        making_end(&claim);                                                                        \
+        return result;                                                                             \
+    }
+#define MAKES(at, ...) MAKES_AFTER(PASS, at, path, __VA_ARGS__)
+#define LINKS(at, to_at, ...)                                                                      \
+    MAKES_AFTER(await_turn_either("link", at, path, AT_SYMLINK_NOFOLLOW), to_at, to, __VA_ARGS__)
+#define CHANGES_AT(at, flags, name, parameters, arguments)                                         \
     TRYING(look_matters(), await_turn_either(#name, at, path, flags), int, name, parameters,       \
            arguments)
+#define CHANGES(...) CHANGES_AT(HERE, 0, __VA_ARGS__)
+#define CHANGES_LINK(...) CHANGES_AT(HERE, AT_SYMLINK_NOFOLLOW, __VA_ARGS__)
 
 // clang-format off
-WAITS(MAKES_NAME, mkdir, (text path, mode_t mode), (path, mode))
-WAITS(MAKES_NAME, mkfifo, (text path, mode_t mode), (path, mode))
-WAITS(MAKES_NAME, mknod, (text path, mode_t mode, dev_t device), (path, mode, device))
-WAITS(MAKES_NAME, __xmknod, (int version, text path, mode_t mode, dev_t *device),
+MAKES(HERE, mkdir, (text path, mode_t mode), (path, mode))
+MAKES(HERE, mkfifo, (text path, mode_t mode), (path, mode))
+MAKES(HERE, mknod, (text path, mode_t mode, dev_t device), (path, mode, device))
+MAKES(HERE, __xmknod, (int version, text path, mode_t mode, dev_t *device),
       (version, path, mode, device))
-WAITS(MAKES_NAME, symlink, (text target, text path), (target, path))
-MAKES_AT(mkdirat, (int at, text path, mode_t mode), (at, path, mode))
-MAKES_AT(mkfifoat, (int at, text path, mode_t mode), (at, path, mode))
-MAKES_AT(mknodat, (int at, text path, mode_t mode, dev_t device), (at, path, mode, device))
-MAKES_AT(symlinkat, (text target, int at, text path), (target, at, path))
-TRYING(look_matters(), await_turn_to_link(HERE, path, HERE, to), int, link, (text path, text to), (path, to))
-TRYING(look_matters(), await_turn_to_link(at, path, to_at, to), int, linkat,
-       (int at, text path, int to_at, text to, int flags), (at, path, to_at, to, flags))
+MAKES(HERE, symlink, (text target, text path), (target, path))
+MAKES(at, mkdirat, (int at, text path, mode_t mode), (at, path, mode))
+MAKES(at, mkfifoat, (int at, text path, mode_t mode), (at, path, mode))
+MAKES(at, mknodat, (int at, text path, mode_t mode, dev_t device), (at, path, mode, device))
+MAKES(at, symlinkat, (text target, int at, text path), (target, at, path))
+LINKS(HERE, HERE, link, (text path, text to), (path, to))
+LINKS(at, to_at, linkat, (int at, text path, int to_at, text to, int flags),
+      (at, path, to_at, to, flags))
 
-WAITS(CHANGES_FILE, truncate, (text path, off_t size), (path, size))
-WAITS(CHANGES_FILE, chmod, (text path, mode_t mode), (path, mode))
-WAITS(CHANGES_LINK, lchmod, (text path, mode_t mode), (path, mode))
-WAITS(CHANGES_FILE, chown, (text path, uid_t user, gid_t group), (path, user, group))
-WAITS(CHANGES_LINK, lchown, (text path, uid_t user, gid_t group), (path, user, group))
-WAITS(CHANGES_FILE, utime, (text path, const void *times), (path, times))
-WAITS(CHANGES_FILE, utimes, (text path, const void *times), (path, times))
-WAITS(CHANGES_LINK, lutimes, (text path, const void *times), (path, times))
-WAITS(CHANGES_FILE, setxattr, (text path, text key, const void *value, size_t n, int flags),
-      (path, key, value, n, flags))
-WAITS(CHANGES_LINK, lsetxattr, (text path, text key, const void *value, size_t n, int flags),
-      (path, key, value, n, flags))
-WAITS(CHANGES_FILE, removexattr, (text path, text key), (path, key))
-WAITS(CHANGES_LINK, lremovexattr, (text path, text key), (path, key))
-CHANGES_AT(flags, fchmodat, (int at, text path, mode_t mode, int flags), (at, path, mode, flags))
-CHANGES_AT(flags, fchownat, (int at, text path, uid_t user, gid_t group, int flags),
+CHANGES(truncate, (text path, off_t size), (path, size))
+CHANGES(chmod, (text path, mode_t mode), (path, mode))
+CHANGES_LINK(lchmod, (text path, mode_t mode), (path, mode))
+CHANGES(chown, (text path, uid_t user, gid_t group), (path, user, group))
+CHANGES_LINK(lchown, (text path, uid_t user, gid_t group), (path, user, group))
+CHANGES(utime, (text path, const void *times), (path, times))
+CHANGES(utimes, (text path, const void *times), (path, times))
+CHANGES_LINK(lutimes, (text path, const void *times), (path, times))
+CHANGES(setxattr, (text path, text key, const void *value, size_t n, int flags),
+        (path, key, value, n, flags))
+CHANGES_LINK(lsetxattr, (text path, text key, const void *value, size_t n, int flags),
+        (path, key, value, n, flags))
+CHANGES(removexattr, (text path, text key), (path, key))
+CHANGES_LINK(lremovexattr, (text path, text key), (path, key))
+CHANGES_AT(at, flags, fchmodat, (int at, text path, mode_t mode, int flags), (at, path, mode, flags))
+CHANGES_AT(at, flags, fchownat, (int at, text path, uid_t user, gid_t group, int flags),
            (at, path, user, group, flags))
-CHANGES_AT(flags, utimensat, (int at, text path, const void *times, int flags),
+CHANGES_AT(at, flags, utimensat, (int at, text path, const void *times, int flags),
            (at, path, times, flags))
-CHANGES_AT(0, futimesat, (int at, text path, const void *times), (at, path, times))
+CHANGES_AT(at, 0, futimesat, (int at, text path, const void *times), (at, path, times))
 ALIAS(truncate, truncate64);
 // clang-format on
 
@@ -177,21 +180,21 @@ ALIAS(truncate, truncate64);
     TRYING(look_matters(), status_current(at, path, flags, (struct status){__VA_ARGS__}), int,     \
            name, parameters, arguments)
 
-#define DETOURS(follows, at, type, name, parameters, arguments)                                    \
+#define DETOURS(use, at, type, name, parameters, arguments)                                        \
     WRAP(type, name, parameters)                                                                   \
     {                                                                                              \
         if (!look_matters())                                                                       \
             return REAL(name)(UNPACK arguments);                                                   \
         struct detour detour;                                                                      \
-        detour_begin(&detour, #name, at, path, follows);                                           \
+        detour_begin(&detour, #name, at, path, use);                                               \
         path = detour.path;                                                                        \
         type result = REAL(name)(UNPACK arguments);                                                \
         detour_end(&detour);                                                                       \
         return result;                                                                             \
     }
 
-#define FINDS(...) DETOURS(true, __VA_ARGS__)
-#define READS_LINK(...) DETOURS(false, __VA_ARGS__)
+#define FINDS(...) DETOURS(FOLLOWS_LINK, __VA_ARGS__)
+#define READS(...) DETOURS(READS_LINK, __VA_ARGS__)
 
 #define FINDS_LINK(at, type, name, parameters, arguments)                                          \
     BEFORE(await_name(#name, at, path, false), type, name, parameters, arguments)
@@ -221,7 +224,6 @@ FINDS(HERE, int, statvfs, (text path, void *status), (path, status))
 FINDS(HERE, long, pathconf, (text path, int key), (path, key))
 FINDS(HERE, int, access, (text path, int how), (path, how))
 FINDS(HERE, int, euidaccess, (text path, int how), (path, how))
-FINDS(at, int, faccessat, (int at, text path, int how, int flags), (at, path, how, flags))
 FINDS(HERE, ssize_t, getxattr, (text path, text key, void *value, size_t n), (path, key, value, n))
 FINDS(HERE, ssize_t, listxattr, (text path, char *keys, size_t n), (path, keys, n))
 FINDS(HERE, int, ftok, (text path, int project), (path, project))
@@ -230,16 +232,27 @@ ALIAS(statfs, statfs64);
 ALIAS(statvfs, statvfs64);
 ALIAS(euidaccess, eaccess);
 
-READS_LINK(HERE, ssize_t, readlink, (text path, char *to, size_t n), (path, to, n))
-READS_LINK(at, ssize_t, readlinkat, (int at, text path, char *to, size_t n), (at, path, to, n))
-READS_LINK(HERE, ssize_t, __readlink_chk, (text path, char *to, size_t n, size_t room),
-           (path, to, n, room))
+READS(HERE, ssize_t, readlink, (text path, char *to, size_t n), (path, to, n))
+READS(at, ssize_t, readlinkat, (int at, text path, char *to, size_t n), (at, path, to, n))
+READS(HERE, ssize_t, __readlink_chk, (text path, char *to, size_t n, size_t room),
+      (path, to, n, room))
 FINDS_LINK(HERE, ssize_t, lgetxattr, (text path, text key, void *value, size_t n),
            (path, key, value, n))
 FINDS_LINK(HERE, ssize_t, llistxattr, (text path, char *keys, size_t n), (path, keys, n))
 BEFORE(await_name("realpath", HERE, path, true), char *, __realpath_chk,
        (text path, char *to, size_t room), (path, to, room))
 // clang-format on
+
+WRAP(int, faccessat, (int at, text path, int how, int flags))
+{
+    struct detour detour;
+    detour_begin(&detour, "faccessat", at, path,
+                 flags & AT_SYMLINK_NOFOLLOW ? STOPS_AT_LINK : FOLLOWS_LINK);
+    int result = REAL(faccessat)(at, detour.path, how,
+                                 detour.path == path ? flags : flags & ~AT_SYMLINK_NOFOLLOW);
+    detour_end(&detour);
+    return result;
+}
 
 /* Before glibc 2.36, dlsym finds a version of realpath itself that cannot allocate. */
 WRAP(char *, realpath, (text path, char *resolved))

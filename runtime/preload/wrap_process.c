@@ -1,7 +1,6 @@
 /* The calls that start a program, or end this one. */
 #include "preload/guard.h"
 #include "preload/lifetime.h"
-#include "preload/status.h"
 #include "preload/wrap.h"
 
 #include <stdarg.h>
@@ -13,36 +12,47 @@ typedef char *const *words;
 
 WRAP(void, _exit, (int status))
 {
-    REAL(_exit)(drain("exit") || status != 0 ? status : EXIT_FAILURE);
+    REAL(_exit)(drain("exit") == 0 || status != 0 ? status : EXIT_FAILURE);
 }
 ALIAS(_exit, _Exit);
 
-/* The new program may not load the library, and could not tell anyone of a loss. */
-static void before_exec(void)
+static int before_exec(void)
 {
-    if (!drain("exec"))
-        REAL(_exit)(EXIT_FAILURE);
-    await_everything("exec");
+    int error = drain("exec");
+    return failing_with(-(error ? error : await_turn_to_start("exec")), PASS);
 }
 
-// clang-format off
-BEFORE(before_exec(), int, execve, (const char *path, words argv, words env), (path, argv, env))
-BEFORE(before_exec(), int, execvpe, (const char *path, words argv, words env), (path, argv, env))
-BEFORE(before_exec(), int, execv, (const char *path, words argv), (path, argv))
-BEFORE(before_exec(), int, execvp, (const char *path, words argv), (path, argv))
-BEFORE(before_exec(), int, fexecve, (int fd, words argv, words env), (fd, argv, env))
-BEFORE(before_exec(), int, execveat, (int at, const char *path, words argv, words env, int flags),
-       (at, path, argv, env, flags))
+static int before_spawn(void)
+{
+    int error = await_turn_to_start("posix_spawn");
+    return error ? -error : PASS;
+}
 
-BEFORE(await_everything("system"), int, system, (const char *command), (command))
-BEFORE(await_everything("popen"), FILE *, popen, (const char *command, const char *mode),
-       (command, mode))
-BEFORE(await_everything("posix_spawn"), int, posix_spawn,
-       (pid_t *child, const char *path, void *actions, void *options, words argv, words env),
-       (child, path, actions, options, argv, env))
-BEFORE(await_everything("posix_spawn"), int, posix_spawnp,
-       (pid_t *child, const char *path, void *actions, void *options, words argv, words env),
-       (child, path, actions, options, argv, env))
+WRAP(FILE *, popen, (const char *command, const char *mode))
+{
+    return failing_with(-await_turn_to_start("popen"), 0) ? NULL : REAL(popen)(command, mode);
+}
+
+#define EXECS(name, parameters, arguments)                                                         \
+    TRYING(true, before_exec(), int, name, parameters, arguments)
+#define SPAWNS(name)                                                                               \
+    TRYING(true, before_spawn(), int, name,                                                        \
+           (pid_t * child, const char *path, void *actions, void *options, words argv, words env), \
+           (child, path, actions, options, argv, env))
+
+// clang-format off
+EXECS(execve, (const char *path, words argv, words env), (path, argv, env))
+EXECS(execvpe, (const char *path, words argv, words env), (path, argv, env))
+EXECS(execv, (const char *path, words argv), (path, argv))
+EXECS(execvp, (const char *path, words argv), (path, argv))
+EXECS(fexecve, (int fd, words argv, words env), (fd, argv, env))
+EXECS(execveat, (int at, const char *path, words argv, words env, int flags),
+      (at, path, argv, env, flags))
+
+SPAWNS(posix_spawn)
+SPAWNS(posix_spawnp)
+TRYING(true, failing_with(-await_turn_to_start("system"), PASS), int, system, (const char *command),
+       (command))
 // clang-format on
 
 static int exec_list(int (*exec)(const char *, words, words), const char *path, char *first,

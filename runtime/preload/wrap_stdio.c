@@ -29,19 +29,26 @@ static struct {
     int (*close)(FILE *);
 } original;
 
+/* A write that goes to the file system may be short: Linux takes less than 2 GiB at once. */
 static ssize_t write_stream(FILE *stream, const void *data, ssize_t size)
 {
-    struct iovec part = {(void *)data, (size_t)size};
-    ssize_t result = change_matters(stream->_fileno)
-                         ? write_behind("write", stream->_fileno, &part, 1, AT_POSITION, 0)
-                         : PASS;
-    if (result == PASS)
-        return original.write(stream, data, size);
-    if (result < size)
-        stream->_flags |= _IO_ERR_SEEN;
-    if (result > 0 && stream->_offset >= 0)
-        stream->_offset += result;
-    return result < 0 ? 0 : result;
+    ssize_t done = 0;
+    while (done < size) {
+        struct iovec rest = {(char *)data + done, (size_t)(size - done)};
+        ssize_t step = change_matters(stream->_fileno)
+                           ? write_behind("write", stream->_fileno, &rest, 1, AT_POSITION, 0)
+                           : PASS;
+        if (step == PASS)
+            return done + original.write(stream, rest.iov_base, size - done);
+        if (step < 0) {
+            stream->_flags |= _IO_ERR_SEEN;
+            break;
+        }
+        if (stream->_offset >= 0)
+            stream->_offset += step;
+        done += step;
+    }
+    return done;
 }
 
 static ssize_t read_stream(FILE *stream, void *data, ssize_t size)
@@ -133,25 +140,27 @@ static int flags_of(const char *mode)
     return flags | (mode[0] == 'w' ? O_CREAT | O_TRUNC : mode[0] == 'a' ? O_CREAT | O_APPEND : 0);
 }
 
-/* For the cases in which libc must open the file itself. */
-static bool await_turn_to_open(const char *call, const char *path, const char *mode)
+/* For the cases in which libc must open the file itself. The claim is for `opened_by_libc`. */
+static bool await_turn_to_open(struct claim *claim, const char *call, const char *path,
+                               const char *mode)
 {
+    *claim = (struct claim){0};
     if (!path)
         await_everything(call);
     else if (mode[0] == 'r' && !has_letter(mode, 'm'))
         await_name(call, AT_FDCWD, path, true);
-    else if (await_turn_at(call, AT_FDCWD, path, MAKES_OR_CHANGES_FILE) != PASS)
+    else if (making_begin(claim, call, AT_FDCWD, path, true) != PASS)
         return false;
     return true;
 }
 
-static FILE *adopted(FILE *stream)
+static FILE *opened_by_libc(FILE *stream, struct claim *claim)
 {
-    if (stream) {
-        enter("fopen");
+    enter("fopen");
+    if (stream)
         descriptor_adopt(stream->_fileno, NULL);
-        leave();
-    }
+    cache_release(claim);
+    leave();
     return stream;
 }
 
@@ -159,8 +168,11 @@ WRAP(FILE *, fopen, (const char *path, const char *mode))
 {
     if (!name_matters(AT_FDCWD, path) || !mode[0] || !strchr("rwa", mode[0]))
         return REAL(fopen)(path, mode);
+    struct claim claim;
     if (strchr(mode, ',') || has_letter(mode, 'm'))
-        return await_turn_to_open("fopen", path, mode) ? adopted(REAL(fopen)(path, mode)) : NULL;
+        return await_turn_to_open(&claim, "fopen", path, mode)
+                   ? opened_by_libc(REAL(fopen)(path, mode), &claim)
+                   : NULL;
     int fd = open_in_order("fopen", AT_FDCWD, path, flags_of(mode), 0666);
     if (fd < 0)
         return NULL;
@@ -178,8 +190,10 @@ WRAP(FILE *, freopen, (const char *path, const char *mode, FILE *stream))
     if (!name_matters(AT_FDCWD, path) && !change_matters(stream->_fileno))
         return REAL(freopen)(path, mode, stream);
     fflush(stream);
-    return await_turn_to_open("freopen", path, mode) ? adopted(REAL(freopen)(path, mode, stream))
-                                                     : NULL;
+    struct claim claim;
+    return await_turn_to_open(&claim, "freopen", path, mode)
+               ? opened_by_libc(REAL(freopen)(path, mode, stream), &claim)
+               : NULL;
 }
 ALIAS(freopen, freopen64);
 

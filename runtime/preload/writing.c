@@ -1,6 +1,7 @@
 #include "preload/writing.h"
 
 #include "preload/descriptors.h"
+#include "preload/mappings.h"
 #include "preload/settings.h"
 
 #include <errno.h>
@@ -88,6 +89,20 @@ static long defer(const struct target *target, const struct iovec *parts, int co
     return result < 0 ? result : (long)written_bytes;
 }
 
+/* In pieces, another process's append could come between them. The pin keeps others from deferring
+ * one meanwhile, to an end that is about to move. */
+static long append_directly(const struct target *target, const struct iovec *parts, int count,
+                            off_t offset, int flags)
+{
+    long result = cache_pin(target);
+    result = result ? result : cache_await_all(target);
+    if (result == 0)
+        result = write_directly(target, parts, count, offset, flags,
+                                "one append is larger than DARTIO_BUFFER");
+    mappings_review();
+    return result;
+}
+
 static long write_cached(const struct target *target, const struct iovec *parts, int count,
                          off_t offset, int flags)
 {
@@ -97,8 +112,12 @@ static long write_cached(const struct target *target, const struct iovec *parts,
         return PASS;
     const char *reason =
         flags & ~RWF_APPEND ? "it was given flags" : refusal_of(target, open_flags);
+    reason = reason ? reason : cache_refusal();
+    bool appends = open_flags & O_APPEND || flags & RWF_APPEND;
+    if (!reason && appends && total_bytes(parts, count, offset) > settings.buffer_bytes)
+        return append_directly(target, parts, count, offset, flags);
     if (!reason)
-        return defer(target, parts, count, offset, open_flags & O_APPEND || flags & RWF_APPEND);
+        return defer(target, parts, count, offset, appends);
     int error = cache_await_all(target);
     return error ? error : write_directly(target, parts, count, offset, flags, reason);
 }

@@ -1,6 +1,7 @@
 """Programs under libdartio-preload, set up by hand, and a server whose writes can be held."""
 
 import os
+import select
 import signal
 import stat
 import subprocess
@@ -48,12 +49,12 @@ def noted(rig, kind):
 class Gate:
     """A server, whose writes to files under `held` wait until the gate is opened."""
 
-    def __init__(self, rig, *flags, prefix=()):
+    def __init__(self, rig, *flags, prefix=(), call="write"):
         self.path = rig.contact.with_suffix(".gate")
         self.path.touch()
         (rig.out / "held").mkdir(parents=True, exist_ok=True)
         variables = preloading(BUILD / "lib" / "libholder.so")
-        variables |= {"HOLDER_CALL": "write", "HOLDER_GATE": self.path}
+        variables |= {"HOLDER_CALL": call, "HOLDER_GATE": self.path}
         holding = ["env", *(f"{key}={value}" for key, value in variables.items())]
         self.server = rig.server(*LOCAL, *flags, prefix=[*prefix, *holding])
 
@@ -76,6 +77,10 @@ class Program:
                 call(*arguments)
             except OSError as error:
                 return errno.errorcode[error.errno]
+        def fail(*what):  # says so at once, for its exit may have to wait
+            sys.__excepthook__(*what)
+            print("failed", flush=True)
+        sys.excepthook = fail
         for line in sys.stdin:
             exec(line)
             print(flush=True)"""
@@ -92,12 +97,16 @@ class Program:
         self.process.stdin.flush()
 
     def finish(self):
+        assert select.select([self.process.stdout], [], [], PATIENCE_S)[0], "the line never ended"
         assert self.process.stdout.readline() == b"\n", self.process.log
 
     def do(self, *lines):
         for line in lines:
             self.start(line)
             self.finish()
+
+    def load_libc(self):
+        self.do("import ctypes; libc = ctypes.CDLL(None, use_errno=True)")
 
     def block_in(self, line):
         """Returns once the line has waited so long that the library lets SIGTERM in again. Python

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from intercepting import LOCAL, Gate, Program, noted
+from intercepting import LOCAL, Gate, Program, noted, preloaded, run
 from rig import delivered
 
 BUSY = "Path('held/busy.ckpt').write_text('busy')"
@@ -12,6 +12,10 @@ BUSY = "Path('held/busy.ckpt').write_text('busy')"
 MERE_OWNER = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 AS_OWNER = [*OWN_MOUNTS, *MERE_OWNER]
+
+
+def mounts_of(server):
+    return ["nsenter", f"--target={server.pid}", "--user", "--mount", "--preserve-credentials"]
 
 
 def test_a_file_below_a_closed_directory_is_appended_to(rig):
@@ -81,8 +85,7 @@ def test_a_removed_checkpoints_space_is_free_for_the_next(rig, settle):
     rig.out.mkdir()
     mount = f'mount -t tmpfs -o size=10m small {rig.out} && exec "$@"'
     server = rig.server(*LOCAL, prefix=[*OWN_MOUNTS, "sh", "-c", mount, "sh"])
-    inside = ["nsenter", f"--target={server.pid}", "--user", "--mount", "--preserve-credentials"]
-    program = Program(rig, inside, buffer="32MiB")
+    program = Program(rig, mounts_of(server), buffer="32MiB")
     for step in range(4):
         program.do(
             f"Path('{step - 1}.ckpt').unlink(missing_ok=True)",
@@ -119,3 +122,91 @@ def test_a_plug_in_that_sets_up_io_uring_ends_the_offloading_and_is_named(rig):
         ("a.ckpt", "0"),
         ("a.ckpt", "3"),
     ]
+
+
+def test_a_write_waits_for_the_space_of_a_removed_file_that_is_being_synced(rig):
+    rig.out.mkdir()
+    mount = f'mount -t tmpfs -o size=10m small {rig.out} && mkdir {rig.out}/held && exec "$@"'
+    gate = Gate(rig, prefix=[*OWN_MOUNTS, "sh", "-c", mount, "sh"], call="sync")
+    program = Program(rig, mounts_of(gate.server), buffer="32MiB")
+    program.do("Path('held/old.ckpt').write_bytes(bytes(6_000_000))")
+    gate.await_writes()
+    program.do("os.unlink('held/old.ckpt'); data = os.urandom(6_000_000)")
+    program.block_in("f = open('new.ckpt', 'ab', 0); f.write(data); os.fsync(f.fileno())")
+    gate.open()
+    program.finish()
+    program.do("assert Path('new.ckpt').read_bytes() == data")
+    program.do("f.write(data); assert error_of(os.fsync, f.fileno()) == 'ENOSPC'")
+    assert (program.exit(), gate.server.drain()) == (1, 1)
+    assert gate.server.log.count("new.ckpt was not saved: No space left") == 1
+
+
+def test_a_file_that_has_left_the_directory_shows_its_pending_writes(rig):
+    gate = Gate(rig)
+    (rig.home / "held").mkdir()
+    program = Program(rig)
+    program.do(
+        "f = open('a.ckpt', 'wb', 0); os.rename('a.ckpt', '../held/a'); f.write(b'data')",
+        "assert os.path.getsize('../held/a') == 4",
+    )
+    program.block_in("assert Path('../held/a').read_bytes() == b'data'")
+    gate.open()
+    program.finish()
+
+
+def test_a_file_that_is_mapped_by_way_of_a_link_is_written_directly(rig):
+    gate = Gate(rig)
+    (rig.out / "held/a.ckpt").write_text("old")
+    (rig.out / "latest").symlink_to("held/a.ckpt")
+    Program(rig).do(
+        "import mmap; m = mmap.mmap(os.open('latest', os.O_RDWR), 0)",
+        "open('held/a.ckpt', 'r+b', 0).write(b'new'); assert m[:] == b'new'",
+    )
+    gate.open()
+
+
+def test_a_pending_name_is_found_without_following_links_and_by_its_descriptor(rig):
+    gate = Gate(rig)
+    program = Program(rig)
+    program.do(
+        f"{BUSY}; f = os.open('new.ckpt', os.O_RDWR | os.O_CREAT)",
+        "assert os.access('new.ckpt', os.R_OK | os.W_OK, follow_symlinks=False)",
+    )
+    program.block_in("assert Path(f'/proc/self/fd/{f}').readlink() == Path.cwd() / 'new.ckpt'")
+    gate.open()
+    program.finish()
+
+
+def test_a_marker_waits_in_the_temporary_directory_that_holds_the_checkpoints(rig):
+    gate = Gate(rig)
+    program = Program(rig, ["env", "--chdir=/", f"TMPDIR={rig.home}"])
+    program.do(BUSY)
+    program.block_in("open('../done', 'x').close()")
+    assert not (rig.home / "done").exists()
+    gate.open()
+
+
+def test_a_marker_does_not_wait_in_another_temporary_directory(rig):
+    gate = Gate(rig)
+    (rig.home / "tmp").mkdir()
+    Program(rig, ["env", f"TMPDIR={rig.home}/tmp"]).do(BUSY, "Path('../tmp/x').write_text('x')")
+    gate.open()
+
+
+def test_a_stream_that_is_written_directly_goes_on_after_a_short_write(rig):
+    rig.server(*LOCAL)
+    program = Program(rig, ["prlimit", "--fsize=5000"])
+    program.load_libc()
+    program.do(
+        "libc.fopen.restype = ctypes.c_void_p; f = ctypes.c_void_p(libc.fopen(b'a.ckpt', b'w'))",
+        "assert libc.fwrite(bytes(9000), 1, 9000, f) == 5000 and libc.ferror(f)",
+        "assert ctypes.get_errno() == errno.EFBIG",
+    )
+
+
+def test_errno_is_zero_when_main_begins(rig):
+    program = rig.home / "errno"
+    source = "#include <errno.h>\nint main(void) { return errno; }"
+    subprocess.run(["cc", "-xc", "-", "-o", program], input=source, text=True, check=True)
+    rig.server(*LOCAL)
+    assert run([program], rig.out, preloaded(rig)).returncode == 0

@@ -160,3 +160,27 @@ def test_a_marker_is_dropped_when_the_node_with_the_data_dies(rig, holder_leads)
     marker.do("assert error_of(open, 'done', 'w') == 'EIO'")
     assert (marker.exit(), survivor.drain()) == (1, 1)
     assert delivered(rig.out) == BEFORE
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "error_of(subprocess.run, mover)",
+        "error_of(lambda: subprocess.run(mover, preexec_fn=int))",
+        "error_of(lambda: os.waitpid(os.posix_spawn(mover[0], mover, {}), 0))",
+        "error_of(os.execv, mover[0], mover)",
+    ],
+)
+def test_a_process_whose_data_was_lost_starts_no_program_that_could_publish_it(rig, start):
+    rig.server(*LOCAL, prefix=failing_once("pwrite", ".ckpt"))
+    (rig.out / "good").write_text("old")
+    program = Program(rig)
+    program.load_libc()
+    program.do(
+        "import subprocess; os.environ.pop('LD_PRELOAD'); mover = ['/bin/mv', 'a.ckpt', 'good']",
+        "f = os.open('a.ckpt', os.O_RDWR | os.O_CREAT); os.write(f, b'data')",
+        f"assert {start} == 'EIO'",
+        "assert os.system(' '.join(mover)) == libc.syncfs(f) == -1",
+    )
+    assert program.exit() == 1
+    assert delivered(rig.out) == {"a.ckpt": b"", "good": b"old"}

@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define VERSION "dartio-cache 1"
+#define VERSION "dartio-cache 2"
 
 static void sign(struct dio_cache_page *page)
 {

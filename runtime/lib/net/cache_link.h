@@ -46,6 +46,7 @@ enum dio_cache_packet_type {
     DIO_PACKET_REQUEST,
     DIO_PACKET_BUFFER,     /* brings the memory in the place of a file */
     DIO_PACKET_AWAIT_ROOM, /* until `position` has landed */
+    DIO_PACKET_HIDING,     /* a new file is about to be made under `name`; it has no answer */
     DIO_PACKET_ANSWER,     /* with DIO_NAME_PRESENT, it brings the file */
 };
 

@@ -195,8 +195,8 @@ static struct cache *create(const struct server_options *options)
         .descriptors_max = dio_descriptor_limit() / 4,
         .workers = dio_must_create_thread_pool("landing", WORKERS_MAX, perform, cache),
     };
-    struct dio_list *lists[] = {&cache->callers, &cache->stalled, &cache->finished_callers,
-                                &cache->changes, &cache->unsynced};
+    struct dio_list *lists[] = {&cache->callers, &cache->stalled,  &cache->finished_callers,
+                                &cache->changes, &cache->unsynced, &cache->paused};
     for (size_t i = 0; i < DIO_COUNT(lists); i++)
         dio_list_init(lists[i]);
     dio_queue_init(&cache->done, dio_must_open_event());

@@ -28,6 +28,7 @@ struct caller {
     struct dio_cache_packet packet;
     bool owes_answer, awaits_sequencer;
     struct pending_change *proposed; /* until the sequencer's answer */
+    struct hidden_file *hidden;      /* or NULL */
 
     struct dio_list changes; /* but for those in the landing */
     uint64_t change_count;
@@ -67,6 +68,7 @@ static void retire_if_finished(struct cache *cache, struct caller *caller)
 {
     if (caller->socket >= 0 || caller->awaits_sequencer || caller->change_count > 0)
         return;
+    hidden_file_remove(cache, &caller->hidden);
     dio_table_remove(&cache->callers_by_number, &caller->by_number);
     dio_list_move_to_end(&cache->finished_callers, &caller->in_cache);
 }
@@ -192,6 +194,14 @@ static bool must_stall(const struct cache *cache, const struct caller *caller)
             (brings_descriptors && cache->descriptors >= cache->descriptors_max));
 }
 
+static void note_hiding(struct caller *caller)
+{
+    hidden_file_forget(&caller->hidden);
+    caller->hidden = hidden_file_note(&caller->packet);
+    caller->owes_answer = false;
+    dio_cache_close_descriptors(&caller->packet);
+}
+
 static void serve(struct cache *cache, struct caller *caller)
 {
     const struct dio_cache_packet *packet = &caller->packet;
@@ -205,6 +215,8 @@ static void serve(struct cache *cache, struct caller *caller)
         propose(cache, caller);
     else if (packet->type == DIO_PACKET_REQUEST && packet->request.kind < DIO_REQUEST_KINDS)
         forward(cache, caller);
+    else if (packet->type == DIO_PACKET_HIDING)
+        note_hiding(caller);
     else if (packet->type == DIO_PACKET_AWAIT_ROOM)
         reply(cache, caller, (struct dio_cache_answer){DIO_DONE});
     else if (packet->type == DIO_PACKET_BUFFER && !caller->buffer.bytes)
@@ -250,6 +262,8 @@ void callers_hear_answer(struct cache *cache, const struct dio_cache_message *me
         cache->bytes_taken += change->size_bytes;
         if (dio_changes_contents(change->kind))
             change->file->unlanded++;
+        if (caller->hidden && strcmp(change->name, caller->hidden->name) == 0)
+            hidden_file_forget(&caller->hidden);
     } else if (change) {
         free_change(cache, change);
     }
@@ -271,6 +285,8 @@ static void start_landing(struct cache *cache, struct caller *caller, uint64_t c
     dio_list_each (change, &landing->changes, struct pending_change, in_caller)
         files_make_room(cache, change->size_bytes);
     landing->is_dropped = error != 0;
+    landing->has_paused = false;
+    landing->written_bytes = 0;
     landing->task.error = error;
     cache_submit(cache, &landing->task);
 }
@@ -305,6 +321,11 @@ static void settle(struct cache *cache, struct caller *caller, struct pending_ch
 static void finish_landing(struct cache *cache, struct task *task)
 {
     struct caller *caller = DIO_CONTAINER(task, struct caller, landing.task);
+    if (task->error == LANDING_PAUSED) {
+        task->error = 0;
+        files_resume_with_room(cache, task);
+        return;
+    }
     dio_list_each (change, &caller->landing.changes, struct pending_change, in_caller)
         settle(cache, caller, change, task->error);
     cache_tell_sequencer(cache,

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,12 +34,44 @@ int file_sync(const struct held_file *file)
     return error;
 }
 
+static bool is_removed(const struct held_file *file)
+{
+    struct statx status;
+    return statx(file->path_fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_NLINK, &status) ==
+               0 &&
+           status.stx_nlink == 0;
+}
+
+/* A removed file keeps its space while it is held, and the program may count on having it. */
+static void let_go_of_removed(struct cache *cache, uint64_t min_bytes)
+{
+    dio_list_each (file, &cache->unsynced, struct held_file, sync.in_queue) {
+        if (file->landed_bytes < min_bytes || !is_removed(file))
+            continue;
+        dio_list_remove(&file->sync.in_queue);
+        file->users++;
+        file->is_dirty = false;
+        file_let_go(cache, file);
+    }
+}
+
+static void resume_unless_syncing(struct cache *cache)
+{
+    if (cache->syncs > 0 || dio_list_empty(&cache->paused))
+        return;
+    let_go_of_removed(cache, 0);
+    dio_list_each (task, &cache->paused, struct task, in_queue) {
+        dio_list_remove(&task->in_queue);
+        cache_submit(cache, task);
+    }
+}
+
 /* The program may since have removed the file, or closed it to everyone. */
 static void perform_sync(struct cache *cache, struct task *task)
 {
     (void)cache;
     const struct held_file *file = DIO_CONTAINER(task, struct held_file, sync);
-    int error = file_sync(file);
+    int error = is_removed(file) ? 0 : file_sync(file);
     task->error = error == -ENOENT || error == -ESTALE || error == -EACCES ? 0 : error;
     if (task->error)
         log_loss(file->path_fd, "", task->error);
@@ -56,6 +89,8 @@ static void finish_sync(struct cache *cache, struct task *task)
                                                                .request.file = key});
     }
     file_let_go(cache, file);
+    cache->syncs--;
+    resume_unless_syncing(cache);
 }
 
 static struct held_file *add_file(struct cache *cache, struct dio_key key, int path_fd)
@@ -145,32 +180,25 @@ void file_count_failure(struct cache *cache, struct held_file *file)
         file->is_damaged = true;
 }
 
-static bool is_removed(const struct held_file *file)
-{
-    struct statx status;
-    return statx(file->path_fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_NLINK, &status) ==
-               0 &&
-           status.stx_nlink == 0;
-}
-
-/* A removed file keeps its space while it is held, and the program may count on having it. */
 void files_make_room(struct cache *cache, uint64_t size_bytes)
 {
     if ((cache->unchecked_bytes += size_bytes) < ROOMY_BYTES)
         return;
     cache->unchecked_bytes = 0;
-    dio_list_each (file, &cache->unsynced, struct held_file, sync.in_queue) {
-        if (file->landed_bytes < ROOMY_BYTES || !is_removed(file))
-            continue;
-        dio_list_remove(&file->sync.in_queue);
-        file->users++;
-        file->is_dirty = false;
-        file_let_go(cache, file);
-    }
+    let_go_of_removed(cache, ROOMY_BYTES);
+}
+
+/* Submits the task when no removed file is held any more. A sync holds its file to the end. */
+void files_resume_with_room(struct cache *cache, struct task *task)
+{
+    dio_list_move_to_end(&cache->paused, &task->in_queue);
+    resume_unless_syncing(cache);
 }
 
 uint64_t files_sync_due(struct cache *cache)
 {
+    if (!dio_list_empty(&cache->paused))
+        return DIO_NEVER;
     bool is_urgent = cache->is_over || cache->descriptors > cache->descriptors_max / 2;
     dio_list_each (file, &cache->unsynced, struct held_file, sync.in_queue) {
         if (!is_urgent && file->sync_at_ns > dio_now_ns())
@@ -179,7 +207,47 @@ uint64_t files_sync_due(struct cache *cache)
         file->users++;
         file->is_dirty = false;
         file->is_syncing = true;
+        cache->syncs++;
         cache_submit(cache, &file->sync);
     }
     return DIO_NEVER;
+}
+
+static void perform_removal(struct cache *cache, struct task *task)
+{
+    (void)cache;
+    const struct hidden_file *hidden = DIO_CONTAINER(task, struct hidden_file, removal);
+    unlinkat(hidden->directory, hidden->name, 0);
+}
+
+static void finish_removal(struct cache *cache, struct task *task)
+{
+    (void)cache;
+    hidden_file_forget(&(struct hidden_file *){DIO_CONTAINER(task, struct hidden_file, removal)});
+}
+
+struct hidden_file *hidden_file_note(struct dio_cache_packet *packet)
+{
+    struct hidden_file *hidden = dio_must_allocate(sizeof *hidden);
+    *hidden = (struct hidden_file){{.perform = perform_removal, finish_removal},
+                                   packet->descriptors[DIO_THE_DIRECTORY]};
+    dio_list_init(&hidden->removal.in_queue);
+    memcpy(hidden->name, packet->name, sizeof hidden->name);
+    packet->descriptors[DIO_THE_DIRECTORY] = -1;
+    return hidden;
+}
+
+void hidden_file_forget(struct hidden_file **hidden)
+{
+    if (*hidden)
+        dio_close(&(*hidden)->directory);
+    free(*hidden);
+    *hidden = NULL;
+}
+
+void hidden_file_remove(struct cache *cache, struct hidden_file **hidden)
+{
+    if (*hidden)
+        cache_submit(cache, &(*hidden)->removal);
+    *hidden = NULL;
 }

@@ -31,31 +31,38 @@ static void await_uplink(struct cache *cache, uint64_t size_bytes)
     dio_sleep_until(end_ns);
 }
 
+/* Returns how many parts are left. */
+static int skip(struct iovec **parts, int count, size_t size_bytes)
+{
+    for (; count > 0 && size_bytes >= (*parts)->iov_len; count--)
+        size_bytes -= (*parts)++->iov_len;
+    if (count > 0)
+        **parts = (struct iovec){(uint8_t *)(*parts)->iov_base + size_bytes,
+                                 (*parts)->iov_len - size_bytes};
+    return count;
+}
+
 /* An append goes to the end wherever that is, so it spares what others have appended meanwhile. */
-static int write_parts(struct cache *cache, int fd, const struct pending_change *first,
-                       struct iovec *parts, int count)
+static int write_parts(struct cache *cache, int fd, struct landing *landing,
+                       const struct pending_change *first, struct iovec *parts, int count)
 {
     bool is_paced = cache->options->uplink_bytes_per_s > 0;
     int flags = first->kind == DIO_APPEND ? RWF_APPEND : 0;
-    for (uint64_t offset = first->offset; count > 0;) {
+    for (count = skip(&parts, count, landing->written_bytes); count > 0;) {
         struct iovec piece = {parts->iov_base, dio_min(parts->iov_len, PACED_PIECE_BYTES)};
         if (is_paced)
             await_uplink(cache, piece.iov_len);
-        ssize_t written =
-            pwritev2(fd, is_paced ? &piece : parts, is_paced ? 1 : count, (off_t)offset, flags);
+        ssize_t written = pwritev2(fd, is_paced ? &piece : parts, is_paced ? 1 : count,
+                                   (off_t)(first->offset + landing->written_bytes), flags);
         if (written < 0)
             return -errno;
-        size_t left = (size_t)written;
-        offset += left;
-        for (; count > 0 && left >= parts->iov_len; count--)
-            left -= parts++->iov_len;
-        if (count > 0)
-            *parts = (struct iovec){(uint8_t *)parts->iov_base + left, parts->iov_len - left};
+        landing->written_bytes += (size_t)written;
+        count = skip(&parts, count, (size_t)written);
     }
     return 0;
 }
 
-static int apply_to_contents(struct cache *cache, int fd, const struct landing *landing,
+static int apply_to_contents(struct cache *cache, int fd, struct landing *landing,
                              const struct pending_change *first)
 {
     if (first->kind == DIO_TRUNCATE)
@@ -69,7 +76,7 @@ static int apply_to_contents(struct cache *cache, int fd, const struct landing *
         else
             parts[count++] = (struct iovec){change->payload, change->size_bytes};
     }
-    return write_parts(cache, fd, first, parts, count);
+    return write_parts(cache, fd, landing, first, parts, count);
 }
 
 /* Another process may have made it read-only since the write returned. The program's descriptor
@@ -123,12 +130,19 @@ static int end_writing(const struct cache *cache, struct held_file *file,
     return error;
 }
 
-static int change_contents(struct cache *cache, const struct landing *landing,
+/* The space that is lacking may be that of removed files which the cache still holds. */
+static int change_contents(struct cache *cache, struct landing *landing,
                            const struct pending_change *first)
 {
-    int fd = begin_writing(first->file, !landing->is_dropped), error = 0;
+    int fd =
+        landing->has_paused ? first->file->fd : begin_writing(first->file, !landing->is_dropped);
+    int error = 0;
     if (!landing->is_dropped)
         error = fd < 0 ? fd : apply_to_contents(cache, fd, landing, first);
+    if (fd >= 0 && (error == -ENOSPC || error == -EDQUOT) && !landing->has_paused) {
+        landing->has_paused = true;
+        return LANDING_PAUSED;
+    }
     int late_error = end_writing(cache, first->file, landing);
     return error ? error : late_error;
 }
@@ -178,10 +192,10 @@ void landing_perform(struct cache *cache, struct task *task)
     int error = dio_changes_contents(first->kind) ? change_contents(cache, landing, first)
                 : landing->is_dropped             ? 0
                                                   : apply(first);
-    if (error) {
+    if (error)
         task->error = error;
+    if (error < 0)
         log_failure(first, error);
-    }
     if (task->error && first->kind == DIO_CREATE)
         unlinkat(first->directory, first->name, 0);
 }

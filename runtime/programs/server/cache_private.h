@@ -57,7 +57,16 @@ struct landing {
     struct task task;
     struct dio_list changes;
     bool is_dropped;
+    uint64_t written_bytes;
+    bool has_paused;  /* once, for space; its file stays open meanwhile */
     bool is_followed; /* the node's next change is to the same contents, and will set the time */
+};
+
+/* A new file that a process has announced, and has yet to hand over. */
+struct hidden_file {
+    struct task removal;
+    int directory;
+    char name[NAME_MAX + 1];
 };
 
 struct cache {
@@ -85,6 +94,8 @@ struct cache {
     struct dio_table files_by_key;
     struct dio_list unsynced; /* files without changes, by their time */
     uint64_t descriptors, descriptors_max;
+    uint64_t syncs;
+    struct dio_list paused;   /* tasks, until those syncs are over */
     uint64_t unchecked_bytes; /* begun since the last look for removed files */
 
     struct dio_thread_pool *workers;
@@ -120,9 +131,16 @@ void file_count_failure(struct cache *cache, struct held_file *file);
 void file_stamp(struct cache *cache, const struct dio_cache_message *order);
 int file_sync(const struct held_file *file);                    /* on a worker */
 void files_make_room(struct cache *cache, uint64_t size_bytes); /* before those land */
-uint64_t files_sync_due(struct cache *cache);                   /* returns when the next is */
+void files_resume_with_room(struct cache *cache, struct task *task);
+uint64_t files_sync_due(struct cache *cache); /* returns when the next is */
 
-/* cache_landing.c: the `perform` of a landing. */
+/* The first takes over the packet's directory. The others take NULL too, and leave that. */
+struct hidden_file *hidden_file_note(struct dio_cache_packet *packet);
+void hidden_file_forget(struct hidden_file **hidden);
+void hidden_file_remove(struct cache *cache, struct hidden_file **hidden);
+
+/* cache_landing.c: the `perform` of a landing. With LANDING_PAUSED, it is to be performed again. */
+#define LANDING_PAUSED 1
 void landing_perform(struct cache *cache, struct task *task);
 void log_loss(int fd, const char *name, int error);
 

@@ -218,6 +218,30 @@ TEST(an_append_that_lands_while_another_measures_is_counted)
     dio_sequencer_destroy(job.sequencer);
 }
 
+TEST(a_new_file_in_a_removed_ones_inode_is_not_removed)
+{
+    struct job job;
+    start(&job, 0);
+    ask(&job, 0, (struct dio_cache_request){DIO_UNLINK, .name = {1, 1}, .removed.low = 7});
+    assert_true(ask(&job, 2, on(DIO_MEASURE, 7, 0, 0)).view.is_removed);
+    ask(&job, 2, (struct dio_cache_request){DIO_CREATE, .file.low = 7, .new_name = {1, 3}});
+    assert_false(ask(&job, 2, on(DIO_MEASURE, 7, 0, 0)).view.is_removed);
+    dio_sequencer_destroy(job.sequencer);
+}
+
+TEST(the_cache_stays_busy_while_a_claimant_may_hide_a_new_file)
+{
+    struct job job;
+    start(&job, 0);
+    ask(&job, 0, on(DIO_WRITE, 1, 0, 1));
+    assert_false(ask(&job, 2, (struct dio_cache_request){DIO_CLAIM, .name = {1, 1}}).is_idle);
+    land(&job, 0, 0);
+    assert_int_equal(job.modes[1], DIO_CACHE_BUSY);
+    ask(&job, 2, (struct dio_cache_request){DIO_RELEASE});
+    assert_int_equal(job.modes[1], DIO_CACHE_IDLE);
+    dio_sequencer_destroy(job.sequencer);
+}
+
 TEST(a_name_has_one_claimant_and_another_node_waits_for_its_file)
 {
     struct job job;
@@ -333,6 +357,8 @@ int main(void)
         cmocka_unit_test(after_a_failure_later_changes_are_dropped_and_new_ones_refused),
         cmocka_unit_test(a_lost_node_fails_a_busy_job_and_closes_an_idle_one),
         cmocka_unit_test(an_append_that_lands_while_another_measures_is_counted),
+        cmocka_unit_test(a_new_file_in_a_removed_ones_inode_is_not_removed),
+        cmocka_unit_test(the_cache_stays_busy_while_a_claimant_may_hide_a_new_file),
         cmocka_unit_test(a_name_has_one_claimant_and_another_node_waits_for_its_file),
         cmocka_unit_test(random_changes_all_land_and_never_before_what_they_follow),
         cmocka_unit_test(the_interval_tree_agrees_with_a_list),
