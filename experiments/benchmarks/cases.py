@@ -132,6 +132,31 @@ def sst() -> Case:
     return Case("sst", "dart_write to a server on tcp, 10 x 64 MiB", 5, contenders, rows)
 
 
+def follow() -> Case:
+    followed = partial(dartio, via="followed", provider="local", keep=2)
+    contenders, rows = {}, []
+    for mib, steps in ((1, 22), (64, 10)):
+        job = Job("tmpfs", file_bytes=mib * MIB, steps=steps, followed=True)
+        contenders |= {
+            f"sst-{mib}": _adios2(job, "sst"),
+            f"tmpfs-{mib}": Contender(job, followed),
+            f"preload-{mib}": _adios2(job, "sst-preload"),
+            f"disk-{mib}": Contender(replace(job, store="disk"), followed),
+        }
+        for name, measure, ours, theirs, since, goal in (
+            ("", "on tmpfs", "tmpfs", "preload", "close", at_most(1)),
+            ("-open", "on tmpfs, from the open", "tmpfs", "preload", "open", None),
+            ("-on-request", "on tmpfs", "tmpfs", "sst", "close", at_most(1)),
+            ("-disk", "on disk", "disk", "preload", "close", None),
+        ):
+            against = "SST, preloading" if theirs == "preload" else "SST, on request"
+            pair, quantity = (f"{ours}-{mib}", f"{theirs}-{mib}"), f"since the {since} ms"
+            rows.append(
+                versus(f"follow-{mib}{name}", f"{mib} MiB {measure}", against, pair, quantity, goal)
+            )
+    return Case("follow", "From a step's close until a follower has its data", 5, contenders, rows)
+
+
 def _beside_fi_read(provider: str, copy: float, lend: float) -> Case:
     contenders = {
         "lend": Contender(_TEN_STEPS, partial(dartio, via="lend", provider=provider)),
@@ -321,7 +346,7 @@ CASES = [
     make()
     for make in (
         *(blocked, processor, start, array, small_writes, sst, tcp, shm, relay, link, wan, zstd),
-        *(disk, small_files, crowd, idle, memory, felt),
+        *(disk, small_files, crowd, idle, memory, felt, follow),
         *store_cases.MAKERS,
         *interception_cases.MAKERS,
     )

@@ -21,6 +21,7 @@ from slow_fs import SlowFileSystem
 from dartio_testbed.errors import RunError
 
 KIB, MIB = 2**10, 2**20
+_WARM_UP_STEPS = 2  # in which a follower connects, and SST learns what to preload
 
 _ADIOS2_ENVIRONMENT = {
     "ATOM_SERVER_HOST": "127.0.0.1",
@@ -51,6 +52,7 @@ class Job:
     buffer_bytes: int = 256 * MIB  # dartio's, in each client
     beside_memcpy: bool = False
     costed: bool = False
+    followed: bool = False
     sweeps: int = 0
     idle_ms: int = 0
     servers: int = 1
@@ -158,6 +160,7 @@ def application(
         *(f"--sweeps={job.sweeps}", f"--idle={job.idle_ms}ms", *confined, *options),
         *(["--beside-memcpy"] if job.beside_memcpy else []),
         *(["--costed"] if job.costed else []),
+        *(["--followed"] if job.followed else []),
         *([f"--dir={trial.files}"] if job.store else []),
     ]
     return _in_units(job, parse_gauges(harness.run(command, environment)))
@@ -185,6 +188,8 @@ def _in_units(job: Job, gauges: Readings) -> Readings:
         "first memcpy ms": [s * 1e3 for s in memcpy_s[:1]],
         "later memcpy ms": [s * 1e3 for s in memcpy_s[1:]],
         "accepted GB/s": [job.file_bytes / s / 1e9 for s in blocked_s],
+        "since the open ms": [s * 1e3 for s in gauges["since_open_s"][_WARM_UP_STEPS:]],
+        "since the close ms": [s * 1e3 for s in gauges["since_close_s"][_WARM_UP_STEPS:]],
         "join ms": [s * 1e3 for s in gauges["join_s"]],
         "first processor ms": [s * 1e3 for s in gauges["processor_s"][:1]],
         "later processor ms": [s * 1e3 for s in gauges["processor_s"][1:]],
@@ -236,7 +241,7 @@ def _serve(trial: Trial, via: str, options: Command, near: Command, far: Command
                 "DARTIO_BUFFER": f"{trial.job.buffer_bytes}B",
             },
         )
-        if via != "put":  # whose files have an index too, and are all read back
+        if via not in ("put", "followed"):  # whose files have an index too, and are all read back
             _check_count(trial.job, contact, far)
     return readings
 
@@ -249,10 +254,12 @@ def dartio(
     receiver: bool = False,
     link_rate: str | None = None,
     shares_core: bool = False,
+    keep: int | None = None,
 ) -> Readings:
     """Each trial has new daemons, with their default options."""
     onward = trial.scratch / "receiver.contact"
     options = [f"--dir={trial.files}" if trial.job.store else "--discard"]
+    options += [f"--keep={keep}"] if keep else []
     near: Command = []
     _, far = _cores(trial.job)
     if shares_core:

@@ -37,10 +37,13 @@ static int ask(dart_client *client, struct dio_read *read, uint64_t deadline_ns)
     return error == -ENOENT || error == -EOWNERDEAD || error == -EOVERFLOW ? -EIO : error;
 }
 
-/* Before the question, so that the answer is of a time when the last run had begun. */
-static bool expects_run(const struct dio_settings *settings)
+/* Before the question, so that the answer is of a time when they had exited. */
+static enum dio_writers look_for_writers(const struct dio_settings *settings)
 {
-    return settings->follow_while_path && access(settings->follow_while_path, F_OK) == 0;
+    if (!settings->follow_while_path)
+        return DIO_WRITERS_UNKNOWN;
+    bool is_gone = access(settings->follow_while_path, F_OK) != 0 && errno == ENOENT;
+    return is_gone ? DIO_WRITERS_EXITED : DIO_WRITERS_RUNNING;
 }
 
 static int await_outcome(dart_client *client, const char *series, uint64_t after,
@@ -49,7 +52,7 @@ static int await_outcome(dart_client *client, const char *series, uint64_t after
     int error;
     do {
         struct dio_read read = {DIO_FETCH_NEXT_STEP, series, .at_most = after};
-        read.follow.expects_run = expects_run(&client->settings);
+        read.follow.writers = (uint8_t)look_for_writers(&client->settings);
         read.follow.wait_ns = deadline_ns - dio_min(deadline_ns, dio_now_ns());
         error = dio_enter(client);
         error = error ? error : dio_leave(client, ask(client, &read, deadline_ns));
@@ -71,9 +74,10 @@ static int explain(const char *series, uint64_t after, const struct dio_fetched 
     case DIO_NEXT_FINALIZED:
         return dio_fail(-ENOENT, "%s: its run has finalized, and there is no further step", series);
     case DIO_NEXT_DIED:
-        return dio_fail(-EOWNERDEAD,
-                        "%s: its run has died, or has ended without completing its last step",
-                        series);
+        return dio_fail(
+            -EOWNERDEAD,
+            "%s: its run has died, or has ended with its last step incomplete or with none",
+            series);
     default:
         return 0;
     }

@@ -141,7 +141,7 @@ struct dio_read {
     struct dio_metadata metadata; /* for the kinds that make or change something */
     struct dio_writer writer;     /* for DIO_FETCH_DIGEST */
     const uint8_t *query;         /* for DIO_FETCH_LOCATE, whose size is at most the least block */
-    struct dio_follow follow;     /* for DIO_FETCH_NEXT_STEP: only `wait_ns` and `expects_run` */
+    struct dio_follow follow;     /* for DIO_FETCH_NEXT_STEP: only `wait_ns` and `writers` */
 
     /* For the driver to read. */
     enum dio_read_stage stage;

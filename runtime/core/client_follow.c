@@ -77,8 +77,9 @@ int dio_client_ask_next_step(struct dio_client *client, struct dio_read *read, u
     struct dio_follow *follow = &read->follow;
     follow->wait_ns = dio_min(follow->wait_ns, dio_min(DIO_FOLLOW_SLICE_NS, timeout_ns / 4));
     follow->waited_ns = now_ns - following->moved_ns;
-    follow->presumes_dead = following->unattended_ns != DIO_NEVER &&
-                            now_ns - following->unattended_ns >= dio_follow_patience_ns(timeout_ns);
+    uint64_t absent_ns = now_ns - dio_min(now_ns, following->unattended_ns);
+    follow->presumes_dead =
+        follow->writers == DIO_WRITERS_EXITED || absent_ns >= dio_follow_patience_ns(timeout_ns);
     dio_client_start_read(client, read, now_ns);
     return 0;
 }
@@ -116,7 +117,7 @@ void dio_followings_interrupted(struct dio_client *client)
         following->renewal_due_ns = 0;
     }
     dio_list_each (read, &client->reads, struct dio_read, in_client)
-        read->follow.presumes_dead = false;
+        read->follow.presumes_dead = read->follow.writers == DIO_WRITERS_EXITED;
 }
 
 /* Renewing. */

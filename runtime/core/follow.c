@@ -98,10 +98,12 @@ static uint64_t missed_end(const struct dio_next_search *search)
 static enum dio_next without_next(const struct dio_next_search *search)
 {
     const struct dio_run *last = dio_runs_last(search->runs);
-    if (search->expects_run)
+    if (search->writers == DIO_WRITERS_RUNNING)
         return DIO_NEXT_PENDING;
+    if (!last && dio_step_is_complete(&search->latest))
+        return DIO_NEXT_FINALIZED;
     if (!last)
-        return dio_step_is_complete(&search->latest) ? DIO_NEXT_FINALIZED : DIO_NEXT_PENDING;
+        return search->writers == DIO_WRITERS_EXITED ? DIO_NEXT_DIED : DIO_NEXT_PENDING;
     const struct dio_mark *end = dio_marks_find(search->marks, DIO_MARK_ENDED, last->order);
     if (end && end->steps_end <= search->cursor)
         return DIO_NEXT_FINALIZED;

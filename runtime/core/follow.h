@@ -30,7 +30,7 @@ struct dio_next_search {
     struct dio_runs runs;
     struct dio_marks marks;
     uint64_t cursor;
-    bool expects_run;       /* the end of the last one is not the end of the series */
+    enum dio_writers writers;
     bool is_dead;           /* the last run has had no hold for as long as the follower will wait */
     struct dio_step next;   /* the first that is complete or in doubt, and was not abandoned */
     struct dio_step latest; /* if the search wants it: what a restart would get */

@@ -282,10 +282,17 @@ enum dio_fetch_kind {
 
 #define DIO_LINK_SEPARATOR "//" /* which no name holds */
 
+/* What a follower's launcher has told it. The numbers are on the wire. */
+enum dio_writers {
+    DIO_WRITERS_UNKNOWN,
+    DIO_WRITERS_RUNNING, /* so another run may come, whatever has become of the last */
+    DIO_WRITERS_EXITED,  /* so none will, even if there has been none */
+};
+
 struct dio_follow {
     uint64_t wait_ns;   /* for an outcome other than DIO_NEXT_PENDING */
     uint64_t waited_ns; /* already, for this step */
-    bool expects_run;   /* whatever has become of the last one */
+    uint8_t writers;
     bool presumes_dead; /* the last run, if it is still without a hold */
 };
 

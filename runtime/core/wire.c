@@ -192,8 +192,9 @@ static void pack_follow(struct dio_packer *packer, struct dio_follow *follow)
 {
     pack_amount(packer, &follow->wait_ns);
     pack_amount(packer, &follow->waited_ns);
-    dio_pack_bool(packer, &follow->expects_run);
+    dio_pack_u8(packer, &follow->writers);
     dio_pack_bool(packer, &follow->presumes_dead);
+    dio_pack_require(packer, follow->writers <= DIO_WRITERS_EXITED);
 }
 
 static void pack_fetch(struct dio_packer *packer, struct dio_fetch *fetch)

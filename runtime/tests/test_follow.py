@@ -218,6 +218,16 @@ def test_while_a_file_exists_the_end_of_a_run_is_not_the_end(rig):
         follower.step_found()
 
 
+def test_once_that_file_has_gone_nobody_is_waited_for(rig):
+    rig.server()
+    follower, writer = rig.client(follow_while="gone", timeout="1h"), rig.client()
+    assert follow(follower) == ["EOWNERDEAD"]
+    write_step(1, {0: writer})
+    assert has_none_yet(follower, 1)
+    writer.process.crash()
+    assert follow(follower) == [1, "EOWNERDEAD"]
+
+
 @pytest.mark.parametrize("way", ["cp", "cp of the steps", "dartio-copy"])
 def test_a_copy_of_a_series_ends_after_its_last_step(rig, way):
     server = rig.server()
@@ -336,6 +346,16 @@ def test_a_dead_follower_holds_nothing(rig, provider):
     eventually(lambda: not cursors(rig))
     assert server.drain() == 0
     assert steps_on_disk(rig) == [2]
+
+
+def test_a_daemon_can_hold_steps_for_a_follower_that_has_yet_to_begin(rig):
+    server = rig.server("--keep", 1, "--await-followers", "1h")
+    writer = rig.client()
+    for step in range(66):
+        write_step(step, {0: writer})
+    await_pruning(rig, *range(64), 65)
+    assert server.drain() == 0
+    assert steps_on_disk(rig) == [65]
 
 
 def test_nothing_is_held_on_a_disk_that_the_simulation_needs(rig):

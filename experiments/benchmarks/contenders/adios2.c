@@ -99,7 +99,10 @@ static void put(struct client *client, uint64_t file, const uint8_t *bytes)
 {
     struct series *series = client->state;
     begin_step(series, adios2_step_mode_append);
-    check(!adios2_put(series->engine, series->variable, bytes, adios2_mode_deferred), "adios2_put");
+    /* A deferred put is copied as the step ends, which must not count as time since the close. */
+    adios2_mode mode = client->job->followed ? adios2_mode_sync : adios2_mode_deferred;
+    check(!adios2_put(series->engine, series->variable, bytes, mode), "adios2_put");
+    client->closing_ns = dio_now_ns();
     check(!adios2_end_step(series->engine), "adios2_end_step");
     series->steps_put = file + 1;
 }

@@ -13,6 +13,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define FOLLOWED_PAUSE_NS (50 * DIO_MILLISECOND_NS)
+
 /* Shared by all processes. A pass lasts from its first client's start to its last one's end. */
 struct track {
     pthread_barrier_t barrier;
@@ -107,6 +109,21 @@ static void step_costed(struct runner *runner, uint64_t file)
     report("processor_s", processor_time_s(process->job) - before_s);
 }
 
+/* The pause lets the peer go back to waiting, and anything left of the last step end. */
+static void step_followed(struct runner *runner, uint64_t file)
+{
+    const struct process *process = runner->process;
+    struct client *client = &runner->client;
+    dio_sleep_until(dio_now_ns() + FOLLOWED_PAUSE_NS);
+    warm_free_memory(process->job, 1);
+    payload_fill(process->source, file, process->job->file_bytes);
+    uint64_t start_ns = dio_now_ns();
+    put(client, file, process->source);
+    drain(client);
+    report_time("since_open_s", client->received_ns - start_ns);
+    report_time("since_close_s", client->received_ns - client->closing_ns);
+}
+
 static void step(struct runner *runner, uint64_t file)
 {
     const struct process *process = runner->process;
@@ -114,6 +131,8 @@ static void step(struct runner *runner, uint64_t file)
         step_beside_memcpy(runner, file);
     else if (process->job->costed)
         step_costed(runner, file);
+    else if (process->job->followed)
+        step_followed(runner, file);
     else if (process->job->sweeps > 0)
         step_beside_computation(runner, file);
     else

@@ -25,7 +25,7 @@ struct job {
     uint64_t file_bytes, write_bytes;
     const char *directory; /* where the files end up, or NULL if they are discarded */
     bool unverified;
-    bool beside_memcpy, costed;
+    bool beside_memcpy, costed, followed;
     uint64_t sweeps, cpu;
     uint64_t idle_ns, server_pid;
 };
@@ -34,6 +34,9 @@ struct client {
     const struct job *job;
     int link;             /* a socket to the contender's peer */
     uint64_t undelivered; /* files put since the last drain */
+    uint64_t
+        closing_ns; /* when a followed contender, with the last file copied, began to close it */
+    uint64_t received_ns; /* when the peer had it */
     void *state;          /* the contender's own */
 };
 

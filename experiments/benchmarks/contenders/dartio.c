@@ -1,6 +1,7 @@
 /* dartio, through its public API and its shared library. Options come from the environment. */
 #include "contender.h"
 
+#include "base/clock.h"
 #include "base/daemon.h"
 
 #include <dartio.h>
@@ -60,6 +61,7 @@ static void put_array(struct client *client, uint64_t file, const uint8_t *bytes
     dart_stream *stream;
     check(dart_open_step(state->client, SERIES, file, &stream));
     check(dart_put(stream, VARIABLE, DART_FLOAT64, 3, shape.sizes, NULL, NULL, bytes));
+    client->closing_ns = dio_now_ns();
     check(dart_close(stream, &state->tickets[client->undelivered]));
 }
 
@@ -110,10 +112,26 @@ static void verify_arrays_and_leave(struct client *client)
     leave(client);
 }
 
+static void follow(const struct job *job, int link)
+{
+    dart_client *client;
+    check(dart_init(NULL, &client));
+    struct shape shape = payload_shape(job);
+    uint8_t *bytes = warm_memory(job->file_bytes);
+    for (uint64_t file = 0, step = DART_BEFORE_FIRST; file < job_files(job); file++) {
+        check(dart_next_step(client, SERIES, step, -1, &step, NULL));
+        check(dart_get(client, SERIES, step, VARIABLE, DART_FLOAT64, 3, NULL, shape.sizes, bytes));
+        payload_spot_check(bytes, file, 0, job->file_bytes);
+        send_receipt(link);
+    }
+    check(dart_finalize(client));
+}
+
 const struct contender contenders[] = {
     {"copy", NULL, join, copy, drain, leave, payload_verify_files},
     {"lend", NULL, join, lend, drain, leave, payload_verify_files},
     {"put", NULL, join, put_array, drain, verify_arrays_and_leave},
+    {"followed", follow, join, put_array, await_receipts, leave},
     {"read", NULL, join_to_read, read_back, NULL, leave},
     {0},
 };

@@ -180,7 +180,7 @@ static void drain(struct client *client)
     struct target *target = client->state;
     target->order.files = client->undelivered;
     send_all(client->link, &target->order, sizeof target->order);
-    for (char receipt; recv(client->link, &receipt, 1, MSG_DONTWAIT) != 1;)
+    while (recv(client->link, &client->received_ns, sizeof client->received_ns, MSG_DONTWAIT) <= 0)
         complete(&target->end);
     target->order.first_file += target->order.files;
 }

@@ -57,6 +57,7 @@ int main(int argc, char **argv)
          .quantity = DIO_QUANTITY_BYTES, .least = 1, .most = DIO_GIB},
         {"beside-memcpy", NULL, "time each file, and a memcpy of it", .flag = &job.beside_memcpy},
         {"costed", NULL, "measure each file's processor time", .flag = &job.costed},
+        {"followed", NULL, "time each file until the peer has it", .flag = &job.followed},
         {"sweeps", "N", "time computation, with a file and without", .number = &job.sweeps,
          .most = many},
         {"cpu", "N", "confine the clients, but not the peer", .number = &job.cpu, .most = 1023},

@@ -1,6 +1,7 @@
 /* Processes, sockets and failures, for programs that may simply exit. */
 #include "contender.h"
 
+#include "base/clock.h"
 #include "base/daemon.h"
 #include "base/system.h"
 
@@ -59,14 +60,13 @@ void receive_all(int socket, void *bytes, size_t size)
 
 void send_receipt(int link)
 {
-    send_all(link, "", 1);
+    send_all(link, &(uint64_t){dio_now_ns()}, sizeof(uint64_t));
 }
 
 void await_receipts(struct client *client)
 {
-    char receipt;
     for (uint64_t i = 0; i < client->undelivered; i++)
-        receive_all(client->link, &receipt, 1);
+        receive_all(client->link, &client->received_ns, sizeof client->received_ns);
 }
 
 struct path file_path(const struct job *job, uint64_t file, const char *suffix)

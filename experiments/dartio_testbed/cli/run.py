@@ -36,6 +36,15 @@ def run(
             "--strict", help="Fail if a matching file is not offloaded, or a glob matches nothing."
         ),
     ] = False,
+    followers: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--follower",
+            metavar="COMMAND",
+            help="Also run this program, which follows the steps, like 'python plot.py'. "
+            "Quote it. Repeatable.",
+        ),
+    ] = None,
     keep: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Of each series, keep the last N complete steps."),
@@ -54,16 +63,21 @@ def run(
 ) -> None:
     """Run a program with a server beside it, and say what its output cost.
 
-    The exit status is the program's, or 1 if that was 0 and a file was not saved or --strict
-    was not met.
+    The exit status is the program's, or 1 if that was 0 and a file was not saved, a follower
+    failed, or --strict was not met.
     """
     from ..run.session import Request, run_around
 
     flags = ["--keep", str(keep)] if keep else []
     for text in server_options or []:
-        try:
-            flags += shlex.split(text)
-        except ValueError as error:
-            raise InputError(f"--server-option {text}: {error}") from None
-    request = Request(command, directory, result, globs or [], strict, provider, flags)
+        flags += _words("--server-option", text)
+    beside = [_words("--follower", text) for text in followers or []]
+    request = Request(command, directory, result, globs or [], strict, provider, flags, beside)
     raise typer.Exit(run_around(request))
+
+
+def _words(option: str, text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"{option} {text}: {error}") from None

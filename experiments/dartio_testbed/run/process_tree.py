@@ -13,6 +13,7 @@ import psutil
 from ..errors import InputError, warn
 from ..interrupts import recording
 from ..processes import Process, dies_with_parent
+from .followers import Followers
 from .signal_sentinel import SignalSentinel, signals_of
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -32,8 +33,8 @@ _GRACE_S = 5.0
 class ProcessTree:
     """The command keeps this process's terminal, descriptors and process group."""
 
-    def __init__(self, server: Process) -> None:
-        self._server = server
+    def __init__(self, server: Process, followers: Followers) -> None:
+        self._server, self._followers = server, followers
         self._arrived: list[int] = []
         self._signalled_twice = False
         self.ending_signal: int | None = None
@@ -54,6 +55,9 @@ class ProcessTree:
         self._sentinel = SignalSentinel()
         try:
             while self._command.poll() is None:
+                self._poll()
+            self._followers.tell_of_the_end()
+            while self._followers.running() and not self.ending_signal:
                 self._poll()
             self._await_orphans()
             self._end_orphans()
@@ -130,11 +134,12 @@ class ProcessTree:
         return members
 
     def _reap(self) -> None:
-        """Orphans only: the statuses of the command and the server belong to their Popens."""
+        """Orphans only: the statuses of the programs that were started here belong to their Popens."""
         _ = self._server.status, self._command.poll()
+        own = (self._server.pid, self._command.pid, *self._followers.running())
         with suppress(ChildProcessError):
             while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                if dead.si_pid in (self._server.pid, self._command.pid):
+                if dead.si_pid in own:
                     return
                 os.waitpid(dead.si_pid, 0)
 

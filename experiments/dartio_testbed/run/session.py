@@ -18,7 +18,7 @@ from ..interrupts import Interrupted
 from ..output import claim
 from ..processes import Process, Supervisor
 from ..replay.traces import Trace, read_traces, remarks_of
-from . import interception
+from . import followers, interception
 from .globs import patterns_of, quoted
 from .process_tree import ProcessTree
 
@@ -35,6 +35,7 @@ class Request:
     is_strict: bool
     provider: str
     server_flags: Sequence[str]
+    followers: Sequence[Sequence[str]]
 
 
 def run_around(request: Request) -> int:
@@ -55,6 +56,7 @@ def _check(request: Request) -> None:
     if not shutil.which(request.command[0]):
         hint = "; put each glob in quotes, and the command after --" if request.globs else ""
         raise InputError(f"{request.command[0]}: no such program, or it is not executable{hint}")
+    followers.check(request.followers)
     if request.directory.exists() and not request.directory.is_dir():
         raise InputError(f"--dir {request.directory}: not a directory")
     if request.result and request.result.resolve() == request.directory.resolve():
@@ -87,13 +89,15 @@ class _Run:
         self._contact, self._timeline = scratch / "contact", scratch / "timeline.csv"
         self._traces = scratch / "traces"
         self._totals = _summary_named_in(request.server_flags) or scratch / "totals.json"
+        self._followers = followers.Followers(request.followers, scratch)
         self._traces.mkdir()
 
     def perform(self, programs: Supervisor) -> int:
         environment = self._environment()
         server = self._start_server(programs)
-        tree = ProcessTree(server)
+        tree = ProcessTree(server, self._followers)
         with tree.catching_signals():
+            self._followers.start(self._contact)
             status = tree.run(self._request.command, environment)
             if server.running:
                 server.terminate()
@@ -124,6 +128,7 @@ class _Run:
     def _start_server(self, programs: Supervisor) -> Process:
         own = (self._contact, self._root, self._timeline, self._request.provider)
         flags = [word for pair in zip(_OWN_SERVER_FLAGS, own, strict=True) for word in pair]
+        flags += self._followers.server_flags(self._request.server_flags)
         flags += ["--lifeline", "--summary", self._totals, *self._request.server_flags]
         server = programs.start("dartio-server", flags, daemon=True)
         try:
@@ -154,6 +159,7 @@ class _Run:
         else:
             for message in idle:
                 warn(f"warning: {message}")
+        faults += self._followers.faults()
         for fault in faults:
             warn(fault)
         return faults

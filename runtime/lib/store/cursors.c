@@ -36,6 +36,7 @@ struct follower {
 
 struct dio_cursors {
     struct dio_directory *directory;
+    atomic_uint_fast64_t awaits_until_ns;
     atomic_bool has_swept;
     pthread_mutex_t lock;
     struct dio_list followers;
@@ -185,7 +186,8 @@ int dio_cursors_read(struct dio_cursors *self, const char *series, dio_numbers *
     struct reading reading = {self, dio_series_key(series)};
     dio_path_refresh(self->directory->root, DIO_RESERVED_PREFIX, self->directory->kind);
     int error = dio_fs_list(self->directory->root, CURSORS, take_sign, &reading);
-    dio_numbers_sort(&reading.numbers);
+    if (dio_now_ns() < self->awaits_until_ns)
+        dio_array_add(&reading.numbers, 0);
     *numbers = reading.numbers;
     return dio_fs_is_gone(error) ? 0 : error;
 }
@@ -201,10 +203,11 @@ static void sweep_once(struct dio_cursors *self, const char *series)
 
 /* The whole. */
 
-struct dio_cursors *dio_cursors_create(struct dio_directory *directory)
+struct dio_cursors *dio_cursors_create(struct dio_directory *directory, uint64_t await_ns)
 {
     struct dio_cursors *self = dio_must_allocate(sizeof *self);
     self->directory = directory;
+    self->awaits_until_ns = dio_now_ns() + await_ns;
     pthread_mutex_init(&self->lock, NULL);
     dio_list_init(&self->followers);
     return self;
@@ -212,7 +215,7 @@ struct dio_cursors *dio_cursors_create(struct dio_directory *directory)
 
 void dio_cursors_destroy(struct dio_cursors *self)
 {
-    dio_cursors_disinherit(self);
+    dio_cursors_stop_awaiting(self);
     pthread_mutex_lock(&self->lock);
     dio_list_each (follower, &self->followers, struct follower, in_all)
         forget(self, follower, false);
@@ -242,8 +245,9 @@ void dio_cursors_drop(struct dio_cursors *self, uint64_t client)
     pthread_mutex_unlock(&self->lock);
 }
 
-void dio_cursors_disinherit(struct dio_cursors *self)
+void dio_cursors_stop_awaiting(struct dio_cursors *self)
 {
+    self->awaits_until_ns = 0;
     dio_cursors_drop(self, HEIR);
 }
 

@@ -9,7 +9,8 @@
 
 struct dio_cursors;
 
-struct dio_cursors *dio_cursors_create(struct dio_directory *directory);
+/* For `await_ns`, every series has a cursor before its first step. */
+struct dio_cursors *dio_cursors_create(struct dio_directory *directory, uint64_t await_ns);
 
 /* Those of clients that are still following stay on disk, for the daemon that they go to next. */
 void dio_cursors_destroy(struct dio_cursors *cursors);
@@ -20,9 +21,9 @@ void dio_cursors_move(struct dio_cursors *cursors, uint64_t client, const char *
 void dio_cursors_drop(struct dio_cursors *cursors, uint64_t client);
 void dio_cursors_expire(struct dio_cursors *cursors);
 
-/* Lets go of those that were taken over from dead daemons. */
-void dio_cursors_disinherit(struct dio_cursors *cursors);
+/* Holds nothing more for followers that have yet to begin, or to come from a dead daemon. */
+void dio_cursors_stop_awaiting(struct dio_cursors *cursors);
 
-/* Those of all daemons in this series, ascending. The caller frees them, even after a failure,
+/* Those of all daemons in this series. The caller frees them, even after a failure,
  * which has no message. */
 int dio_cursors_read(struct dio_cursors *cursors, const char *series, dio_numbers *numbers);

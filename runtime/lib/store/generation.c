@@ -41,7 +41,7 @@ static void start_writing(struct dio_generation *generation, const struct dio_st
             observer->open(directory->root, directory->path, directory->lease);
     generation->janitor = dio_janitor_start(directory);
     generation->pins = dio_pins_create(directory);
-    generation->cursors = dio_cursors_create(directory);
+    generation->cursors = dio_cursors_create(directory, config->await_followers_ns);
     generation->steward = dio_steward_start(
         (struct dio_retention){directory, config->keep_steps,
                                observer ? observer->needs_step : NULL, generation->cursors});
@@ -53,7 +53,7 @@ static void end(const struct dio_generations *all, struct dio_generation *genera
         if (all->config.observer)
             all->config.observer->close(generation->observer_state);
         dio_pins_destroy(generation->pins);
-        dio_cursors_disinherit(generation->cursors);
+        dio_cursors_stop_awaiting(generation->cursors);
         dio_steward_finish(generation->steward);
         dio_cursors_destroy(generation->cursors);
         dio_janitor_finish(generation->janitor);

@@ -80,7 +80,7 @@ static int begin_search(struct look *look)
     struct dio_next_search *search = &look->search;
     free(search->runs.items);
     free(search->marks.items);
-    *search = (struct dio_next_search){.cursor = question->cursor, question->expects_run};
+    *search = (struct dio_next_search){.cursor = question->cursor, question->writers};
     int error = dio_runs_read_with_marks(&look->directory->catalog, question->series, &search->runs,
                                          &search->marks);
     if (error)

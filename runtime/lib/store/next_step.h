@@ -6,9 +6,10 @@
 struct dio_next_question {
     const char *series;
     uint64_t cursor;
-    bool expects_run, presumes_dead; /* see struct dio_follow */
-    bool asks_for_holds;             /* even if it presumes nothing */
-    uint64_t guess_end;              /* of a step that may be the next; or 0 */
+    enum dio_writers writers;
+    bool presumes_dead;  /* see struct dio_follow */
+    bool asks_for_holds; /* even if it presumes nothing */
+    uint64_t guess_end;  /* of a step that may be the next; or 0 */
 };
 
 /* Sets the answer's `next`, `step`, `writers` and `is_unattended`. Fails with a message. */

@@ -12,9 +12,10 @@
 struct dio_store;
 
 struct dio_store_config {
-    const char *directory; /* NULL verifies the blocks and discards them */
-    const char *on_commit; /* or NULL */
-    uint64_t keep_steps;   /* complete steps of each series; 0 keeps all */
+    const char *directory;       /* NULL verifies the blocks and discards them */
+    const char *on_commit;       /* or NULL */
+    uint64_t keep_steps;         /* complete steps of each series; 0 keeps all */
+    uint64_t await_followers_ns; /* for so long, each series has a cursor before its first step */
 
     /* Managed writes. Without targets, files lie in `directory` itself. */
     const char *targets[DIO_TARGETS_MAX];

@@ -153,7 +153,7 @@ static struct vigil *find(const struct dio_vigils *vigils, const struct dio_next
 {
     dio_list_each (vigil, &vigils->all, struct vigil, in_all) {
         const struct dio_next_question *own = &vigil->question;
-        if (own->cursor == question->cursor && own->expects_run == question->expects_run &&
+        if (own->cursor == question->cursor && own->writers == question->writers &&
             own->presumes_dead == question->presumes_dead &&
             strcmp(own->series, question->series) == 0)
             return vigil;
@@ -184,7 +184,7 @@ void dio_vigils_join(struct dio_vigils *vigils, struct dio_waiter *waiter)
 {
     const struct dio_follow *follow = &waiter->asked->follow;
     struct dio_next_question question = {waiter->series, dio_cursor_after(waiter->asked->at_most),
-                                         follow->expects_run, follow->presumes_dead};
+                                         follow->writers, follow->presumes_dead};
     uint64_t now_ns = dio_now_ns();
     struct vigil *vigil = find(vigils, &question);
     if (!vigil)

@@ -106,7 +106,7 @@ TEST(a_fetch_and_its_answer_keep_their_layouts)
         {DIO_FETCH,
          {1, 2, 0},
          "a",
-         .fetch = {DIO_FETCH_NEXT_STEP, .at_most = 9, .follow = {3, 4, true}}},
+         .fetch = {DIO_FETCH_NEXT_STEP, .at_most = 9, .follow = {3, 4, DIO_WRITERS_RUNNING}}},
     };
     const char *const layouts[] = {
         "690096ff1a00"
