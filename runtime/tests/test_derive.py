@@ -106,6 +106,40 @@ def test_each_operator_stands_or_falls_alone(rig):
     assert not (copy / "s" / "1.norm.txt").exists()
 
 
+def test_nothing_that_is_derived_has_more_readers_than_the_step(rig):
+    writer = Writer(rig)
+    server = rig.server(*flags(NORM))
+    writer.write(1, ranks=[1, 2])
+    eventually(lambda: is_paid(rig))
+    assert {path.stat().st_mode & 0o077 for path in working_files(rig)} == {0}
+    writer.write(1, ranks=[0])
+    assert server.drain() == 0
+    step, output = rig.out / "s" / "1", rig.out / "s" / "1.norm.txt"
+    assert output.stat().st_mode == (step / "0").stat().st_mode
+
+    for part_mode, step_mode, expected in [(0o600, 0o755, 0o600), (0o644, 0o750, 0o640)]:
+        for rank in "012":
+            (step / rank).chmod(part_mode if rank == "1" else 0o644)
+        step.chmod(step_mode)
+        assert rig.run("dartio-operate", "--dir", rig.out, "--redo", *flags(NORM)).returncode == 0
+        assert output.stat().st_mode & 0o777 == expected
+
+
+def test_a_file_that_has_an_outputs_name_is_kept(rig):
+    writer = Writer(rig)
+    (rig.out / "s").mkdir(parents=True)
+    (rig.out / "s" / "1.norm.txt").write_text("mine")
+    (rig.out / "s" / "1.norm.txt.~1~").write_text("older")
+    server = rig.server(*flags(NORM))
+    writer.write(1)
+    assert server.drain() == 0
+    assert rig.run("dartio-operate", "--dir", rig.out, "--redo", *flags(NORM)).returncode == 0
+    assert result(rig, "1") == norm()
+    kept = {path.name: path.read_text() for path in rig.out.glob("s/*~")}
+    assert kept == {"1.norm.txt.~1~": "older", "1.norm.txt.~2~": "mine"}
+    assert "1.norm.txt.~2~" in server.log
+
+
 @pytest.mark.unsanitized
 def test_a_survivor_pays_for_the_dead_and_old_outputs_go(rig):
     writer = Writer(rig)

@@ -122,6 +122,12 @@ int dio_rank_part_load_index(struct dio_rank_part *rank_part)
 {
     if (rank_part->index.bytes)
         return 0;
+    int error = open_rank_part(rank_part);
+    if (error)
+        return name_failure(rank_part, error);
+    const struct dio_committed *file = &rank_part->snapshot->open[slot_of(rank_part)].file;
+    rank_part->mode = file->status.mode;
+    rank_part->group = file->status.group;
     return name_failure(rank_part, dio_index_load((struct dio_source){read_unnamed, rank_part},
                                                   rank_part->size_bytes, &rank_part->index));
 }

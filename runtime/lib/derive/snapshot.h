@@ -13,6 +13,8 @@ struct dio_rank_part {
     struct dio_writer writer;
     uint64_t size_bytes, version;
     struct dio_index index; /* once it is loaded; empty for plain bytes */
+    mode_t mode;            /* likewise */
+    gid_t group;
 };
 
 enum {

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "operate/intermediates.h"
 #include "operate/job.h"
+#include "operate/readers.h"
 #include "operate/step_turn.h"
 #include "operate/workers.h"
 
@@ -128,6 +129,19 @@ static void run_workers(const struct pass *pass, struct dio_worker *workers, siz
     _exit(128 + stop);
 }
 
+/* What a worker writes is private. An output gets its readers only when it is whole. */
+static int set_up_worker(const struct pass *pass)
+{
+    dio_parallel_after_fork(pass->host->catalog.parallel);
+    struct dio_ledger_path work = dio_ledger_path(DIO_LEDGER_WORK, pass->pending->step, "");
+    int directory = dio_path_open_parent(pass->root, work.text, true);
+    if (directory < 0)
+        return dio_fail(directory, "cannot make %s: %s", work.text, dio_strerror(directory));
+    dio_close(&directory);
+    umask(S_IRWXG | S_IRWXO);
+    return 0;
+}
+
 /* While the step is incomplete. */
 
 /* Visits the typed ranks' parts that are pending, until a visit fails. */
@@ -157,8 +171,8 @@ static int stop_at_first(struct dio_stage stage, struct dio_rank_part *rank_part
 static int derive_pending(struct dio_stage stage, void *context)
 {
     struct pass *pass = context;
-    dio_parallel_after_fork(pass->host->catalog.parallel);
-    return each_pending_rank_part(pass, stage, dio_job_derive);
+    int error = set_up_worker(pass);
+    return error ? error : each_pending_rank_part(pass, stage, dio_job_derive);
 }
 
 /* The statuses keep the chain for whoever finds the step complete. */
@@ -179,6 +193,8 @@ static int wait_for_the_rest(struct pass *pass)
 /* This only gets ahead. What fails here is tried again, and reported, once the step is complete. */
 static void derive_early(struct pass *pass)
 {
+    if (!each_pending_rank_part(pass, (struct dio_stage){0}, stop_at_first))
+        return;
     struct dio_worker workers[DIO_CHAIN_OPERATORS_MAX];
     size_t count = 0;
     for (size_t i = 0; i < pass->chain->count; i++) {
@@ -218,13 +234,7 @@ static int combine(struct dio_stage stage, void *context)
 {
     struct draft *draft = context;
     struct dio_snapshot *snapshot = &draft->pass->snapshot;
-    dio_parallel_after_fork(snapshot->catalog->parallel);
-    struct dio_ledger_path work = dio_ledger_path(DIO_LEDGER_WORK, snapshot->step, "");
-    int directory = dio_path_open_parent(draft->pass->root, work.text, true);
-    int error = directory < 0
-                    ? dio_fail(directory, "cannot make %s: %s", work.text, dio_strerror(directory))
-                    : 0;
-    dio_close(&directory);
+    int error = set_up_worker(draft->pass);
     for (size_t i = 0; i < snapshot->rank_parts.count && !error; i++) {
         struct dio_rank_part *rank_part = &snapshot->rank_parts.items[i];
         error = dio_rank_part_load_index(rank_part);
@@ -241,15 +251,34 @@ static int look_up(struct dio_catalog *catalog, const char *name)
     return error;
 }
 
-/* In a copy of the destination, a status no longer knows its file by the inode. */
+/* As `cp --backup=numbered` would. */
+static int set_aside(int root, const char *name)
+{
+    char backup[sizeof(struct dio_ledger_path) + 16];
+    unsigned number = 0;
+    do
+        snprintf(backup, sizeof backup, "%s.~%u~", name, ++number);
+    while (faccessat(root, backup, F_OK, AT_SYMLINK_NOFOLLOW) == 0);
+    if (renameat(root, name, root, backup) != 0)
+        return dio_fail_errno("cannot move %s out of the way", name);
+    dio_log("%s is not known as an operator's output, and is kept as %s", name, backup);
+    return 0;
+}
+
+/* In a copy of the destination, a status knows its file only by the size. */
 static int begin(const struct draft *draft)
 {
     const struct pass *pass = draft->pass;
     struct dio_ledger_path name = dio_output_name(draft->status.step, draft->status.suffix);
+    const struct dio_output *old = status_of(pass, draft->status.suffix);
+    bool is_own = old && old->inode && dio_output_is_in_place(pass->root, old);
     int error = replace_status(pass, &draft->status);
-    if (!error && look_up(&pass->host->catalog, name.text) == -ENODATA)
-        unlinkat(pass->root, name.text, 0);
-    return error;
+    if (error || look_up(&pass->host->catalog, name.text) != -ENODATA)
+        return error;
+    if (!is_own)
+        return set_aside(pass->root, name.text);
+    unlinkat(pass->root, name.text, 0);
+    return 0;
 }
 
 /* An operator need not have made a file. */
@@ -259,8 +288,10 @@ static int move_into_place(struct draft *draft, const char *name)
     int fd = open(draft->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? 0 : dio_fail_errno("cannot open what the operator made");
-    struct stat file;
-    int error = fstat(fd, &file) == 0 && fsync(fd) == 0 ? 0 : dio_fail_errno("cannot sync it");
+    struct stat file = {0};
+    int error = dio_admit_readers_of(&draft->pass->snapshot, fd);
+    if (!error && (fstat(fd, &file) != 0 || fsync(fd) != 0))
+        error = dio_fail_errno("cannot sync it");
     close(fd);
     if (error)
         return error;
