@@ -12,10 +12,9 @@
 struct dio_store;
 
 struct dio_store_config {
-    const char *directory;       /* NULL verifies the blocks and discards them */
-    const char *on_commit;       /* or NULL */
-    uint64_t keep_steps;         /* complete steps of each series; 0 keeps all */
-    uint64_t await_followers_ns; /* for so long, each series has a cursor before its first step */
+    const char *directory; /* NULL verifies the blocks and discards them */
+    const char *on_commit; /* or NULL */
+    uint64_t keep_steps;   /* complete steps of each series; 0 keeps all */
 
     /* Managed writes. Without targets, files lie in `directory` itself. */
     const char *targets[DIO_TARGETS_MAX];
@@ -23,6 +22,8 @@ struct dio_store_config {
     uint64_t max_writers; /* for each target; 0 is no limit */
 
     const struct dio_store_observer *observer; /* or NULL */
+
+    uint64_t await_followers_ns; /* for so long, each series has a cursor before its first step */
 };
 
 /* For the option --target, with the config as its context. */

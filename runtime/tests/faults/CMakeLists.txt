@@ -4,8 +4,8 @@ if(CMAKE_C_FLAGS MATCHES "-fsanitize=thread")
 endif()
 
 add_library(fault_world OBJECT
-  application.c chance.c checker.c daemon.c disk.c faults.c fiber.c files.c fs_files.c fs_locks.c
-  fs_names.c group.c heap.c main.c mount.c network.c process.c reader.c runs.c staging.c steps.c
+  application.c chance.c checker.c daemon.c disk.c faults.c fiber.c files.c follower.c fs_files.c
+  fs_locks.c fs_names.c group.c heap.c main.c mount.c network.c process.c reader.c runs.c staging.c steps.c
   system.c world.c writer.c)
 target_link_libraries(fault_world PUBLIC dartio_store)
 
@@ -75,6 +75,12 @@ plant_bug(abandoned-step core/series.c
 # Prunes by the daemons' clocks.
 plant_bug(pruning-by-clocks core/series.c
   "follows(&steps[i], &steps[index])" "steps[i].step.unix_time_ns > steps[index].step.unix_time_ns")
+# Gives a follower a step that has overtaken another.
+plant_bug(hasty-follower core/follow.c "search->next.lineage.previous_end > search->cursor" "0")
+# Prunes what a follower has yet to read.
+plant_bug(unheld-step core/follow.c "fates[i] = DIO_FATE_HELD" "")
+# Takes rank 0's end for the whole run's.
+plant_bug(early-end core/follow.c "end->steps_end <= search->cursor" "1")
 
 # Names a file that it has not synced.
 plant_bug(missing-sync lib/store/partial.c "is_whole ? dio_fs_sync(partial->open.fd)" "is_whole ? 0")

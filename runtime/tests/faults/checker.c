@@ -143,6 +143,8 @@ static void inspect_remnant(const char *name, const struct inode *inode)
     bool is_scrap = world.has_lost_daemon &&
                     (strstr(name, ".dartio-sync-") || strstr(name, ".dartio/identity-")) &&
                     (!matches_any(name, in_steps) || is_in_use(inode->parent));
+    /* The next daemon that prunes or is followed takes these over. */
+    is_scrap |= strstr(name, ".cursor") != NULL && world.lease_lost_ns > 0;
     /* A manifest that was torn as it was written is never thrown away. */
     is_scrap |= world.has_lost_power && strstr(name, ".manifest");
     require(is_partial || is_scrap, "left for ever: %s", name);

@@ -12,7 +12,10 @@ void reader_start(struct application *application, struct reader *reader, struct
     reader->read.name = reader->path;
     reader->started_ns = now_ns;
     reader->reading = true;
-    dio_client_start_read(application->core, &reader->read, now_ns);
+    if (read.kind == DIO_FETCH_NEXT_STEP)
+        dio_client_ask_next_step(application->core, &reader->read, now_ns);
+    else
+        dio_client_start_read(application->core, &reader->read, now_ns);
 }
 
 static void copy_landed(struct application *application, struct reader *reader)
@@ -39,7 +42,8 @@ bool reader_step(struct application *application, struct reader *reader)
     if (reader->copying) {
         copy_landed(application, reader);
     } else if (reader->read.stage == DIO_READ_FINISHED) {
-        world.returned_ns = now_ns;
+        if (reader->read.kind != DIO_FETCH_NEXT_STEP) /* which ends even while all else hangs */
+            world.returned_ns = now_ns;
         end_read(reader);
         world.program->answered(application, reader);
     } else {

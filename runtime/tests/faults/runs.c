@@ -25,12 +25,15 @@ enum stage {
     CLAIMING,
     JOINING,
     WRITING,
+    FINALIZING,
+    FINALIZED,
 };
 
 struct rank {
     enum stage stage;
     size_t turn; /* the next */
     uint64_t busy_until_ns;
+    struct dio_part_history parts;
 };
 
 static struct job {
@@ -56,6 +59,11 @@ static struct rank *rank_of(const struct application *application)
 static bool is_rival(const struct application *application)
 {
     return application == &world.applications[RIVAL];
+}
+
+static bool is_follower(const struct application *application)
+{
+    return application == &world.applications[FOLLOWER];
 }
 
 static bool all_have_reached(enum stage stage)
@@ -93,7 +101,7 @@ static void launch(void)
 {
     struct launch *launch = job.launch = &job.launches[job.launch_count];
     bool keeps_size = job.launch_count > 0 && !one_in(3);
-    *launch = (struct launch){job.launch_count++, .asked_ns = DIO_NEVER};
+    *launch = (struct launch){job.launch_count++, .asked_ns = DIO_NEVER, .ended_ns = DIO_NEVER};
     launch->ranks = keeps_size ? launch[-1].ranks : random_size();
     launch->at_most = job.is_audit || !one_in(4) ? UINT64_MAX : random_below(steps_end() + 1);
     job.is_running = true;
@@ -110,14 +118,16 @@ static void launch(void)
     for (; identity.rank < launch->ranks; identity.rank++) {
         job.ranks[identity.rank] =
             (struct rank){.busy_until_ns = now_ns + random_ns(one_in(4) ? 200 : 10)};
+        dio_part_history_init(&job.ranks[identity.rank].parts);
         application_start(&world.applications[identity.rank], identity);
     }
 }
 
 static void end_launch(void)
 {
-    for (size_t i = 0; i < APPLICATIONS; i++)
+    for (size_t i = 0; i <= RIVAL; i++)
         application_kill(&world.applications[i]);
+    job.launch->ended_ns = now_ns;
     job.is_running = false;
     job.next_launch_ns = now_ns + (one_in(6) ? random_ns(30000) : random_ns(10));
     world.returned_ns = now_ns;
@@ -146,7 +156,8 @@ static bool all_have_finished(size_t turns)
 /* The run stays alive until its rival has had an answer. */
 static bool has_finished(void)
 {
-    return all_have_finished(job.launch->turns) && !world.applications[RIVAL].core;
+    return all_have_finished(job.launch->turns) && job.ranks[0].stage == FINALIZED &&
+           !world.applications[RIVAL].core;
 }
 
 static bool step(void)
@@ -163,12 +174,16 @@ static bool step(void)
         job.launches_left--;
         launch();
     }
+    follower_tend(job.is_running || job.launches_left > 0);
     return job.is_running || job.launches_left > 0;
 }
 
 static void crash(struct application *application)
 {
-    (void)application;
+    if (is_follower(application)) {
+        follower_crash();
+        return;
+    }
     trace("job", "crashes");
     job.is_done_for = true;
 }
@@ -255,7 +270,11 @@ static void hear_join(struct rank *rank, const struct reader *reader)
 static void answered(struct application *application, struct reader *reader)
 {
     struct rank *rank = rank_of(application);
-    if (checker_excuses(reader) || (reader->read.error == -EIO && disk.has_failed_sync)) {
+    if (is_follower(application)) {
+        follower_hear(reader, job.launch);
+    } else if (rank->stage == FINALIZING) {
+        rank->stage = FINALIZED;
+    } else if (checker_excuses(reader) || (reader->read.error == -EIO && disk.has_failed_sync)) {
         job.is_done_for = true;
     } else if (rank->stage == ASKING_FOR_LATEST) {
         hear_latest(rank, reader);
@@ -291,7 +310,7 @@ static void read_part(struct application *application)
 static bool begin_part(struct application *application, struct rank *rank)
 {
     const struct dio_client_config *config = &application->config;
-    if (rank->turn == job.launch->turns || (job.is_in_step && !all_have_finished(rank->turn)))
+    if (job.is_in_step && !all_have_finished(rank->turn))
         return false;
     uint64_t step = job.launch->steps[rank->turn];
     struct thread *thread = &application->threads[0];
@@ -299,6 +318,20 @@ static bool begin_part(struct application *application, struct rank *rank)
     writer_open(application, thread, part_name(step, config->rank).text);
     dio_client_make_part(thread->stream,
                          (struct dio_writer){config->run, config->rank, config->ranks});
+    dio_part_history_add(&rank->parts, thread->stream, step);
+    return true;
+}
+
+/* Its connection stays until all ranks have ended. */
+static bool finalize(struct application *application, struct rank *rank)
+{
+    if (application->config.rank > 0 || rank->stage != WRITING ||
+        dio_client_unfinished_streams(application->core) > 0)
+        return false;
+    rank->stage = FINALIZING;
+    job.launch->has_finalized = true;
+    ask(application,
+        (struct dio_read){DIO_FETCH_END_RUN, SERIES, .at_most = rank->parts.settled_end});
     return true;
 }
 
@@ -325,7 +358,8 @@ static bool advance(struct application *application, struct rank *rank)
         ask(application, (struct dio_read){DIO_FETCH_JOIN_RUN, SERIES, .at_most = first_step});
         return true;
     default:
-        return begin_part(application, rank);
+        return rank->turn < job.launch->turns ? begin_part(application, rank)
+                                              : finalize(application, rank);
     }
 }
 
@@ -334,6 +368,8 @@ static bool step_application(struct application *application)
     struct rank *rank = rank_of(application);
     struct reader *reader = &application->readers[0];
     struct thread *thread = &application->threads[0];
+    if (is_follower(application))
+        return follower_step();
     if (now_ns < rank->busy_until_ns || job.is_done_for)
         return now_ns < rank->busy_until_ns;
     if (job.steps_per_crash && dio_client_unfinished_streams(application->core) > 0 &&
@@ -364,6 +400,7 @@ static void start(void)
     job.launches_left = 2 + random_below(LAUNCHES_MAX - 2);
     job.is_large = one_in(4);
     steps_reset();
+    follower_reset(one_in(2));
 }
 
 static void start_audit(void)

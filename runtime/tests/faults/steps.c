@@ -23,7 +23,9 @@ struct checkpoint {
     size_t turn;
     uint64_t complete_until_ns; /* 0 if it never was, and DIO_NEVER while it is */
     uint64_t saved_ns;          /* when the last of its ranks heard that it was saved, or 0 */
+    uint64_t closed_ns;         /* of its first part */
     bool is_overwritten;
+    bool is_past_end; /* a follower that had not got it was told that its run had finalized */
 };
 
 static struct ledger {
@@ -31,6 +33,10 @@ static struct ledger {
     struct checkpoint checkpoints[LAUNCHES_MAX * TURNS_MAX];
     size_t part_count, checkpoint_count;
     uint64_t end, changed_ns;
+    struct skip {
+        const struct launch *given; /* whose step the follower got instead */
+        bool is_at_start;
+    } skips[STEPS_MAX];
     struct name {
         struct part *part; /* that is there now */
         uint64_t changed_ns;
@@ -74,7 +80,7 @@ static struct checkpoint *checkpoint_of(const struct launch *launch, uint64_t st
             return each;
     }
     struct checkpoint *added = &ledger.checkpoints[ledger.checkpoint_count++];
-    *added = (struct checkpoint){launch, step};
+    *added = (struct checkpoint){launch, step, .closed_ns = now_ns};
     return added;
 }
 
@@ -334,9 +340,114 @@ const struct launch *steps_judge_read(uint64_t step, uint32_t rank, const struct
     return error ? NULL : found->launch;
 }
 
+/* Following. */
+
+static bool goes_upwards(const struct launch *launch)
+{
+    for (size_t turn = 1; turn < launch->turns; turn++) {
+        if (launch->steps[turn] <= launch->steps[turn - 1])
+            return false;
+    }
+    return true;
+}
+
+/* Whether no launch up to `last` may have gone back to it or below. */
+static bool stands(const struct checkpoint *checkpoint, const struct launch *last)
+{
+    for (const struct launch *later = checkpoint->launch + 1; later <= last; later++) {
+        for (size_t turn = 0; turn < later->turns; turn++) {
+            if (later->steps[turn] <= checkpoint->step)
+                return false;
+        }
+    }
+    return goes_upwards(checkpoint->launch);
+}
+
+/* Whether they were saved may not be known until later. */
+static void note_skips(const struct reader *reader, uint64_t end, const struct launch *given)
+{
+    uint64_t cursor = reader->read.at_most + 1;
+    for (uint64_t step = cursor; step < end; step++)
+        ledger.skips[step] = (struct skip){given, cursor == 0};
+}
+
+/* The first step that a follower gets is the oldest that is left. A pruner's marks are not synced,
+ * and they alone tell of the steps of an earlier run. */
+static void inspect_skips(const struct launch *last)
+{
+    EACH_CHECKPOINT(each)
+    {
+        require(!each->is_past_end || !each->saved_ns || !goes_upwards(each->launch),
+                "the next step: a run ends before its step %" PRIu64, each->step);
+        const struct skip *skip = &ledger.skips[each->step];
+        if (!skip->given || each->launch > skip->given || !each->saved_ns || !stands(each, last))
+            continue;
+        bool may_be_untold =
+            skip->is_at_start || (world.has_lost_power && each->launch != skip->given);
+        require(may_be_untold && may_be_pruned(each->step, moment_of(each->launch, 0)),
+                "the next step: step %" PRIu64 " of launch %zu is passed over in silence",
+                each->step, each->launch->index);
+    }
+}
+
+void steps_judge_next(const struct reader *reader)
+{
+    const struct dio_fetched *answer = &reader->read.answer;
+    const struct checkpoint *meant = NULL;
+    EACH_CHECKPOINT(each)
+    {
+        if (!meant && each->step == answer->step && each->launch->ranks == answer->writers &&
+            each->complete_until_ns >= reader->started_ns)
+            meant = each;
+    }
+    require(meant && meant->step + 1 > reader->read.at_most + 1,
+            "the next step: step %" PRIu64 " is mixed, incomplete or too low", answer->step);
+    note_skips(reader, meant->step, meant->launch);
+    tally.steps_followed++;
+    tally.steps_followed_held += may_be_pruned(meant->step, moment_of(meant->launch, meant->turn));
+}
+
+/* These steps are tiny and few, so a follower may hold them all. */
+void steps_judge_miss(const struct reader *reader, uint64_t held_since_ns)
+{
+    uint64_t after = reader->read.at_most, step = reader->read.answer.step;
+    require(step > after, "the next step: a miss of nothing");
+    EACH_CHECKPOINT(each)
+    {
+        bool is_held = each->step > after && each->step <= step && each->closed_ns > held_since_ns;
+        require(!is_held || !each->complete_until_ns || each->is_overwritten ||
+                    each->complete_until_ns == DIO_NEVER,
+                "the next step: step %" PRIu64 " is not held for its follower", each->step);
+    }
+    tally.misses++;
+}
+
+/* A launch that has not begun to write is not known to the destination. */
+void steps_judge_ending(const struct reader *reader, const struct launch *last)
+{
+    bool is_writing = false;
+    EACH_CHECKPOINT(each)
+    is_writing |= each->launch == last && each->saved_ns && each->saved_ns < reader->started_ns;
+    if (reader->read.answer.next == DIO_NEXT_DIED) {
+        bool is_false = is_writing && last->ended_ns == DIO_NEVER;
+        require(!is_false || world.longest_outage_ns > world.timeout_ns / 8,
+                "the next step: a live run is taken for dead");
+        tally.false_deaths += is_false;
+        tally.runs_seen_to_die += !is_false;
+        return;
+    }
+    require(!is_writing || last->has_finalized, "the next step: a run ends before it finalizes");
+    tally.runs_seen_to_end++;
+    if (!is_writing)
+        return;
+    EACH_CHECKPOINT(each)
+    each->is_past_end |= each->launch == last && each->step + 1 > reader->read.at_most + 1;
+}
+
 void steps_conclude(const struct launch *last)
 {
     inspect_disk(true);
+    inspect_skips(last);
     if (world.store_config.keep_steps == 0)
         return;
     for (uint64_t step = 0; step < last->steps[last->turns - world.store_config.keep_steps];

@@ -19,6 +19,8 @@ struct launch {
     uint64_t asked_ns; /* when the first of its ranks asked for it */
     uint64_t steps[TURNS_MAX];
     size_t turns;
+    uint64_t ended_ns;  /* or DIO_NEVER */
+    bool has_finalized; /* its rank 0 has begun to say so */
 };
 
 struct part_name {
@@ -39,6 +41,11 @@ void steps_judge_latest(const struct launch *launch, const struct reader *reader
 /* Gives the launch that wrote what was read, or NULL if nothing was. */
 const struct launch *steps_judge_read(uint64_t step, uint32_t rank, const struct reader *reader);
 
+/* The answers to dart_next_step. The follower's cursor has been in force since `held_since_ns`. */
+void steps_judge_next(const struct reader *reader);
+void steps_judge_miss(const struct reader *reader, uint64_t held_since_ns);
+void steps_judge_ending(const struct reader *reader, const struct launch *last);
+
 /* Whether any part has got or lost its name. */
 bool steps_changed_since(uint64_t time_ns);
 
@@ -47,3 +54,11 @@ uint64_t steps_end(void);
 
 /* `last` has written its steps in peace, above all others. */
 void steps_conclude(const struct launch *last);
+
+/* follower.c */
+
+void follower_reset(bool is_wanted);
+void follower_tend(bool has_work); /* starts and ends it */
+bool follower_step(void);
+void follower_hear(const struct reader *reader, const struct launch *last);
+void follower_crash(void);

@@ -23,7 +23,8 @@ enum {
     BOUNCE_BYTES = 40,
     RANKS_MAX = DIO_SMALL_STEP_WRITERS + 2, /* so that some steps get a completion record */
     CLIENTS_MAX = 128,                      /* that one run starts */
-    APPLICATIONS = RANKS_MAX + 1,           /* the last is an auditor, or a rival run */
+    FOLLOWER = RANKS_MAX + 1,               /* after an auditor, or a rival run */
+    APPLICATIONS,
     SERVERS_MAX = 3,
     SLOTS_MAX = 8,
     THREADS = 3, /* of an application, each with one stream open */
@@ -292,12 +293,13 @@ struct tally {
     uint64_t committed, failed, timed_out, faults, takeovers, replays, fenced, reopens;
     uint64_t reads, stale_fetches, damaged_pushes, claims, redirects, failovers, successions;
     uint64_t steps, restarts, restarts_in_flux, steps_pruned, parts_set_aside, runs_gone_back;
+    uint64_t steps_followed, steps_followed_held, misses, runs_seen_to_end, runs_seen_to_die;
     uint64_t surrogates, versions_outliving;
     uint64_t rivals_refused, relaunches_delayed, completion_records, compactions;
 
     /* Cases that are excused. */
     uint64_t disagreements, rivals_admitted, runs_lost, relaunches_refused, partials_left,
-        scraps_left, restarts_failed;
+        scraps_left, restarts_failed, false_deaths;
 };
 
 struct world {
