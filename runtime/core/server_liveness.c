@@ -124,6 +124,15 @@ static bool uplinks_have_progressed(const struct dio_server *server, struct dio_
     return true;
 }
 
+static bool awaits_any_destination(const struct dio_peer *peer)
+{
+    dio_list_each (stream, &peer->streams, struct dio_server_stream, in_peer) {
+        if (awaits_destination(stream))
+            return true;
+    }
+    return false;
+}
+
 /* A client that waits in line makes progress as long as each of its destinations does. One whose
  * pulls are held at its own wish is not kept waiting at all. */
 static void note_progress(const struct dio_server *server, struct dio_peer *peer, uint64_t now_ns)
@@ -132,7 +141,8 @@ static void note_progress(const struct dio_server *server, struct dio_peer *peer
         is_unreadable(peer))
         return;
     peer->progress++;
-    peer->progressed_ns = now_ns;
+    if (awaits_any_destination(peer)) /* or a stopped one would hold up a drain for ever */
+        peer->progressed_ns = now_ns;
 }
 
 void dio_server_compose_heartbeat(const struct dio_server *server, const struct dio_peer *peer,

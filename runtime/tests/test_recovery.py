@@ -294,6 +294,17 @@ def test_sigterm_finishes_closed_streams_and_leaves_the_rest_to_a_successor(rig,
     assert partials(rig.out) == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("role", ["server", "receiver"])
+def test_sigterm_does_not_wait_for_ever_for_a_stopped_client_with_an_open_stream(rig, role):
+    daemons = {"receiver": rig.receiver(), "server": rig.relay()}
+    client = rig.client(timeout="4s")
+    client.open("open").write(payload(2 * MIB))
+    await_status(rig, lambda status: status["bytes_delivered"] == 2 * MIB)
+    client.process.freeze()
+    assert daemons[role].drain() == 0
+
+
 def test_sigterm_exits_with_1_if_a_closed_stream_is_lost(rig):
     receiver = rig.receiver()
     server = rig.relay(*SMALL_POOL, "--uplink", "2MB/s")
