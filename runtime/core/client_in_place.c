@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A lent extent's copy, from its request to send until it is durable or its epoch ends. */
 struct dio_bounce {
@@ -17,6 +18,24 @@ void dio_client_serve_in_place(struct dio_client *client, const struct dio_in_pl
     client->alignment_bytes = config->alignment_bytes;
     client->intents.log = config->log;
     dio_buffer_init(&client->bounce, config->bounce_bytes);
+}
+
+static size_t directory_length(const char *name)
+{
+    size_t length = strlen(name);
+    while (length > 0 && name[length - 1] != '/')
+        length--;
+    return length;
+}
+
+bool dio_client_has_closed_part(const struct dio_client *client, const char *part)
+{
+    size_t length = directory_length(part);
+    dio_list_each (stream, &client->closed, struct dio_client_stream, in_client) {
+        if (directory_length(stream->name) == length && memcmp(stream->name, part, length) == 0)
+            return true;
+    }
+    return false;
 }
 
 uint32_t dio_client_unsent_commits(const struct dio_client *client)

@@ -45,5 +45,8 @@ int dio_client_restore(struct dio_intent_log log, uint32_t token,
                        const struct dio_client_config *config, uint32_t block_bytes,
                        uint64_t now_ns, struct dio_client **restored);
 
+/* Whether it has closed, and not finished, any part of the step that `part` is one of. */
+bool dio_client_has_closed_part(const struct dio_client *client, const char *part);
+
 /* The closed streams of which no server knows that they are. */
 uint32_t dio_client_unsent_commits(const struct dio_client *client);

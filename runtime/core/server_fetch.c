@@ -30,6 +30,7 @@ static struct dio_server_stream *start_fetch(struct dio_server *server, struct d
     bool needs_buffer = message->fetch.length > 0;
     stream->stage = needs_buffer ? DIO_STAGE_FLOWING : DIO_STAGE_DECIDING;
     stream->to_destination = needs_buffer ? 0 : DIO_FETCH;
+    dio_server_hold_locate(server, stream);
     dio_server_stream_review(server, stream);
     return stream;
 }

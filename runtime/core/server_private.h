@@ -171,6 +171,7 @@ bool dio_server_tell_surrogate(struct dio_server *server, const struct dio_serve
                                uint64_t now_ns); /* returns whether the action was for one */
 bool dio_server_awaits_surrogate(const struct dio_server *server,
                                  const struct dio_server_stream *stream);
+void dio_server_hold_locate(struct dio_server *server, struct dio_server_stream *stream);
 void dio_server_end_surrogate(struct dio_server *server, struct dio_peer *peer);
 uint64_t dio_server_surrogates_deadline_ns(const struct dio_server *server);
 void dio_server_tick_surrogates(struct dio_server *server, uint64_t now_ns);

@@ -94,21 +94,36 @@ int dio_server_peer_absent(struct dio_server *server, struct dio_peer *peer,
     return -EAGAIN;
 }
 
+static bool is_fetch_of(const struct dio_server_stream *stream, enum dio_fetch_kind kind)
+{
+    return stream->fetch && stream->fetch->asked.kind == kind;
+}
+
 /* A program that is started again at once may write or read the same name. It must find the dead
  * one's file, and not be overwritten by it. Series see to that themselves. */
 bool dio_server_awaits_surrogate(const struct dio_server *server,
                                  const struct dio_server_stream *stream)
 {
-    if (stream->to_destination != DIO_COMMIT &&
-        !(stream->fetch && stream->fetch->asked.kind == DIO_FETCH_SIZE))
+    bool is_locate = is_fetch_of(stream, DIO_FETCH_LOCATE);
+    if (stream->to_destination != DIO_COMMIT && !is_fetch_of(stream, DIO_FETCH_SIZE) && !is_locate)
         return false;
     dio_list_each (earlier, &server->surrogates, struct dio_peer, in_surrogates) {
         if (earlier == stream->peer)
             break;
-        if (dio_client_has_closed(earlier->surrogate, stream->name))
+        if (is_locate ? dio_client_has_closed_part(earlier->surrogate, stream->name)
+                      : dio_client_has_closed(earlier->surrogate, stream->name))
             return true;
     }
     return false;
+}
+
+/* It is sent for as soon as it has a buffer, so it waits before it bids for one. */
+void dio_server_hold_locate(struct dio_server *server, struct dio_server_stream *stream)
+{
+    if (stream->stage != DIO_STAGE_FLOWING || !dio_server_awaits_surrogate(server, stream))
+        return;
+    stream->stage = DIO_STAGE_DECIDING;
+    dio_list_enqueue(&server->behind_surrogates, &stream->in_forward);
 }
 
 static void review_waiting(struct dio_server *server)
@@ -117,6 +132,10 @@ static void review_waiting(struct dio_server *server)
         if (dio_server_awaits_surrogate(server, stream))
             continue;
         dio_list_remove(&stream->in_forward);
+        if (!stream->to_destination) {
+            stream->stage = DIO_STAGE_FLOWING;
+            dio_server_bid(stream);
+        }
         dio_server_stream_review(server, stream);
     }
 }

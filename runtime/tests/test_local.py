@@ -5,12 +5,14 @@ import mmap
 import os
 import re
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from mishaps import NO_LEAK_CHECK
-from rig import KIB, MIB, PATIENCE_S, DartError, delivered, eventually, partials, payload
+from rig import BUILD, KIB, MIB, PATIENCE_S, DartError, delivered, eventually, partials, payload
 
 LOCAL = ("--provider", "local")
 MEMORY = "memfd:dartio (deleted)"
@@ -177,6 +179,28 @@ def test_a_relaunch_finds_what_the_dead_run_had_closed_and_is_not_overwritten_by
     writer.finalize()
     await_idle(rig)
     assert delivered(rig.out)["replaced"] == b"newer"
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized
+def test_a_relaunch_that_reads_arrays_waits_for_the_dead_runs_parts_of_that_step(rig):
+    def run(script):
+        prologue = f"import os, numpy, dartio; contact = {str(rig.contact)!r}\n"
+        library = {"DARTIO_LIBRARY": str(BUILD / "lib" / "libdartio.so")}
+        return subprocess.check_output(
+            [sys.executable, "-c", prologue + script], env=os.environ | library, text=True
+        )
+
+    write = """
+client = dartio.Client(contact=contact, buffer="16MiB")
+with client.open_step("steps", 7) as step:
+    step.put("x", numpy.full({count}, {value}))
+"""
+    rig.server(*LOCAL, "--uplink", "4MB/s")
+    run(write.format(count=1, value=1) + "client.close()")
+    run(write.format(count=MIB, value=2) + "os._exit(0)")
+    read = 'print(dartio.Client(contact=contact, rank=1, ranks=2).get("steps", 7, "x", [0], [1]))'
+    assert run(read) == "[2]\n"
 
 
 def test_a_relaunch_waits_for_a_part_that_was_closed_after_many_other_files(rig):
