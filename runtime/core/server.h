@@ -64,7 +64,7 @@ struct dio_bequest {
     uint64_t memory_bytes;
 };
 
-/* For when such a client's end of the connection is gone. On success the server goes on with its
+/* For when such a client is known to have died or ended. On success the server goes on with its
  * closed streams, pulls them as before, and asks for DIO_SERVER_DROP_PEER at the end. It fails as
  * dio_client_restore does, and then the peer is to be reported lost. */
 int dio_server_peer_died(struct dio_server *server, struct dio_peer *peer,

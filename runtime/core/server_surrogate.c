@@ -33,10 +33,17 @@ static void count_loss(struct dio_server *server)
     server->streams_lost_in_drain += server->draining;
 }
 
+static bool has_left(const struct dio_bequest *bequest)
+{
+    return dio_intent_log_has_token(bequest->log, bequest->token | DIO_TOKEN_LEFT);
+}
+
 int dio_server_peer_died(struct dio_server *server, struct dio_peer *peer,
                          const struct dio_bequest *bequest, uint64_t now_ns)
 {
-    int error = restore(server, peer, bequest, now_ns, &peer->surrogate);
+    struct dio_bequest last = *bequest;
+    last.token |= has_left(bequest) ? DIO_TOKEN_LEFT : 0;
+    int error = restore(server, peer, &last, now_ns, &peer->surrogate);
     if (error && error != -ENOENT)
         count_loss(server);
     if (error)
@@ -46,19 +53,6 @@ int dio_server_peer_died(struct dio_server *server, struct dio_peer *peer,
     dio_list_move_to_end(&server->surrogates, &peer->in_surrogates);
     reconnect(server, peer, now_ns);
     return 0;
-}
-
-static bool has_left(const struct dio_bequest *bequest)
-{
-    return dio_intent_log_has_token(bequest->log, bequest->token | DIO_TOKEN_LEFT);
-}
-
-int dio_server_peer_ended(struct dio_server *server, struct dio_peer *peer,
-                          const struct dio_bequest *bequest, uint64_t now_ns)
-{
-    struct dio_bequest last = *bequest;
-    last.token |= has_left(bequest) ? DIO_TOKEN_LEFT : 0;
-    return dio_server_peer_died(server, peer, &last, now_ns);
 }
 
 /* A client that is dumping core, or giving back its memory, is silent for long before it dies. So

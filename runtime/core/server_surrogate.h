@@ -12,7 +12,3 @@
  * reported lost, and this gives the closed streams that a drain has waited for in vain. */
 int dio_server_peer_absent(struct dio_server *server, struct dio_peer *peer,
                            const struct dio_bequest *bequest, uint64_t now_ns);
-
-/* dio_server_peer_died for a client that is known to be dead, even if it had left. */
-int dio_server_peer_ended(struct dio_server *server, struct dio_peer *peer,
-                          const struct dio_bequest *bequest, uint64_t now_ns);

@@ -76,7 +76,7 @@ static void connection_drop(struct server *server, struct connection *connection
 static bool start_surrogate(struct server *server, struct connection *connection)
 {
     int error =
-        dio_server_peer_ended(server->core, connection->peer, &connection->bequest, dio_now_ns());
+        dio_server_peer_died(server->core, connection->peer, &connection->bequest, dio_now_ns());
     if (error && error != -ENOENT)
         dio_log("rank %u has ended, and any files that it had closed but not saved are lost: %s",
                 connection->join.rank,

@@ -198,6 +198,7 @@ void application_kill(struct application *application)
     if (!application->core)
         return;
     trace(application->name, "ends");
+    application->memory->is_orphaned = true;
     if (application->connection) {
         application->connection->client_end = false;
         application->connection->has_died = true;

@@ -1,4 +1,5 @@
 /* A server, on a fabric that is as untrustworthy as the real ones. */
+#include "core/server_surrogate.h"
 #include "world.h"
 
 #include <errno.h>
@@ -176,21 +177,28 @@ static void note_outlived(const struct connection *connection)
         world.program->outlived(connection->memory->rank);
 }
 
-/* A Unix socket does not break by itself, so a server takes its end for the client's doing. */
-static void hear_end(struct staging *staging, struct connection *connection)
+/* Returns whether that has changed anything. */
+static bool hear_end(struct staging *staging, struct connection *connection)
 {
     struct dio_bequest bequest = bequest_of(connection);
-    int error = world.is_local && !connection->client_end
-                    ? dio_server_peer_died(staging->core, connection->peer, &bequest, now_ns)
-                    : -ENOENT;
-    require(error == -ENOENT || (error == 0 && connection->has_died),
-            "an intent log is damaged, or is taken from a live client");
+    bool was_absent = connection->is_absent;
+    int error = -ENOENT;
+    connection->server_end = connection->is_absent = false;
+    if (world.is_local && connection->memory->is_orphaned)
+        error = dio_server_peer_died(staging->core, connection->peer, &bequest, now_ns);
+    else if (world.is_local)
+        connection->is_absent =
+            dio_server_peer_absent(staging->core, connection->peer, &bequest, now_ns) == -EAGAIN;
+    if (connection->is_absent)
+        return !was_absent;
+    require(error == -ENOENT || error == 0, "an intent log is damaged");
     connection->has_surrogate = !error;
     tally.surrogates += !error;
     if (error)
         drop_client(staging, connection);
     if (error && world.is_local && connection->has_died)
         note_outlived(connection);
+    return true;
 }
 
 static bool listen(struct staging *staging)
@@ -198,7 +206,9 @@ static bool listen(struct staging *staging)
     bool moved = false;
     for (struct connection *each = world.connections; each; each = each->next) {
         struct packet packet;
-        if (each->staging != staging || !each->server_end || each->has_surrogate)
+        if (each->staging == staging && each->is_absent)
+            moved |= hear_end(staging, each);
+        if (each->staging != staging || !each->server_end)
             continue;
         if (pipe_pop(&each->down, &packet))
             require(dio_server_receive(staging->core, each->peer, &packet.message, now_ns) == 0,
@@ -228,14 +238,17 @@ static void carry_out(struct staging *staging, const struct dio_server_action *a
         }
         break;
     case DIO_SERVER_TELL:
-        require(connection->server_end && !connection->has_surrogate, "a lost client is spoken to");
-        if (!connection->broken)
+        require(connection->server_end || connection->is_absent, "a lost client is spoken to");
+        if (!connection->broken && !connection->is_absent)
             pipe_push(&connection->up, &action->message);
         break;
     case DIO_SERVER_DROP_PEER:
-        drop_client(staging, connection);
-        if (connection->has_surrogate)
+        if (connection->has_surrogate) {
+            drop_client(staging, connection);
             note_outlived(connection);
+        } else {
+            hear_end(staging, connection);
+        }
         break;
     case DIO_SERVER_REPORT_LOSS:
         trace("server", "has lost %s", action->message.text);
@@ -259,7 +272,7 @@ static void go_down(struct staging *staging)
 {
     for (struct connection *each = world.connections; each; each = each->next) {
         if (each->staging == staging) {
-            each->server_end = false;
+            each->server_end = each->is_absent = false;
             each->peer = NULL;
         }
     }

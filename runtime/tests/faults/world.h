@@ -66,6 +66,7 @@ struct memory {
     uint8_t bytes[BUFFER_BYTES_MAX + BOUNCE_BYTES];
     uint64_t log[4096];
     uint32_t rank, shares;
+    bool is_orphaned;
 };
 
 /* Either end learns that the other has gone only after reading what is in its pipe. */
@@ -78,7 +79,7 @@ struct connection {
     struct memory *memory;
     uint32_t token;
     bool client_end, server_end, broken;
-    bool has_died, has_surrogate;
+    bool has_died, is_absent, has_surrogate;
 };
 
 static inline struct dio_bequest bequest_of(const struct connection *connection)
