@@ -24,6 +24,7 @@ void dio_session_leave(struct dio_session *session, bool orderly)
 {
     if (dio_memory_is_shared(session->memory))
         dio_intent_log_entrust(session->memory->in_place.log, 0);
+    dio_close_on_fork_end(&session->not_inherited);
     if (orderly)
         dio_channel_close(&session->channel);
     else
@@ -173,6 +174,7 @@ static int join(struct dio_session *session, const struct dio_credentials *crede
         error = greet_within_node(session, credentials, &welcome, hopeless);
     if (error)
         return error;
+    dio_close_on_fork_begin(&session->not_inherited, session->channel.socket);
     session->block_bytes = welcome.welcome.block_bytes;
     snprintf(session->provider, sizeof session->provider, "%s", welcome.text);
     error = strcmp(session->provider, DIO_LOCAL_PROVIDER) == 0

@@ -16,7 +16,8 @@ struct dio_session {
 
     bool is_joined;
     struct dio_channel channel;
-    struct dio_fabric *fabric; /* NULL with a local server, or none */
+    struct dio_close_on_fork not_inherited; /* or a child would hide this process's death */
+    struct dio_fabric *fabric;              /* NULL with a local server, or none */
     struct dio_region buffer_region, landing_region;
     uint32_t block_bytes;
     uint32_t shares; /* how often it has passed its memory to a server */
@@ -41,5 +42,5 @@ int dio_session_try_join(struct dio_session *session);
 int dio_session_join(struct dio_session *session, const struct dio_address *address,
                      const struct dio_credentials *credentials);
 
-/* Afterwards nobody can read lent memory, and no server acts on the intent log. */
+/* Afterwards nobody can read lent memory. */
 void dio_session_leave(struct dio_session *session, bool orderly);

@@ -127,7 +127,7 @@ def test_a_stream_that_was_mostly_durable_and_whose_room_was_reused_outlives_its
     assert delivered(rig.out) == {"large": payload(21 * MIB)}
 
 
-def test_a_forked_child_that_holds_the_socket_delays_nothing(rig):
+def test_a_forked_child_that_outlives_the_client_delays_nothing(rig):
     server = rig.server(*LOCAL)
     client = rig.client()
     server.freeze()
@@ -138,6 +138,14 @@ def test_a_forked_child_that_holds_the_socket_delays_nothing(rig):
     client.process.wait()
     server.thaw()
     eventually(lambda: len(delivered(rig.out)) == 600, "every commit")
+
+
+def test_a_server_on_a_fabric_also_sees_a_client_die_whose_child_lives(rig):
+    rig.server()
+    client = rig.client()
+    client.call("enter_child")
+    client.process.kill()
+    await_idle(rig)
 
 
 def test_a_forked_child_does_not_keep_the_buffer_allocated(rig):

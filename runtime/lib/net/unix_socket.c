@@ -8,13 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
-#include <unistd.h>
-
-#ifndef SYS_pidfd_open
-#define SYS_pidfd_open 434 // NOLINT(readability-identifier-naming): on every architecture
-#endif
 
 static int open_socket(const char *address, struct sockaddr_un *name, socklen_t *size)
 {
@@ -94,12 +88,4 @@ int dio_unix_receive_descriptor(int socket)
     int fd;
     memcpy(&fd, CMSG_DATA(rights), sizeof fd);
     return fd;
-}
-
-int dio_unix_watch_peer(int socket)
-{
-    struct ucred peer;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0)
-        return -1;
-    return (int)syscall(SYS_pidfd_open, peer.pid, 0);
 }

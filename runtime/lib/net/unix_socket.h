@@ -21,7 +21,3 @@ int dio_unix_connect(const char *address);
  * Receiving returns it, or -EAGAIN. Both fail without a message. */
 int dio_unix_send_descriptor(int socket, int fd);
 int dio_unix_receive_descriptor(int socket);
-
-/* A descriptor that becomes readable when the process that connected has ended. It is -1 before
- * Linux 5.3, and for a process in another PID namespace. */
-int dio_unix_watch_peer(int socket);

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "core/server_surrogate.h"
-#include "net/unix_socket.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -23,33 +22,14 @@ static void watch(struct server *server, struct connection *connection, int oper
     epoll_ctl(server->epoll, operation, connection->channel.socket, &event);
 }
 
-static void watch_other(struct server *server, struct connection *connection, int fd)
-{
-    if (fd >= 0)
-        epoll_ctl(server->epoll, EPOLL_CTL_ADD, fd,
-                  &(struct epoll_event){EPOLLIN, .data.ptr = connection});
-}
-
-static void close_other(struct server *server, int *fd)
-{
-    if (*fd >= 0)
-        epoll_ctl(server->epoll, EPOLL_CTL_DEL, *fd, NULL);
-    dio_close(fd);
-}
-
-void connection_watch_process(struct server *server, struct connection *connection)
-{
-    connection->process = dio_unix_watch_peer(connection->channel.socket);
-    watch_other(server, connection, connection->process);
-}
-
 static void hang_up(struct server *server, struct connection *connection, enum role next_role)
 {
     watch(server, connection, EPOLL_CTL_DEL);
     dio_channel_close(&connection->channel);
     dio_list_remove(&connection->in_unflushed);
-    close_other(server, &connection->process);
-    close_other(server, &connection->alarm);
+    if (connection->alarm >= 0) /* a hook that is just being started may hold it too */
+        epoll_ctl(server->epoll, EPOLL_CTL_DEL, connection->alarm, NULL);
+    dio_close(&connection->alarm);
     server->report.clients -= connection->role == ROLE_WELCOMED || connection->role == ROLE_CLIENT;
     connection->role = next_role;
 }
@@ -99,7 +79,8 @@ static bool await_absent(struct server *server, struct connection *connection)
         hang_up(server, connection, ROLE_ABSENT);
         connection->absent_since_ns = now_ns;
         connection->alarm = dio_alarm_open();
-        watch_other(server, connection, connection->alarm);
+        epoll_ctl(server->epoll, EPOLL_CTL_ADD, connection->alarm,
+                  &(struct epoll_event){EPOLLIN, .data.ptr = connection});
     }
     uint64_t pause_ns = dio_min(now_ns - connection->absent_since_ns + LOOK_MIN_NS, LOOK_MAX_NS);
     dio_alarm_set(connection->alarm, now_ns + pause_ns); /* which clears it too */
@@ -255,9 +236,6 @@ static int take_input(struct server *server, struct connection *connection)
         return joining_take_memory(server, connection);
     struct dio_message message;
     int error = dio_channel_receive(&connection->channel, &message);
-    if (error == -EAGAIN && connection->process >= 0 &&
-        dio_await(connection->process, POLLIN, 0) == 0)
-        return -ECONNRESET;
     return error ? error : hear(server, connection, &message);
 }
 
@@ -283,7 +261,7 @@ void connection_adopt(struct server *server, const struct dio_channel *channel, 
     struct connection *connection = dio_must_allocate(sizeof *connection);
     connection->channel = *channel;
     connection->is_local = is_local;
-    connection->process = connection->alarm = -1;
+    connection->alarm = -1;
     dio_list_init(&connection->in_server);
     dio_list_init(&connection->in_unflushed);
     dio_list_move_to_end(&server->connections, &connection->in_server);

@@ -32,8 +32,7 @@ struct connection {
     /* A local client's. */
     struct client_memory *memory;
     struct dio_bequest bequest;
-    int process; /* readable once it has ended, though a forked child holds the socket; or -1 */
-    int alarm;   /* for the next look at an absent one; or -1 */
+    int alarm; /* for the next look at an absent one; or -1 */
     uint64_t absent_since_ns;
 
     struct dio_channel channel;
@@ -45,7 +44,6 @@ static inline const char *member_address(const struct dio_member *member)
 }
 
 void connection_adopt(struct server *server, const struct dio_channel *channel, bool is_local);
-void connection_watch_process(struct server *server, struct connection *connection);
 void connection_ready(struct server *server, struct connection *connection);
 void connection_tell(struct server *server, struct connection *connection,
                      const struct dio_message *message);

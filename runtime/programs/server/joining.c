@@ -113,6 +113,5 @@ int joining_share(struct server *server, struct connection *connection,
         !client_memory_bequest(connection->memory, share, &connection->bequest))
         return -EPROTO;
     connection->join.ack_mode = DIO_ACK_DURABLE; /* as the client's core has it from now on */
-    connection_watch_process(server, connection);
     return add_peer(server, connection);
 }
