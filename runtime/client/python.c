@@ -71,6 +71,13 @@ int dio_wait_or_be_interrupted(dart_client *client, struct dio_request *requests
     return 0;
 }
 
+int dio_wait_until_or_be_interrupted(dart_client *client, uint64_t deadline_ns)
+{
+    if (signals_due_ns(client) < deadline_ns)
+        return dio_wait_or_be_interrupted(client, NULL, 0);
+    return dio_wait_for_change(client, deadline_ns) ? 0 : -ETIMEDOUT;
+}
+
 int dart_python_adopt(dart_client *client, const struct dio_python_calls *calls,
                       unsigned long main_thread)
 {

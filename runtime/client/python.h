@@ -40,13 +40,16 @@ struct dio_python {
     bool is_closing;
 };
 
-/* Hold the lock for these two. */
+/* Hold the lock for these three. */
 
 bool dio_signals_are_due(const dart_client *client);
 
 /* dio_wait_for_change without a deadline. `requests` are those that the thread waits for, if any.
  * If it gives -EINTR, the call must end with an error. */
 int dio_wait_or_be_interrupted(dart_client *client, struct dio_request *requests, size_t count);
+
+/* The same for a thread without requests, and with -ETIMEDOUT at the deadline. */
+int dio_wait_until_or_be_interrupted(dart_client *client, uint64_t deadline_ns);
 
 /* For the Python package alone. */
 

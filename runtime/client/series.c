@@ -194,11 +194,11 @@ void dio_end_runs(dart_client *client)
 {
     struct dio_read *reads = NULL;
     size_t count = client->settings.core.rank == 0 ? start_ending(client, &reads) : 0;
-    bool in_time = true;
+    int error = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t deadline_ns = dio_now_ns() + END_PATIENCE_NS;
-        while (in_time && reads[i].stage != DIO_READ_FINISHED)
-            in_time = dio_wait_for_change(client, deadline_ns);
+        while (!error && reads[i].stage != DIO_READ_FINISHED)
+            error = dio_wait_until_or_be_interrupted(client, deadline_ns);
         dio_client_cancel_read(client->core, &reads[i]);
         free(reads[i].reason);
     }

@@ -158,6 +158,12 @@ def test_a_read_goes_on_while_a_handler_runs_and_leaves_room_for_its_reads(rig, 
         client.readinto("large", buffer)
 
 
+def test_ctrl_c_ends_a_close_that_tells_followers_of_the_finish(rig, client):
+    assert client.open_step("ending", 1).commit().wait()
+    with frozen(rig), interrupted(client):
+        client.close()
+
+
 def test_a_handler_that_returns_fails_no_call(rig, client):
     buffer = bytearray(len(LARGE))
     for call in partial(put, client, "patient", LARGE), partial(client.readinto, "patient", buffer):
