@@ -134,7 +134,10 @@ struct dio_store *dio_store_open(const struct dio_store_config *config)
     pthread_mutex_init(&store->lock, NULL);
     dio_cond_init(&store->work_ended);
     store->workers = dio_must_create_thread_pool("store", jobs_max, dio_store_run_job, store);
-    store->fetchers = dio_must_create_thread_pool(
+    store->fetchers[DIO_PATIENT_LANE] = dio_must_create_thread_pool(
+        "await run", dio_min((uint64_t)LINKS_FETCHING_AT_ONCE * FETCHES_PER_LINK, share / 2),
+        dio_store_run_fetch, store);
+    store->fetchers[DIO_PROMPT_LANE] = dio_must_create_thread_pool(
         "fetch", dio_min((uint64_t)LINKS_FETCHING_AT_ONCE * FETCHES_PER_LINK, share),
         dio_store_run_fetch, store);
     dio_background_start(&store->housekeeper, "housekeeper", keep_house, store);
@@ -159,7 +162,8 @@ static void await_jobs(struct dio_store *store)
 /* The housekeeper may start a last job, for an orphan whose time has come. */
 uint64_t dio_store_close(struct dio_store *store)
 {
-    dio_thread_pool_destroy(store->fetchers);
+    for (size_t lane = 0; lane < DIO_FETCH_LANES; lane++)
+        dio_thread_pool_destroy(store->fetchers[lane]);
     await_jobs(store);
     dio_thread_pool_wait(store->workers);
     dio_background_finish(&store->housekeeper);
@@ -195,10 +199,13 @@ void dio_store_attach(struct dio_store *store, struct dio_store_link *link)
     pthread_mutex_lock(&store->lock);
     dio_destination_link_up(&link->core);
     dio_list_init(&link->claims);
-    dio_list_init(&link->waiting_fetches);
-    dio_list_init(&link->running_fetches);
+    for (struct dio_fetch_lane *lane = link->lanes; lane < link->lanes + DIO_FETCH_LANES; lane++) {
+        dio_list_init(&lane->waiting);
+        dio_list_init(&lane->running);
+        lane->running_count = 0;
+    }
     dio_list_init(&link->parked_fetches);
-    link->payloads_held = link->fetches_running = 0;
+    link->payloads_held = 0;
     link->tag = NULL;
     pthread_mutex_unlock(&store->lock);
 }
@@ -210,7 +217,7 @@ void dio_store_detach(struct dio_store *store, struct dio_store_link *link)
     dio_store_drop_fetches(store, link);
     dio_destination_link_down(store->core, &link->core);
     dio_store_act(store);
-    while (link->payloads_held > 0 || link->fetches_running > 0)
+    while (link->payloads_held > 0 || dio_store_link_has_threads(link))
         pthread_cond_wait(&store->work_ended, &store->lock);
     dio_store_drop_fetches(store, link); /* those that have been parked meanwhile */
     pthread_mutex_unlock(&store->lock);

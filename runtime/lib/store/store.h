@@ -60,6 +60,19 @@ struct dio_payload {
     struct dio_write write;
 };
 
+/* A link's fetches of one sort. Those that may wait for a run to end have a lane and threads of
+ * their own, for that run's last requests must get past them. */
+enum {
+    DIO_PROMPT_LANE,
+    DIO_PATIENT_LANE,
+    DIO_FETCH_LANES,
+};
+
+struct dio_fetch_lane {
+    struct dio_list waiting, running;
+    uint32_t running_count;
+};
+
 struct dio_store_link {
     /* Called like a payload's `release`. */
     void (*reply)(struct dio_store_link *link, const struct dio_message *message);
@@ -75,8 +88,9 @@ struct dio_store_link {
 
     /* The store's own. */
     struct dio_link core;
-    struct dio_list claims, waiting_fetches, running_fetches, parked_fetches;
-    uint32_t payloads_held, fetches_running;
+    struct dio_list claims, parked_fetches;
+    struct dio_fetch_lane lanes[DIO_FETCH_LANES];
+    uint32_t payloads_held;
     uint64_t progress, disk_progress_seen, read_progress_seen;
 };
 

@@ -1,4 +1,4 @@
-/* Shared by store.c (links and their messages), jobs.c and fetches.c. */
+/* Shared by store.c (links and their messages), jobs.c, fetches.c and what those call. */
 #pragma once
 
 #include "base/background.h"
@@ -15,7 +15,7 @@ struct dio_store {
     struct dio_holds *holds;
     struct dio_vigils *vigils;
     uint32_t open_files_max, fetches_per_link;
-    struct dio_thread_pool *workers, *fetchers;
+    struct dio_thread_pool *workers, *fetchers[DIO_FETCH_LANES];
     struct dio_background housekeeper;
     atomic_uint_fast64_t serial_seen; /* of the newest generation */
 
@@ -48,3 +48,4 @@ dio_waiter_answered dio_store_resume_fetch;
 
 /* Hold the lock. Whether any of the link's fetches is being answered, other than a follower's. */
 bool dio_store_link_reads(const struct dio_store_link *link);
+bool dio_store_link_has_threads(const struct dio_store_link *link); /* or any at all */
