@@ -61,7 +61,7 @@ struct dart_stream {
     struct dio_client_stream *core;
     struct dio_window window;
     uint64_t append_offset, copied_bytes;
-    bool has_lent;
+    bool is_part, has_lent;
     bool is_waiting;      /* so a call on it now is a signal handler's, within that one */
     bool was_interrupted; /* it cannot be committed, but to abort it is no failure */
     enum dio_contents contents;
@@ -90,6 +90,9 @@ int dio_leave(dart_client *client, int result);
 
 /* For what the server must hear without delay. */
 int dio_leave_with_news(dart_client *client, int result);
+
+/* After the close of a part, for which a follower may be waiting. */
+int dio_leave_promptly(dart_client *client, int result);
 
 /* After a write. While more follow at once, the transfer is put off until the last. */
 int dio_leave_for_now(dart_client *client, int result);

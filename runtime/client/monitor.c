@@ -8,6 +8,9 @@
 /* Long enough for the application to write its next block. */
 #define LINGER_NS DIO_MILLISECOND_NS
 
+/* Long enough for it to return. */
+#define HANDOVER_NS (DIO_MILLISECOND_NS / 20)
+
 unsigned dio_fork_generation;
 
 static void count_fork(void)
@@ -41,6 +44,7 @@ int dio_enter(dart_client *client)
 
 enum urgency {
     AT_ONCE,
+    PROMPTLY,
     SOON,
     AFTER_THE_LAST_WRITE,
 };
@@ -56,7 +60,9 @@ static void call_progress_thread(dart_client *client, enum urgency urgency)
                   dio_client_deadline_ns(client->core) < client->asleep_until_ns;
     if (client->asleep_until_ns == 0 || !needed)
         return;
-    uint64_t now_ns = dio_now_ns(), due_ns = urgency == AT_ONCE ? now_ns : now_ns + LINGER_NS;
+    static const uint64_t delays_ns[] = {
+        [PROMPTLY] = HANDOVER_NS, [SOON] = LINGER_NS, [AFTER_THE_LAST_WRITE] = LINGER_NS};
+    uint64_t now_ns = dio_now_ns(), due_ns = now_ns + delays_ns[urgency];
     client->hurried |= urgency != AFTER_THE_LAST_WRITE;
     bool put_off = !client->hurried && client->alarm_ns < now_ns + LINGER_NS / 2;
     if (due_ns < client->alarm_ns || put_off) {
@@ -80,6 +86,11 @@ int dio_leave(dart_client *client, int result)
 int dio_leave_with_news(dart_client *client, int result)
 {
     return leave(client, AT_ONCE, result);
+}
+
+int dio_leave_promptly(dart_client *client, int result)
+{
+    return leave(client, PROMPTLY, result);
 }
 
 int dio_leave_for_now(dart_client *client, int result)

@@ -143,7 +143,7 @@ static int open_stream(dart_client *client, const char *name, const struct dio_w
     dart_stream *stream = aligned_alloc(_Alignof(dart_stream), sizeof *stream);
     if (!stream)
         return dio_fail(-ENOMEM, "%s: out of memory", name);
-    *stream = (dart_stream){.client = client};
+    *stream = (dart_stream){.client = client, .is_part = writer != NULL};
     int error;
     while ((error = dio_client_open(client->core, name, &stream->core)) == -EAGAIN) {
         wait_for_room(stream);
@@ -421,7 +421,8 @@ static int end_and_trace(dart_stream *stream, bool commit, dart_ticket *ticket)
     char name[DIO_NAME_MAX_BYTES + 1];
     if (call.trace)
         snprintf(name, sizeof name, "%s", dio_client_outcome(client->core, stream->core).name);
-    error = dio_leave(client, end_stream(stream, commit, ticket));
+    int (*leave)(dart_client *, int) = stream->is_part ? dio_leave_promptly : dio_leave;
+    error = leave(client, end_stream(stream, commit, ticket));
     dio_trace_leave_ended(call, &tally, name, commit && !error);
     return error;
 }

@@ -20,6 +20,7 @@ enum {
     TRAILER_BYTES = 24,
     ENTRY_FIXED_MAX_BYTES = 1024,
     FIRST_READ_BYTES = 16 << 10, /* holds most indexes, so that one read finds and brings it */
+    USUAL_CHUNK_BYTES = 1 << 20,
 };
 
 struct trailer {
@@ -227,10 +228,21 @@ static bool has_room_for_index(const struct dio_tail *tail, const struct trailer
     return trailer->index_bytes <= dio_min(DIO_INDEX_MAX_BYTES, tail->file_bytes - TRAILER_BYTES);
 }
 
+/* The destination reads and checks whole chunks. Arrays often fill a whole number of those, and the
+ * last of them is then not worth reading for the chance that the index begins there. */
+static size_t first_read_bytes(uint64_t file_bytes)
+{
+    uint64_t past_chunk_bytes = file_bytes % USUAL_CHUNK_BYTES;
+    if (file_bytes < TRAILER_BYTES)
+        return 0;
+    return dio_min(past_chunk_bytes < TRAILER_BYTES ? file_bytes : past_chunk_bytes,
+                   FIRST_READ_BYTES);
+}
+
 size_t dio_index_tail_bytes(const struct dio_tail *tail)
 {
     if (tail->size == 0)
-        return tail->file_bytes < TRAILER_BYTES ? 0 : dio_min(tail->file_bytes, FIRST_READ_BYTES);
+        return first_read_bytes(tail->file_bytes);
     struct trailer trailer = trailer_of(tail);
     bool is_plausible =
         trailer.magic == MAGIC && trailer.version == VERSION && has_room_for_index(tail, &trailer);
