@@ -80,15 +80,29 @@ bool dio_next_search_wants_latest(const struct dio_next_search *search)
     return has_next(search) ? is_gap_open(search) : search->runs.count == 0;
 }
 
-/* A run's first step names no predecessor, so what came before it is known only from the marks. */
+/* A run whose entries have gone may have begun anywhere. */
+static bool may_have_begun_below(const struct dio_runs *runs, uint64_t order, uint64_t number)
+{
+    bool is_known = false;
+    for (size_t i = 0; i < runs->count; i++) {
+        if (runs->items[i].order == order && runs->items[i].lowest_step < number)
+            return true;
+        is_known |= runs->items[i].order == order;
+    }
+    return !is_known;
+}
+
+/* A run's first step names no predecessor, so what came before it is known only from the marks. One
+ * that lies above it says nothing of the steps just below, which then count as missed. */
 static uint64_t missed_end(const struct dio_next_search *search)
 {
     const struct dio_step *next = &search->next;
     uint64_t end = next->lineage.previous_end;
     for (size_t i = 0; i < search->marks.count && next->lineage.previous_end == 0; i++) {
         const struct dio_mark *mark = &search->marks.items[i];
-        if (mark->kind == DIO_MARK_PRUNED && mark->steps_end <= next->number)
-            end = dio_max(end, mark->steps_end);
+        if (mark->kind == DIO_MARK_PRUNED &&
+            may_have_begun_below(&search->runs, mark->order, next->number))
+            end = dio_max(end, dio_min(mark->steps_end, next->number));
     }
     return end;
 }

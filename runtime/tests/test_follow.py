@@ -332,6 +332,17 @@ def test_a_follower_that_comes_late_is_told_even_of_the_last_runs_steps(rig):
     assert follow(follower, after=20) == follow(follower) == [30, "ENOENT"]
 
 
+def test_a_miss_is_told_although_a_later_run_went_back_among_the_missing_steps(rig):
+    rig.server("--keep", 1)
+    writer = rig.client()
+    for step in (10, 20, 30):
+        write_step(step, {0: writer})
+    await_pruning(rig, 30)
+    write_step(15, {0: reborn(rig, writer)})
+    writer.finalize()
+    assert follow(rig.client(), after=5) == ["missed 14", 15, "ENOENT"]
+
+
 @pytest.mark.parametrize("provider", ["tcp", "local"])
 def test_a_dead_follower_holds_nothing(rig, provider):
     server = rig.server("--keep", 1, "--provider", provider)
