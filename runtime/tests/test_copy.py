@@ -10,6 +10,7 @@ import shutil
 import signal
 import socket
 import stat
+import struct
 import subprocess
 import threading
 
@@ -205,6 +206,24 @@ def test_a_copy_under_another_group_gives_nobody_new_rights(site):
         assert {
             n: stat.S_IMODE((site.out / "tree" / n).stat().st_mode) for n in expected
         } == expected
+
+
+def test_a_copy_without_its_acl_gives_nobody_new_rights(site):
+    tree = site.home / "tree"
+    make_tree(tree, {"lent/file": b"f", "lent-file": b"l", "denied": b"d", "widened": b"w"})
+    rights = {  # of a named user, the group and others; the mask is all that these have
+        "lent": (5, 0, 0),
+        "lent-file": (4, 0, 0),
+        "denied": (0, 4, 4),
+        "widened": (6, 4, 4),
+    }
+    for name, (named, group, others) in rights.items():
+        entries = [(1, 7, -1), (2, named, 12345), (4, group, -1), (16, named | group, -1)]
+        acl = b"".join(struct.pack("<HHi", *entry) for entry in [*entries, (32, others, -1)])
+        os.setxattr(tree / name, "system.posix_acl_access", struct.pack("<I", 2) + acl)
+    copy(site, "tree")
+    modes = [stat.S_IMODE((site.out / "tree" / name).stat().st_mode) for name in rights]
+    assert modes == [0o700, 0o700, 0o700, 0o744]
 
 
 def test_the_records_of_a_private_file_are_private(site):

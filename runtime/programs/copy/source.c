@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "base/user_group.h"
+#include "copy/acl.h"
 #include "store/path.h"
 
 #include <fcntl.h>
@@ -37,12 +38,12 @@ static int examine(int fd, struct stat *status)
     return 0;
 }
 
-struct dio_metadata metadata_of(const struct stat *status)
+struct dio_metadata metadata_of(const char *path, const struct stat *status)
 {
     return (struct dio_metadata){
         .has_mode = true,
         .has_times = true,
-        .mode = status->st_mode & DIO_MODE_BITS,
+        .mode = mode_without_acl(path, status->st_mode) & DIO_MODE_BITS,
         .group_tag = dio_user_group_tag(status->st_gid),
         .accessed = {(uint64_t)status->st_atim.tv_sec, (uint32_t)status->st_atim.tv_nsec},
         .modified = {(uint64_t)status->st_mtim.tv_sec, (uint32_t)status->st_mtim.tv_nsec},
@@ -67,7 +68,7 @@ struct source *source_open(struct origins *origins, const char *path)
                               (uint64_t)status.st_size,
                               status.st_mtim,
                               status.st_ctim,
-                              metadata_of(&status),
+                              metadata_of(path, &status),
                               .is_sparse = status.st_blocks * S_BLKSIZE < status.st_size,
                               .origin = origin};
     source->unverified = (struct dio_chunk_reader){fd, origin.chunk_bytes, 0, origin.size_bytes};

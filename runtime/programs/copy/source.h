@@ -28,7 +28,7 @@ struct source {
     uint64_t counted_bytes;             /* ... how much of it the progress bar has been told of */
 };
 
-struct dio_metadata metadata_of(const struct stat *status);
+struct dio_metadata metadata_of(const char *path, const struct stat *status);
 
 /* NULL, with a message, if it is no regular file that can be read. */
 struct source *source_open(struct origins *origins, const char *path);

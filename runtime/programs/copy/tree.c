@@ -35,7 +35,7 @@ static struct tree_entry *add_entry(struct tree *tree, const struct found_file *
     entry->parent = tree_parent(tree, found);
     entry->serial = tree->entries_added++;
     entry->request = (struct dio_read){kind, memcpy(entry->texts + path_bytes, text, text_bytes),
-                                       .metadata = metadata_of(found->status)};
+                                       .metadata = metadata_of(found->path, found->status)};
     dio_list_init(&entry->in_step);
     dio_list_move_to_end(&tree->waiting, &entry->in_step);
     tree->count++;
