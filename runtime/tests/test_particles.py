@@ -1,13 +1,18 @@
-"""The MPI particle code of runtime/examples, killed and restarted."""
+"""The MPI particle code of runtime/examples, killed and restarted, and followed."""
 
 import contextlib
+import os
 import re
+import shlex
 import struct
 import subprocess
+import sys
 
 import psutil
 import pytest
 from installed import EXAMPLES, Installation
+from mishaps import Namespace
+from mpi_jobs import OPEN_MPI
 from rig import PATIENCE_S, delivered, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
@@ -98,3 +103,28 @@ def test_a_killed_run_resumes_to_the_very_result_of_an_uninterrupted_one(rig):
     counts = [path.stat().st_size // struct.calcsize("dd") for path in saved(reference, 200)]
     assert sum(counts) == PARTICLES
     assert counts != [21 * 128, 21 * 128, 22 * 128]
+
+
+@pytest.mark.parametrize("store", ["disk", "tmpfs"])
+def test_the_guides_analysis_plots_every_step_of_the_running_code(rig, store):
+    source = EXAMPLES / "fortran" / "particles.f90"
+    particles = Installation(rig.home / "prefix").compile_fortran(source, rig.home, "mpifort")
+    box = Namespace(rig)
+    rig.out.mkdir()
+    if store == "tmpfs":
+        box.run(f"mount -t tmpfs none {rig.out}")
+    launcher = ["mpirun", "--oversubscribe", "-n"]
+    analysis = shlex.join([*launcher, "2", sys.executable, str(EXAMPLES / "plot_particles.py")])
+    command = [sys.executable, "-m", "dartio_testbed", "run", "--dir", rig.out, "--keep", 2]
+    command += ["--follower", analysis, "--", *launcher, 4, particles, 120]
+    run = rig.spawn(
+        "run", [*box.prefix, *command], env=os.environ | OPEN_MPI, stdout=subprocess.PIPE
+    )
+    plotted = re.findall(rb"plotted step (\d+)", run.stdout.read())
+    assert run.wait(PATIENCE_S) == 0, run.log
+
+    steps = range(20, 121, 20)
+    assert list(map(int, plotted)) == list(steps)
+    plots = {path.name: path.read_bytes() for path in (rig.home / "plots").iterdir()}
+    assert set(plots) == {f"{v}-{s:04}.png" for v in ("phase_space", "velocities") for s in steps}
+    assert {path.name for path in box.path(rig.out).glob("particles/[0-9]*")} == {"100", "120"}
