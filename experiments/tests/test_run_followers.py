@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from test_run import PATIENCE_S, dartio_run
 
+PATIENCE_S = 300
+DARTIO_RUN = [sys.executable, "-m", "dartio_testbed", "run", "--dir", "out"]
 WRITER = """
 import os, sys, dartio
 with dartio.Client(buffer="1MiB") as client:
@@ -34,9 +35,14 @@ def follower(*arguments):
     return ["--follower", shlex.join([sys.executable, "-c", FOLLOWER, *arguments])]
 
 
+def dartio_run(*arguments):
+    command = [*DARTIO_RUN, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+
+
 def run(*options, writer=()):
     command = ["--", sys.executable, "-c", WRITER, *writer]
-    return dartio_run("--dir", "out", *options, *command, text=True)
+    return dartio_run(*options, *command)
 
 
 def steps_in(done):
@@ -54,7 +60,7 @@ def test_a_follower_gets_every_step_however_late_it_starts_and_waits_for_a_new_r
 
 @pytest.mark.slow
 def test_a_follower_hears_that_the_command_died_or_wrote_nothing():
-    nothing = dartio_run("--dir", "out", *follower(), "--", "true", text=True)
+    nothing = dartio_run(*follower(), "--", "true")
     assert nothing.returncode == 1
     assert "its run has died" in nothing.stderr and "ended with status 1" in nothing.stderr
 
@@ -72,9 +78,8 @@ def test_a_follower_that_fails_does_not_stop_the_command():
 
 @pytest.mark.slow
 def test_a_signal_ends_a_follower_that_outlasts_the_command():
-    command = [sys.executable, "-m", "dartio_testbed", "run", "--dir", "out"]
     script = "while test -e $DARTIO_FOLLOW_WHILE; do sleep 0.01; done; echo; exec sleep 1000"
-    command += ["--follower", shlex.join(["sh", "-c", script]), "--", "true"]
+    command = [*DARTIO_RUN, "--follower", shlex.join(["sh", "-c", script]), "--", "true"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGTERM)
@@ -92,6 +97,6 @@ def test_a_signal_ends_a_follower_that_outlasts_the_command():
     ],
 )
 def test_a_follower_that_cannot_run_is_refused_before_the_command_starts(text, message):
-    done = dartio_run("--dir", "out", "--follower", text, "--", "touch", "ran", text=True)
+    done = dartio_run("--follower", text, "--", "touch", "ran")
     assert done.returncode == 2 and message in done.stderr
     assert not Path("ran").exists()

@@ -134,7 +134,7 @@ class ProcessTree:
         return members
 
     def _reap(self) -> None:
-        """Orphans only: the statuses of the programs that were started here belong to their Popens."""
+        """Orphans only: the status of a program that was started here belongs to its Popen."""
         _ = self._server.status, self._command.poll()
         own = (self._server.pid, self._command.pid, *self._followers.running())
         with suppress(ChildProcessError):
