@@ -134,7 +134,8 @@ def sst() -> Case:
 
 def follow() -> Case:
     followed = partial(dartio, via="followed", provider="local", keep=2)
-    contenders, rows = {}, []
+    contenders: dict[str, Contender] = {}
+    rows = []
     for mib, steps in ((1, 22), (64, 10)):
         job = Job("tmpfs", file_bytes=mib * MIB, steps=steps, followed=True)
         contenders |= {
