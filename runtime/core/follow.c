@@ -38,11 +38,11 @@ bool dio_run_contests(const struct dio_run *run, const struct dio_step *step)
 
 /* A run that died before it had completed anything leaves the steps of the one before in force. */
 bool dio_run_has_taken_over(const struct dio_next_search *search, const struct dio_run *run,
-                            const struct dio_step *first)
+                            const struct dio_step *evidence)
 {
     return may_still_commit(search, run->order) ||
            dio_marks_find(search->marks, DIO_MARK_PRUNED, run->order) ||
-           (dio_step_is_complete(first) && order_of(first) == run->order);
+           (dio_step_is_complete(evidence) && order_of(evidence) == run->order);
 }
 
 /* The verdict. */
@@ -75,9 +75,19 @@ static bool is_gap_open(const struct dio_next_search *search)
            may_still_commit(search, order_of(next));
 }
 
+/* Rank 0 marks the end, maybe before the other ranks' last parts have arrived. */
+static bool is_past_end(const struct dio_next_search *search, const struct dio_run *run)
+{
+    const struct dio_mark *end = dio_marks_find(search->marks, DIO_MARK_ENDED, run->order);
+    return end && end->steps_end <= search->cursor;
+}
+
 bool dio_next_search_wants_latest(const struct dio_next_search *search)
 {
-    return has_next(search) ? is_gap_open(search) : search->runs.count == 0;
+    const struct dio_run *last = dio_runs_last(search->runs);
+    if (has_next(search))
+        return is_gap_open(search);
+    return search->writers != DIO_WRITERS_RUNNING && (!last || is_past_end(search, last));
 }
 
 /* A run whose entries have gone may have begun anywhere. */
@@ -107,8 +117,15 @@ static uint64_t missed_end(const struct dio_next_search *search)
     return end;
 }
 
-/* Rank 0 marks the end, maybe before the other ranks' last parts have arrived. Steps without any
- * run were stored by release 0.1.0, or copied here one by one. */
+/* The steps that the last run contests are left out while it may still commit. If it completes
+ * nothing, they are in force after all. */
+static bool has_steps_in_suspense(const struct dio_next_search *search, const struct dio_run *last)
+{
+    return !search->is_dead && search->latest.number >= search->cursor &&
+           dio_run_contests(last, &search->latest);
+}
+
+/* Steps without any run were stored by release 0.1.0, or copied here one by one. */
 static enum dio_next without_next(const struct dio_next_search *search)
 {
     const struct dio_run *last = dio_runs_last(search->runs);
@@ -118,8 +135,7 @@ static enum dio_next without_next(const struct dio_next_search *search)
         return DIO_NEXT_FINALIZED;
     if (!last)
         return search->writers == DIO_WRITERS_EXITED ? DIO_NEXT_DIED : DIO_NEXT_PENDING;
-    const struct dio_mark *end = dio_marks_find(search->marks, DIO_MARK_ENDED, last->order);
-    if (end && end->steps_end <= search->cursor)
+    if (is_past_end(search, last) && !has_steps_in_suspense(search, last))
         return DIO_NEXT_FINALIZED;
     return search->is_dead ? DIO_NEXT_DIED : DIO_NEXT_PENDING;
 }

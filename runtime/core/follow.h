@@ -39,9 +39,12 @@ struct dio_next_search {
 /* Whether `run` came after the step's, and began at or below it. */
 bool dio_run_contests(const struct dio_run *run, const struct dio_step *step);
 
-/* Whether the steps that it contests are abandoned. `first` is the step that it began with. */
+/* Whether the steps that it contests are abandoned, for all that `evidence` shows. The driver tries
+ * the steps from the run's lowest on, up to this many. */
+#define DIO_EVIDENCE_STEPS_MAX 64
+
 bool dio_run_has_taken_over(const struct dio_next_search *search, const struct dio_run *run,
-                            const struct dio_step *first);
+                            const struct dio_step *evidence);
 
 /* Whether `next` is known to be the very next. Any other verdict rests on what was absent, which
  * may have arrived or gone during the look: it takes two alike. */

@@ -202,6 +202,40 @@ def test_a_run_that_went_back_and_completed_nothing_abandons_nothing(rig):
     assert follow(rig.client()) == [10, 20, 30, "ENOENT"]
 
 
+def test_the_end_of_such_a_run_does_not_hide_the_steps_that_it_left_in_force(rig):
+    rig.server()
+    follower, writer = rig.client(follow_while="gone"), rig.client(run="first")
+    for step in (10, 20):
+        write_step(step, {0: writer})
+    writer.finalize()
+    second = team(rig, 2, run="second")
+    for rank in second.values():
+        rank.open_step("ckpt", 15).abort()
+    second[0].finalize()
+    assert has_none_yet(follower, 10)
+    second[1].finalize()
+    assert follow(follower, after=10) == [20, "ENOENT"]
+
+
+@pytest.mark.parametrize("first_step", ["aborted", "removed"])
+def test_a_run_abandons_steps_by_completing_any_of_its_own(rig, first_step):
+    rig.server()
+    writer = rig.client(run="first")
+    for step in (10, 20, 30):
+        write_step(step, {0: writer})
+    first_part = reborn(rig, writer, run="second").open_step("ckpt", 15)
+    if first_step == "aborted":
+        first_part.abort()
+    else:
+        first_part.close().wait()
+        shutil.rmtree(rig.out / "ckpt/15")
+    write_step(25, {0: writer})
+    write_step(40, {0: reborn(rig, writer, run="third")})
+    writer.finalize()
+    missed = ["missed 15"] if first_step == "removed" else []
+    assert follow(rig.client()) == [10, *missed, 25, 40, "ENOENT"]
+
+
 def test_while_a_file_exists_the_end_of_a_run_is_not_the_end(rig):
     rig.server()
     (running := rig.home / "running").touch()

@@ -18,6 +18,7 @@ struct look {
     const struct dio_next_question *question;
     struct dio_next_search search;
     bool is_unattended;
+    uint64_t proven_order; /* of a run that a listing has shown to have taken over; or 0 */
 };
 
 /* The series' listing. The last one is remembered, so that a follower which is catching up does not
@@ -104,11 +105,43 @@ static int take_verdict(const struct look *look, uint64_t number, struct dio_ste
     return dio_survey_verdict(&look->directory->catalog, look->question->series, step);
 }
 
+/* For a run whose first step has failed, or was aborted or removed. */
+static int seek_evidence(struct look *look, const struct dio_run *run)
+{
+    dio_numbers listed;
+    int error = dio_series_list(&look->directory->catalog, look->question->series, &listed);
+    size_t left = DIO_EVIDENCE_STEPS_MAX;
+    for (size_t i = 0; i < listed.count && left > 0 && !error; i++) {
+        if (listed.items[i] <= run->lowest_step)
+            continue;
+        left--;
+        struct dio_step step;
+        error = take_verdict(look, listed.items[i], &step);
+        if (!error && dio_run_has_taken_over(&look->search, run, &step)) {
+            look->proven_order = run->order;
+            break;
+        }
+    }
+    free(listed.items);
+    return error;
+}
+
+static int judge_run(struct look *look, const struct dio_run *run, bool *has_taken_over)
+{
+    struct dio_step first;
+    int error = take_verdict(look, run->lowest_step, &first);
+    *has_taken_over = dio_run_has_taken_over(&look->search, run, &first);
+    if (!error && !*has_taken_over && look->proven_order != run->order)
+        error = seek_evidence(look, run);
+    *has_taken_over |= look->proven_order == run->order;
+    return error;
+}
+
 /* The highest number cannot be followed, for as `after` it means "before the first". */
 static int consider(struct look *look, uint64_t number)
 {
     struct dio_next_search *search = &look->search;
-    struct dio_step step, first;
+    struct dio_step step;
     int error = take_verdict(look, number, &step);
     if (error || number == UINT64_MAX)
         return error;
@@ -116,8 +149,9 @@ static int consider(struct look *look, uint64_t number)
         const struct dio_run *run = &search->runs.items[i];
         if (!dio_run_contests(run, &step))
             continue;
-        error = take_verdict(look, run->lowest_step, &first);
-        if (error || dio_run_has_taken_over(search, run, &first))
+        bool has_taken_over;
+        error = judge_run(look, run, &has_taken_over);
+        if (error || has_taken_over)
             return error;
     }
     search->next = step;
