@@ -70,6 +70,16 @@ def test_a_follower_hears_that_the_command_died_or_wrote_nothing():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("script", ['exec "$@"', '"$@" &'])
+def test_the_end_comes_only_after_what_the_command_left_running(script):
+    analysis = ["sh", "-c", script, "sh", sys.executable, "-c", FOLLOWER]
+    late = 'while kill -0 $$ 2>/dev/null; do sleep 0.01; done; exec "$@"'
+    command = ["sh", "-c", f"({late}) &", "sh", sys.executable, "-c", WRITER]
+    done = dartio_run("--follower", shlex.join(analysis), "--", *command)
+    assert (done.returncode, steps_in(done)) == (0, [*range(10)]), done.stderr
+
+
+@pytest.mark.slow
 def test_a_follower_that_fails_does_not_stop_the_command():
     done = run("--follower", "sh -c 'kill -KILL $$'", *follower())
     assert (done.returncode, steps_in(done)) == (1, [*range(10)])

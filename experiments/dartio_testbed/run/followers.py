@@ -7,7 +7,10 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from ..errors import InputError
 from ..processes import dies_with_parent
@@ -56,6 +59,14 @@ class Followers:
                 )
             except OSError as error:
                 raise InputError(f"{command[0]}: cannot run it: {error.strerror}") from None
+
+    def include(self, process: psutil.Process) -> bool:
+        """What a follower leaves running has lost its parent, but keeps its environment."""
+        if process.pid in self.running():
+            return True
+        with suppress(psutil.Error):
+            return process.environ().get("DARTIO_FOLLOW_WHILE") == str(self._writers_running)
+        return False
 
     def tell_of_the_end(self) -> None:
         self._writers_running.unlink()

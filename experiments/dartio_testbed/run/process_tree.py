@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 
 import psutil
@@ -56,10 +56,11 @@ class ProcessTree:
         try:
             while self._command.poll() is None:
                 self._poll()
+            self._await_orphans(spared=self._followers.include)
             self._followers.tell_of_the_end()
             while self._followers.running() and not self.ending_signal:
                 self._poll()
-            self._await_orphans()
+            self._await_orphans(spared=lambda _: False)
             self._end_orphans()
         finally:
             self._sentinel.stop()
@@ -80,11 +81,11 @@ class ProcessTree:
                 self.ending_signal = number
         return numbers
 
-    def _await_orphans(self) -> None:
+    def _await_orphans(self, spared: Callable[[psutil.Process], bool]) -> None:
         """They may still be writing."""
         speak_at = time.monotonic() + _QUIET_S
         self._poll()
-        while orphans := [member for member in self._members() if self._is_awaited(member)]:
+        while orphans := [member for member in self._members(spared) if self._is_awaited(member)]:
             if time.monotonic() > speak_at:
                 speak_at = float("inf")
                 ids = ", ".join(str(orphan.pid) for orphan in orphans[:5])
@@ -125,10 +126,13 @@ class ProcessTree:
             if is_meant and not (in_group and has_reached_group):
                 _send(number, [member])
 
-    def _members(self) -> list[psutil.Process]:
+    def _members(
+        self, spared: Callable[[psutil.Process], bool] = lambda _: False
+    ) -> list[psutil.Process]:
+        """Leaves out the children that are `spared`, with their descendants."""
         members = []
         for child in psutil.Process().children():
-            if child.pid not in (self._server.pid, self._sentinel.pid):
+            if child.pid not in (self._server.pid, self._sentinel.pid) and not spared(child):
                 with suppress(psutil.NoSuchProcess):
                     members += [child, *child.children(recursive=True)]
         return members
