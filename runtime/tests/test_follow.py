@@ -284,6 +284,21 @@ def test_a_copy_of_a_series_ends_after_its_last_step(rig, way):
     assert follow(rig.client()) == [1, 2, "ENOENT"]
 
 
+def test_a_daemon_that_cannot_write_tells_live_writers_from_dead_ones(rig):
+    rig.server()
+    writer = rig.client()
+    write_step(1, {0: writer})
+    box = Namespace(rig)
+    box.run(f"mount --bind -o ro {rig.out} {rig.out}")
+    contact = rig.home / "own.contact"
+    rig.daemon("dartio-server", contact, "--dir", rig.out, prefix=box.prefix)
+    follower = rig.client(box.prefix, contact=contact, follow_while="gone")
+    assert has_none_yet(follower, 1) and not cursors(rig)
+    write_step(2, {0: writer})
+    writer.process.crash()
+    assert follow(follower) == [1, 2, "EOWNERDEAD"]
+
+
 def test_a_step_in_doubt_is_not_passed_over(rig):
     rig.server()
     writer = rig.client()
