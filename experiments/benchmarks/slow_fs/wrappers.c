@@ -98,6 +98,13 @@ static void charge_copy(int from, int to)
     CHARGE(WRITE, FD(to));
 }
 
+/* NFS and Lustre answer this from memory for a file that is open. */
+static void charge_statx(int directory, const char *path, int flags)
+{
+    if (!(flags & AT_STATX_DONT_SYNC) || (path && path[0]))
+        CHARGE(STAT, AT(directory, path));
+}
+
 /* The position is the kernel's own business. Where the file or a hole ends is not. */
 static void charge_seek(int fd, int whence)
 {
@@ -131,7 +138,7 @@ WRAP64(int, stat, (string p, void *out), (p, out), CHARGE(STAT, PATH(p)))
 WRAP64(int, lstat, (string p, void *out), (p, out), CHARGE(STAT, PATH(p)))
 WRAP64(int, fstat, (int fd, void *out), (fd, out), CHARGE(STAT, FD(fd)))
 WRAP64(int, fstatat, (int d, string p, void *out, int flags), (d, p, out, flags), CHARGE(STAT, AT(d, p)))
-WRAP(int, statx, (int d, string p, int flags, unsigned mask, void *out), (d, p, flags, mask, out), CHARGE(STAT, AT(d, p)))
+WRAP(int, statx, (int d, string p, int flags, unsigned mask, void *out), (d, p, flags, mask, out), charge_statx(d, p, flags))
 WRAP(int, access, (string p, int mode), (p, mode), CHARGE(STAT, PATH(p)))
 WRAP(int, faccessat, (int d, string p, int mode, int flags), (d, p, mode, flags), CHARGE(STAT, AT(d, p)))
 WRAP(ssize_t, getxattr, (string p, string key, void *out, size_t n), (p, key, out, n), CHARGE(STAT, PATH(p)))

@@ -14,8 +14,9 @@ static mode_t for_group(gid_t wanted, gid_t group, mode_t mode)
 /* An output lies beside its step's directory, which therefore does not hide it. */
 static mode_t let_through(mode_t directory_mode)
 {
-    return S_IRWXU | (directory_mode & S_IXGRP ? S_IRWXG : 0) |
-           (directory_mode & S_IXOTH ? S_IRWXO : 0);
+    mode_t group = directory_mode & S_IXGRP ? S_IRWXG : 0;
+    mode_t others = directory_mode & S_IXOTH ? S_IRWXO : 0;
+    return S_IRWXU | group | others;
 }
 
 int dio_admit_readers_of(const struct dio_snapshot *snapshot, int fd)
