@@ -10,6 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A server sends a heartbeat every second while it owes an answer. */
+#define SILENCE_NS (2 * DIO_SECOND_NS)
+
 struct dio_following {
     struct dio_list in_client; /* the one last asked about is the first */
     uint64_t after;
@@ -46,7 +49,7 @@ static struct dio_following *begin(struct dio_client *client, const char *series
     if (client->following_count++ == DIO_FOLLOWED_SERIES_MAX)
         stop(client, dio_list_last(&client->followings, struct dio_following, in_client));
     dio_list_init(&following->in_client);
-    memcpy(following->series, series, strlen(series));
+    memcpy(following->series, series, strlen(series) + 1);
     following->moved_ns = following->answered_ns = now_ns;
     following->unattended_ns = DIO_NEVER;
     following->renewal.stage = DIO_READ_FINISHED;
@@ -89,7 +92,8 @@ bool dio_client_may_give_up_asking(const struct dio_client *client, const struct
 {
     const struct dio_following *following = find(client, read->name);
     bool is_cut_off = client->obstacle == DIO_OBSTACLE_NO_SERVER ||
-                      client->obstacle == DIO_OBSTACLE_DESTINATION_DOWN;
+                      client->obstacle == DIO_OBSTACLE_DESTINATION_DOWN ||
+                      now_ns >= client->heard_ns + SILENCE_NS;
     return is_cut_off && following && now_ns - following->answered_ns < client->config.timeout_ns;
 }
 

@@ -339,6 +339,17 @@ def test_without_a_server_it_has_none_yet_until_the_timeout(rig):
     assert outcomes[-1] == errno.ETIMEDOUT
 
 
+@pytest.mark.slow
+def test_a_server_that_hangs_does_not_hold_up_a_call_whose_time_is_up(rig):
+    server = rig.server()
+    follower, writer = rig.client(timeout="1h"), rig.client()
+    write_step(1, {0: writer})
+    server.freeze()
+    assert has_none_yet(follower, BEFORE_FIRST)
+    server.thaw()
+    assert follower.next_step("ckpt") == (1, 1)
+
+
 # --keep
 
 
