@@ -110,7 +110,7 @@ void dio_client_close(struct dio_client *client, struct dio_client_stream *strea
 
 void dio_client_abort(struct dio_client *client, struct dio_client_stream *stream, uint64_t now_ns)
 {
-    dio_part_history_remove(stream, false);
+    dio_part_history_remove(stream, stream->error != 0);
     dio_client_fail(client, stream, DIO_ERROR_ABORTED, "aborted", now_ns);
     dio_client_close(client, stream, now_ns);
 }

@@ -233,7 +233,7 @@ def test_a_server_killed_in_the_middle_of_a_read_on_shm_does_not_hang_its_client
 
 def test_a_timeout_names_the_peer_and_the_client_works_again_afterwards(rig):
     receiver = rig.receiver("--listen", "127.0.0.2")
-    server = rig.relay()
+    server = rig.relay("--listen", "127.0.0.3")  # where no other test can take its port over
     client = rig.client(timeout="1500ms")
     at = f"the server at {server.address}"
 

@@ -131,6 +131,7 @@ static int await_greeting(int onward, int caller, struct dio_message *greeting)
         dio_poll_until(watched, DIO_COUNT(watched), DIO_NEVER);
     if (!error && (greeting->type != DIO_CHALLENGE || greeting->admission.magic != DIO_WIRE_MAGIC))
         error = -EPROTO;
+    greeting->text = NULL; /* a greeting has none, and this lies in the channel */
     return error;
 }
 
