@@ -142,21 +142,29 @@ static bool matches(const struct glob *glob, const char *path, const char *name)
     return false;
 }
 
-static bool holds(const char *directory, const char *path)
+/* Whether a job that runs or saves in `anchor` may keep a marker at `entry`, below `temporary`. The
+ * other directories there are not the job's, but MPI's for one, and must not wait for its data. */
+static bool is_beside(const char *anchor, const char *temporary, const char *entry)
 {
-    return strcmp(directory, path) == 0 || below(directory, path);
+    const char *own = strcmp(anchor, temporary) == 0 ? "" : below(temporary, anchor);
+    size_t length = strcspn(entry, "/");
+    if (!own || !entry[length])
+        return own != NULL;
+    return strcspn(own, "/") == length && strncmp(own, entry, length) == 0;
 }
 
-/* A job that runs in a temporary directory, or saves there, may keep its markers there too. */
 static bool is_transient(const char *path)
 {
-    const char *const places[] = {
-        "/dev", "/proc", "/sys", "/run", "/var/tmp", "/tmp", temporary_directory};
-    for (size_t i = 0; i < DIO_COUNT(places); i++) {
-        if (below(places[i], path) && !holds(places[i], launch_directory) &&
-            !holds(places[i], root))
+    const char *const temporaries[] = {"/dev/shm", "/run", "/var/tmp", "/tmp", temporary_directory};
+    for (size_t i = 0; i < DIO_COUNT(temporaries); i++) {
+        const char *entry = below(temporaries[i], path);
+        if (entry && !is_beside(launch_directory, temporaries[i], entry) &&
+            !is_beside(root, temporaries[i], entry))
             return true;
     }
+    if (below("/proc", path) || below("/sys", path) ||
+        (below("/dev", path) && !below("/dev/shm", path)))
+        return true;
     return strncmp(path, "/memfd:", strlen("/memfd:")) == 0;
 }
 

@@ -186,6 +186,14 @@ def test_a_marker_waits_in_the_temporary_directory_that_holds_the_checkpoints(ri
     gate.open()
 
 
+def test_another_programs_directory_there_does_not_wait(rig):
+    gate = Gate(rig)
+    (rig.home / "ompi").mkdir()
+    program = Program(rig, ["env", "--chdir=/", f"TMPDIR={rig.home}"])
+    program.do(BUSY, "Path('../ompi/session').write_text('x')")
+    gate.open()
+
+
 def test_a_marker_does_not_wait_in_another_temporary_directory(rig):
     gate = Gate(rig)
     (rig.home / "tmp").mkdir()
