@@ -1,6 +1,7 @@
 #include "client/settings.h"
 
 #include "base/checksum.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/launcher.h"
 #include "base/options.h"
@@ -36,7 +37,7 @@ static int read_environment(const struct dio_option *options)
         snprintf(variable, sizeof variable, "DARTIO_%s", options->name);
         for (char *letter = variable; *letter; letter++)
             *letter = (char)toupper((unsigned char)*letter);
-        const char *value = getenv(variable);
+        const char *value = dio_getenv(variable);
         if (value && value[0])
             error = dio_option_set(options, variable, value);
     }

@@ -291,3 +291,10 @@ def test_threads_share_a_small_buffer_and_keep_their_signals(rig, provider):
         for thread in range(6)
         for number in range(20)
     }
+
+
+def test_threads_may_call_dart_init_while_the_first_one_tunes_libfabric(rig):
+    rig.server()
+    variables = [f"DARTIO_CONTACT={rig.contact}", "DARTIO_BUFFER=1MiB"]
+    run = rig.run("crowded-init", prefix=["env", "-u", "IPATH_NO_BACKTRACE", *variables])
+    assert (run.returncode, run.stdout) == (0, "changed, 0 clashes\n"), run.stderr

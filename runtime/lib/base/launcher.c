@@ -1,5 +1,6 @@
 #include "base/launcher.h"
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -41,7 +42,7 @@ static const struct launcher launchers[] = {
 static uint32_t first_of(const char *const *variables, uint32_t fallback)
 {
     for (; *variables; variables++) {
-        const char *text = getenv(*variables);
+        const char *text = dio_getenv(*variables);
         uint64_t value;
         if (text && dio_parse_quantity(text, DIO_QUANTITY_COUNT, &value) && value < UINT32_MAX)
             return (uint32_t)value;
@@ -62,7 +63,7 @@ uint32_t dio_launcher_ranks(void)
 /* PMIx omits it too, but a lone process gives itself PMIX_RANK=0 in MPI_Init. */
 bool dio_launcher_omits_ranks(void)
 {
-    return getenv("PALS_RANKID") && first_of(size_variables, 0) == 0;
+    return dio_getenv("PALS_RANKID") && first_of(size_variables, 0) == 0;
 }
 
 uint32_t dio_launcher_local_rank(void)
@@ -72,7 +73,7 @@ uint32_t dio_launcher_local_rank(void)
 
 static const char *or_empty(const char *variable)
 {
-    const char *value = variable ? getenv(variable) : NULL;
+    const char *value = variable ? dio_getenv(variable) : NULL;
     return value ? value : "";
 }
 

@@ -1,5 +1,6 @@
 #include "fabric/provider.h"
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "fabric/shm.h"
 #include "fabric/slingshot.h"
@@ -96,9 +97,9 @@ static void tune(const struct dio_tuning *tunings, size_t count, enum dio_fabric
 {
     for (const struct dio_tuning *tuning = tunings; tuning < tunings + count; tuning++) {
         bool applies = tuning->variable && (side == DIO_FABRIC_READER || !tuning->reader_only);
-        if (!applies || getenv(tuning->variable))
+        if (!applies || dio_getenv(tuning->variable))
             continue;
-        setenv(tuning->variable, tuning->value, 0);
+        dio_setenv(tuning->variable, tuning->value);
         if (side == DIO_FABRIC_TARGET && borrowed_count < DIO_COUNT(borrowed))
             borrowed[borrowed_count++] = tuning->variable;
     }
@@ -108,7 +109,7 @@ static void tune(const struct dio_tuning *tunings, size_t count, enum dio_fabric
 static void restore_environment(void)
 {
     while (borrowed_count > 0)
-        unsetenv(borrowed[--borrowed_count]);
+        dio_setenv(borrowed[--borrowed_count], NULL);
 }
 
 static int load_library(const struct dio_quirks *quirks, enum dio_fabric_side side)
@@ -204,7 +205,7 @@ static struct fi_info *get_usable_infos(const char *name, const char *host)
 /* FI_PROVIDER lists the providers that libfabric may use or, after a ^, those that it may not. */
 static bool is_filtered_out(const char *name)
 {
-    const char *filter = getenv("FI_PROVIDER");
+    const char *filter = dio_getenv("FI_PROVIDER");
     if (!filter || !filter[0])
         return false;
     bool is_negated = filter[0] == '^', is_listed = false;
@@ -227,7 +228,7 @@ static int refuse_provider(const char *name, const char *host)
         return dio_fail(-ENODEV,
                         "FI_PROVIDER=%s hides libfabric's provider '%s'; add it there, or give the "
                         "server another --provider",
-                        getenv("FI_PROVIDER"), name);
+                        dio_getenv("FI_PROVIDER"), name);
     int error = dio_fabric_is_shm(name) ? dio_shm_check_room() : 0;
     if (error)
         return error;

@@ -1,5 +1,6 @@
 #include "fabric/slingshot.h"
 
+#include "base/environment.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -27,8 +28,9 @@ static bool starts_with_item(const char *list, const char *item)
 
 bool dio_slingshot_authorize(struct fi_info *info)
 {
-    const char *vnis = getenv("SLINGSHOT_VNIS");
-    const char *devices = getenv("SLINGSHOT_DEVICES"), *services = getenv("SLINGSHOT_SVC_IDS");
+    const char *vnis = dio_getenv("SLINGSHOT_VNIS");
+    const char *devices = dio_getenv("SLINGSHOT_DEVICES"),
+               *services = dio_getenv("SLINGSHOT_SVC_IDS");
     if (!vnis || !devices || !services)
         return true;
     for (; devices && !starts_with_item(devices, info->domain_attr->name);
