@@ -160,6 +160,12 @@ uint64_t dio_follow_pause_ns(uint64_t waited_ns, uint64_t look_ns)
     return dio_max(pause_ns, REST_PER_LOOK * look_ns);
 }
 
+/* A look that has met a stalled call says nothing of the next. */
+uint64_t dio_follow_rest_ns(uint64_t look_ns)
+{
+    return dio_min(look_ns, PAUSE_MAX_NS);
+}
+
 /* The writers lose their hold with their server too, until they have found another. */
 uint64_t dio_follow_patience_ns(uint64_t timeout_ns)
 {

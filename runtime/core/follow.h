@@ -61,6 +61,9 @@ struct dio_next_verdict dio_next_search_verdict(const struct dio_next_search *se
 /* How long to wait before looking for what other daemons may have published. */
 uint64_t dio_follow_pause_ns(uint64_t waited_ns, uint64_t look_ns);
 
+/* The least time between looks, however much is published or asked. */
+uint64_t dio_follow_rest_ns(uint64_t look_ns);
+
 /* How long a run may be without a hold before a follower takes it for dead. */
 uint64_t dio_follow_patience_ns(uint64_t timeout_ns);
 

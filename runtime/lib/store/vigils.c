@@ -118,7 +118,7 @@ static void schedule_next_look(struct dio_vigils *vigils, struct vigil *vigil, u
     uint64_t now_ns = dio_now_ns(), look_ns = now_ns - began_ns;
     uint64_t pause_ns = dio_follow_pause_ns(now_ns - vigil->since_ns, look_ns);
     vigil->is_looking = false;
-    vigil->rested_ns = now_ns + look_ns;
+    vigil->rested_ns = now_ns + dio_follow_rest_ns(look_ns);
     bool is_owed = dio_list_empty(&vigil->waiters); /* to those who have come meanwhile */
     look_by(vigils, vigil, is_owed ? 0 : dio_min(now_ns + pause_ns, first_until_ns(vigil)));
 }
