@@ -240,7 +240,8 @@ def test_a_restart_checks_what_it_reads_before_any_step(site):
     assert play(site, *files, "--prepare").returncode == 0
     run = play(site, *files, "--seed=2", "--progress")
     assert (run.returncode, run.stdout) == (1, "")
-    assert "state/0/1 is not what a run with this seed writes" in run.stderr
+    # The first rank to find out stops the other.
+    assert any(f"state/0/{r} is not what a run with this seed writes" in run.stderr for r in (0, 1))
     run = play(site, *files, "--progress", "--wait-for-start", stdin="\n\n")
     assert (run.returncode, run.stdout) == (0, "ready\nrestarted\nstep 1\n")
 
